@@ -1,0 +1,98 @@
+"""The radio map as an xarray Dataset and as a NetCDF-4 file. Nothing here loads the tracer."""
+
+from collections.abc import Mapping, Sequence
+from enum import IntEnum
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+from numpy.typing import NDArray
+
+from scenes.errors import InputError
+from scenes.files import PathLike, whole_file
+
+FORMAT_VERSION = 1
+VERSION_ATTRIBUTE = "rayprint_format"
+
+
+class Feature(NamedTuple):
+    units: str
+    long_name: str
+    dtype: str = "float32"
+
+
+# Per AP and point. Where no path arrives, the floats are NaN and the integers 0.
+FEATURES = {
+    "rssi": Feature("dBm", "local mean power"),
+    "coherent_power": Feature("dBm", "coherent power"),
+    "first_arrival": Feature("ns", "first arrival"),
+    "range": Feature("m", "range of the first detectable path"),
+    "delay": Feature("ns", "mean excess delay, unweighted"),
+    "weighted_delay": Feature("ns", "mean excess delay, power-weighted"),
+    "second_delay": Feature("ns", "second arrival minus the first"),
+    "delay_spread": Feature("ns", "RMS delay spread"),
+    "aoa": Feature("degree", "azimuth of arrival of the strongest path"),
+    "aoa_elevation": Feature("degree", "elevation of arrival of the strongest path"),
+    "line_of_sight": Feature("1", "line of sight", "int8"),
+    "path_count": Feature("1", "number of paths", "int32"),
+}
+SCAN_FEATURES = ("rssi", "range", "delay", "aoa")
+GRID_DIMS = ("floor", "y", "x")
+WALL_COLUMNS = ("x0", "y0", "x1", "y1", "thickness")
+
+
+class Cell(IntEnum):
+    """The values of a map's `cell`. Only a free cell is ever a fix."""
+
+    FREE = 0
+    WALL = 1
+    OUTSIDE = 2
+
+
+def feature_variables(values: Mapping[str, NDArray[Any]], dims: Sequence[str]) -> dict[str, xr.Variable]:
+    """Named feature arrays as variables with their units."""
+    return {
+        name: xr.Variable(dims, array, {"units": FEATURES[name].units, "long_name": FEATURES[name].long_name})
+        for name, array in values.items()
+    }
+
+
+def grid_variables(cell: NDArray[np.int8], walls_m: Sequence[NDArray[np.float64]]) -> dict[str, xr.Variable]:
+    """The `Cell` marks over GRID_DIMS, and each floor's walls as (n, 5) rows of WALL_COLUMNS."""
+    rows_m = np.concatenate(walls_m)
+    flags = {"flag_values": np.array(list(Cell), dtype=np.int8), "flag_meanings": "free wall outside"}
+    floor_index = np.repeat(np.arange(len(walls_m)), [len(walls) for walls in walls_m])
+    return {
+        "cell": xr.Variable(GRID_DIMS, cell, flags),
+        "wall_floor_index": xr.Variable("wall", floor_index),
+    } | {
+        f"wall_{name}": xr.Variable("wall", rows_m[:, i], {"units": "m"})
+        for i, name in enumerate(WALL_COLUMNS)
+    }
+
+
+def map_walls_m(radio_map: xr.Dataset, floor_index: int) -> NDArray[np.float64]:
+    """The (n, 5) rows of WALL_COLUMNS on one floor, cut at the receiver height."""
+    rows_m = np.column_stack([radio_map[f"wall_{name}"].to_numpy() for name in WALL_COLUMNS])
+    return rows_m[radio_map["wall_floor_index"].to_numpy() == floor_index]
+
+
+def save_map(radio_map: xr.Dataset, path: PathLike) -> None:
+    """Write the map whole, or leave what was there."""
+    with whole_file(path) as draft:
+        radio_map.assign_attrs({VERSION_ATTRIBUTE: FORMAT_VERSION}).to_netcdf(draft, engine="h5netcdf")
+
+
+def load_map(path: PathLike) -> xr.Dataset:
+    if not Path(path).is_file():
+        raise InputError(f"{path}: no such file")
+    try:
+        radio_map = xr.load_dataset(path, engine="h5netcdf")
+    except (OSError, ValueError, KeyError, RuntimeError):
+        raise InputError(f"{path}: is not a radio map, or is damaged; `raytrace map` makes one") from None
+    if (version := radio_map.attrs.get(VERSION_ATTRIBUTE)) is None:
+        raise InputError(f"{path}: is a NetCDF file but not a radio map; `raytrace map` makes one")
+    if version != FORMAT_VERSION:
+        raise InputError(f"{path}: is in map format {version}; this release reads format {FORMAT_VERSION}")
+    return radio_map

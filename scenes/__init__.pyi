@@ -1,0 +1,14 @@
+from .access_points import AccessPoint as AccessPoint
+from .access_points import read_access_points as read_access_points
+from .antennas import Antenna as Antenna
+from .building import Building as Building
+from .building import Storey as Storey
+from .building import Surface as Surface
+from .errors import InputError as InputError
+from .materials import Layer as Layer
+from .materials import Material as Material
+from .materials import Slab as Slab
+from .materials import parse_slab as parse_slab
+from .settings import Settings as Settings
+from .site import Site as Site
+from .site import load_site as load_site

@@ -1,0 +1,82 @@
+"""Access points, and their table."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from scenes.antenna_files import parse_antenna
+from scenes.antennas import Antenna
+from scenes.arrays import as_points
+from scenes.bands import parse_frequency_hz
+from scenes.errors import InputError
+from scenes.files import PathLike
+from scenes.tables import name_key, read_table
+
+DEFAULT_POWER_DBM = 20.0
+MAX_POWER_DBM = 200.0
+_ANGLES = ("azimuth_deg", "tilt_deg", "roll_deg")
+
+
+@dataclass(frozen=True)
+class AccessPoint:
+    name: str
+    position_m: tuple[float, float, float]
+    frequency_hz: float | None = None  # None takes the site's.
+    power_dbm: float = DEFAULT_POWER_DBM
+    antenna: Antenna = Antenna()  # noqa: RUF009 (frozen)
+
+    def __post_init__(self) -> None:
+        if not self.name.strip():
+            raise InputError("an AP needs a name")
+        (position_m,) = as_points(self.position_m, f"AP {self.name!r}").tolist()
+        vars(self)["position_m"] = tuple(position_m)
+        if self.frequency_hz is not None:
+            vars(self)["frequency_hz"] = parse_frequency_hz(self.frequency_hz)
+        if not abs(self.power_dbm) <= MAX_POWER_DBM:
+            raise InputError(f"AP {self.name!r}: power_dbm must be within ±200, got {self.power_dbm:g}")
+
+
+def check_names(aps: Sequence[AccessPoint]) -> None:
+    """Scans are matched by name in any letter case, so names must differ by more than that."""
+    counts = Counter(name_key(ap.name) for ap in aps)
+    if twice := [ap.name for ap in aps if counts[name_key(ap.name)] > 1]:
+        raise InputError(f"more than one AP is named {twice[0]!r}")
+
+
+def read_access_points(path: PathLike, *, antenna: Antenna | None = None) -> tuple[AccessPoint, ...]:
+    """Read `name,x,y,z` and the optional columns. `antenna` is for the rows that name none."""
+    table = read_table(
+        path,
+        numeric=("x", "y", "z", "power_dbm", *_ANGLES),
+        text=("name", "frequency_hz", "antenna", "polarisation", "polarization"),
+    )
+    if "name" not in table.frame:
+        raise InputError(f"{table.path}: has no column 'name'")
+    positions_m = np.column_stack([table.numbers(axis) for axis in "xyz"])
+    powers_dbm = table.numbers("power_dbm", default=DEFAULT_POWER_DBM)
+    angles_deg = {name: table.numbers(name, default=np.nan) for name in _ANGLES}
+    polarisations = table.texts("polarisation" if "polarisation" in table.frame else "polarization")
+    antenna_named = cache(
+        lambda text: parse_antenna(text, table.path.parent) if text else antenna or Antenna()
+    )
+    aps = []
+    rows = zip(table.texts("name"), table.texts("frequency_hz"), table.texts("antenna"), strict=True)
+    for row, (name, frequency, antenna_text) in enumerate(rows):
+        own: dict[str, Any] = {
+            key: float(deg[row]) for key, deg in angles_deg.items() if not np.isnan(deg[row])
+        }
+        if polarisations[row]:
+            own["polarisation"] = polarisations[row]
+        try:
+            frequency_hz = parse_frequency_hz(frequency) if frequency else None
+            mounted = replace(antenna_named(antenna_text), **own)
+            aps.append(
+                AccessPoint(name, tuple(positions_m[row]), frequency_hz, float(powers_dbm[row]), mounted)
+            )
+        except InputError as error:
+            raise table.error(row, str(error)) from None
+    return tuple(aps)

@@ -1,0 +1,50 @@
+"""Reading text, and writing a file whole or not at all."""
+
+import os
+import secrets
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import charset_normalizer
+
+from scenes.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def decode(data: bytes) -> str:
+    """Text as editors and spreadsheets save it."""
+    text = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    if text is None:
+        raise InputError("is not a text file; save it as UTF-8")
+    return str(text)
+
+
+def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
+    """Refuse, before any long work, an output that cannot be written or that is one of the inputs."""
+    output = Path(path)
+    if output.is_dir():
+        raise InputError(f"{output}: is a folder; give a file name")
+    if not output.parent.is_dir():
+        raise InputError(f"{output}: the folder {output.parent} does not exist")
+    if output.exists() and any(item and Path(item).exists() and output.samefile(item) for item in inputs):
+        raise InputError(f"{output}: is an input of this command; write to another file")
+
+
+@contextmanager
+def whole_file(path: PathLike) -> Iterator[Path]:
+    """A temporary path with the same ending, which replaces `path` only if the block succeeds."""
+    check_output(path)
+    if Path(path).exists() and not Path(path).is_file():
+        yield Path(path)  # A pipe or a device, such as /dev/stdout, must not be replaced.
+        return
+    output = Path(path).resolve()
+    draft = output.with_name(f".{secrets.token_hex(4)}.{output.name}")
+    try:
+        yield draft
+        draft.replace(output)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror or error}") from error
+    finally:
+        draft.unlink(missing_ok=True)

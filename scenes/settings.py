@@ -1,0 +1,140 @@
+"""Every setting of a site, defined once for site files, flags and Python.
+
+A field's alias is its key in a site file and, with hyphens, its flag.
+"""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from scenes.bands import parse_frequency_hz
+from scenes.errors import InputError, unknown
+from scenes.materials import SLABS, Material, Slab, material_key, parse_slab, plain_slab
+
+MAX_REFLECTIONS = 12
+MAX_DIFFRACTIONS = 2
+
+M = TypeVar("M", bound=BaseModel)
+
+
+class StrictModel(BaseModel):
+    """Frozen, and a misspelt key is an error with a suggestion."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", validate_by_name=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, values: Any) -> Any:
+        if not isinstance(values, Mapping):
+            return values
+        names = {field.alias or name: name for name, field in cls.model_fields.items()}
+        by_name = {}
+        for key, value in values.items():
+            spelling = str(key).strip().casefold().replace("-", "_")
+            if spelling not in names and spelling not in cls.model_fields:
+                raise unknown("key", key, names)
+            by_name[names.get(spelling, spelling)] = value  # A later spelling overrides an earlier one.
+        return by_name
+
+
+def validated(model: type[M], values: Mapping[str, Any]) -> M:
+    """Build a model, turning pydantic's report into one line."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as report:
+        error = report.errors()[0]
+        aliases = {name: field.alias for name, field in model.model_fields.items() if field.alias}
+        place = ".".join(aliases.get(str(part), str(part)) for part in error["loc"])
+        cause = error.get("ctx", {}).get("error") or f"{error['msg'].lower()}, got {error['input']!r}"
+        raise InputError(f"{place}: {cause}" if place else str(cause)) from None
+
+
+class UserMaterial(StrictModel):
+    """A `[materials.NAME]` table: constants, a list of layers, or a loss per crossing."""
+
+    permittivity: float | None = None
+    conductivity_s_per_m: float = Field(default=0.0, alias="conductivity")
+    layers: tuple[str, ...] = ()
+    loss_db: float | None = None
+
+    def slab(self, name: str, named: Mapping[str, Slab]) -> Slab:
+        if (self.permittivity is not None) + bool(self.layers) + (self.loss_db is not None) != 1:
+            raise InputError(f"material {name!r} needs just one of permittivity, layers and loss_db")
+        if self.permittivity is not None:
+            return plain_slab(Material(name, self.permittivity, self.conductivity_s_per_m))
+        return parse_slab("+".join(self.layers), named) if self.layers else Slab(loss_db=self.loss_db)
+
+
+def _assignments(value: Any) -> Any:
+    """Flags give KEY=NAME texts where a site file gives a table."""
+    if not isinstance(value, list | tuple):
+        return value
+    if bad := [text for text in value if "=" not in str(text)]:
+        raise InputError(f"write KEY=NAME[:THICKNESS], as in wall=brick:0.12, got {bad[0]!r}")
+    return dict(str(text).rsplit("=", 1) for text in value)
+
+
+class Settings(StrictModel):
+    """Fields with a description are flags too."""
+
+    # Reading the plan
+    ceiling_m: float = Field(
+        default=3.0, alias="ceiling", gt=0, le=100, description="Storey height of a 2-D plan, m."
+    )
+    slabs: str = Field(
+        default="concrete:0.2", description="Floor and ceiling added where the plan has none, or 'none'."
+    )
+    material: Annotated[dict[str, str], BeforeValidator(_assignments)] = Field(
+        default={},
+        description="KEY=NAME[:THICKNESS] for a kind, layer or mesh material; * is all. Repeatable.",
+    )
+    materials: dict[str, UserMaterial] = {}
+    units: str | None = Field(default=None, description="The plan's unit: m, cm, mm, in or ft.")
+    up: str | None = Field(default=None, description="A mesh's up axis: x, y or z.")
+
+    # The radios
+    frequency_hz: Annotated[float, BeforeValidator(parse_frequency_hz)] = Field(
+        default=2.4e9, alias="frequency", description="Carrier, unless the AP has its own: 2.4GHz, wifi5, ..."
+    )
+    antenna: str = Field(default="isotropic", description="Antenna of the APs that name none.")
+    rx_antenna: str = Field(default="isotropic", description="The receiver's antenna.")
+
+    # The grid
+    spacing_m: float = Field(default=0.4, alias="spacing", gt=0, le=1e3, description="Grid pitch, m.")
+    height_m: float = Field(
+        default=1.2, alias="height", ge=-1e3, le=1e3, description="Receiver height above the floor, m."
+    )
+
+    # Which paths count
+    reflections: int = Field(default=3, ge=0, le=MAX_REFLECTIONS, description="Most reflections per path.")
+    diffractions: int = Field(default=1, ge=0, le=MAX_DIFFRACTIONS, description="Most diffractions per path.")
+    diffracted_reflections: int = Field(
+        default=1, ge=0, le=MAX_REFLECTIONS, description="Most reflections on a path that also diffracts."
+    )
+    dynamic_range_db: float = Field(
+        default=30.0,
+        alias="dynamic_range",
+        ge=0,
+        description="Keep paths within this many dB of their link's strongest; inf keeps all.",
+    )
+    floor_dbm: float = Field(
+        default=-110.0, le=100, description="Drop paths weaker than this; --floor-dbm=-inf keeps all."
+    )
+    wall_delay: bool = Field(
+        default=True,
+        description="Whether wall thickness counts in delays; if false they follow length alone.",
+    )
+    threads: int | None = Field(default=None, ge=1, le=4096, description="Threads; all cores by default.")
+
+    def named_slabs(self) -> dict[str, Slab]:
+        """The built-in materials and walls, and the site's own."""
+        named = dict(SLABS)
+        for name, material in sorted(self.materials.items(), key=lambda item: bool(item[1].layers)):
+            named[material_key(name)] = material.slab(material_key(name), named)
+        return named
+
+    def updated(self, **changes: Any) -> Self:
+        """A checked copy. Changes go by name (`spacing_m`) or by key (`spacing`); materials add up."""
+        settings = validated(type(self), dict(self) | changes)
+        return settings.model_copy(update={"material": self.material | settings.material})

@@ -1,0 +1,120 @@
+"""A site: a building, its access points and the settings, from a site file, a plan or a bundled name."""
+
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scenes.access_points import AccessPoint, check_names, read_access_points
+from scenes.antenna_files import parse_antenna
+from scenes.antennas import Antenna
+from scenes.building import Building
+from scenes.errors import InputError, about, unknown
+from scenes.files import PathLike, decode
+from scenes.readers import read_building
+from scenes.settings import Settings
+
+BUNDLED = Path(__file__).parent / "bundled"
+SITE_FORMAT_VERSION = 1
+MAX_AP_DISTANCE_M = 100.0
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """Everything that a trace needs. Make variations with `dataclasses.replace` and `Settings.updated`."""
+
+    building: Building
+    aps: tuple[AccessPoint, ...] = ()
+    settings: Settings = field(default_factory=Settings)
+    files: tuple[Path, ...] = ()  # What it was read from, which no command may overwrite.
+
+    def __post_init__(self) -> None:
+        vars(self)["aps"] = tuple(self.aps)
+        check_names(self.aps)
+        _check_distances(self.building, self.aps)
+
+    def frequency_hz(self, ap: AccessPoint) -> float:
+        return ap.frequency_hz or self.settings.frequency_hz
+
+    def rx_antenna(self) -> Antenna:
+        return parse_antenna(self.settings.rx_antenna)
+
+    def assumptions(self) -> list[str]:
+        """What was guessed or stretched. Raises if a material is unknown at an AP's frequency."""
+        slabs = dict.fromkeys(surface.slab for surface in self.building.surfaces)
+        materials = dict.fromkeys(layer.material for slab in slabs for layer in slab.layers)
+        frequencies_hz = sorted({self.frequency_hz(ap) for ap in self.aps} or {self.settings.frequency_hz})
+        notes = [material.check_frequency(hz) for material in materials for hz in frequencies_hz]
+        return [*self.building.assumptions, *filter(None, notes)]
+
+
+def _check_distances(building: Building, aps: Sequence[AccessPoint]) -> None:
+    """An AP far from everything is nearly always in other units or another frame than the plan."""
+    if not building.surfaces or not aps:
+        return
+    low_m = np.array([surface.outline_m.min(axis=0) for surface in building.surfaces])
+    high_m = np.array([surface.outline_m.max(axis=0) for surface in building.surfaces])
+    for ap in aps:
+        distance_m = np.linalg.norm(np.clip(ap.position_m, low_m, high_m) - ap.position_m, axis=1).min()
+        if distance_m > MAX_AP_DISTANCE_M:
+            raise InputError(
+                f"AP {ap.name!r} is {distance_m:.0f} m from the nearest wall, and the limit is"
+                f" {MAX_AP_DISTANCE_M:g} m; give APs in metres, in the plan's frame"
+            )
+
+
+def load_site(
+    source: PathLike, *, aps: PathLike | Sequence[AccessPoint] | None = None, **overrides: Any
+) -> Site:
+    """Load a site file, a plan file or a bundled name. Keywords override settings, as flags do."""
+    path = _locate(source)
+    plan, settings = path, Settings()
+    if path.suffix.lower() == ".toml":
+        with about(path):
+            plan, listed_aps, settings = _read_site_file(path)
+        aps = listed_aps if aps is None else aps
+    settings = settings.updated(**overrides)
+    building = read_building(plan, settings)
+    if aps is None or (isinstance(aps, Sequence) and not isinstance(aps, str)):
+        site = Site(building, tuple(aps or ()), settings, (path, plan))
+    else:
+        listed = read_access_points(aps, antenna=parse_antenna(settings.antenna))
+        with about(aps):
+            site = Site(building, listed, settings, (path, plan, Path(aps)))
+    with about(plan):
+        site.assumptions()
+    return site
+
+
+def _locate(source: PathLike) -> Path:
+    path = Path(source)
+    bundled = {folder.name: folder / "site.toml" for folder in BUNDLED.iterdir()}
+    if path.is_file():
+        return path
+    if str(source) in bundled:
+        return bundled[str(source)]
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder; name the site file or the plan in it")
+    if path.suffix or len(path.parts) > 1:
+        raise InputError(f"{path}: no such file")
+    raise unknown("file or bundled site", str(source), bundled)
+
+
+def _read_site_file(path: Path) -> tuple[Path, Path | None, Settings]:
+    try:
+        entries = tomllib.loads(decode(path.read_bytes()))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"is not valid TOML: {error}") from None
+    values = {key.casefold(): value for key, value in entries.items()}
+    if (version := values.pop("format", SITE_FORMAT_VERSION)) != SITE_FORMAT_VERSION:
+        raise InputError(f"is in site format {version}; this release reads format {SITE_FORMAT_VERSION}")
+    plan, aps = values.pop("plan", None), values.pop("aps", None)
+    if not isinstance(plan, str) or not isinstance(aps, str | None):
+        raise InputError('needs plan = "FILE" and, if it has APs, aps = "FILE"')
+    for key in ("antenna", "rx_antenna"):
+        if isinstance(text := values.get(key), str) and Path(text.split(",")[0]).suffix:
+            values[key] = str(path.parent / text)
+    return path.parent / plan, None if aps is None else path.parent / aps, Settings().updated(**values)
