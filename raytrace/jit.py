@@ -1,0 +1,49 @@
+"""Numba's options, in one place.
+
+Compiled code may use functions and constants only from its own folder and the folders below it: those
+are the files that its cache watches.
+"""
+
+import hashlib
+import inspect
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import register_jitable
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Without reference counting, passing arrays is free and allocating is a compile error.
+# Fusing a multiply with an add is the only liberty taken with arithmetic, so NaN and inf still work.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
+
+
+def device(function: F) -> F:
+    """A building block for kernels. Called from Python, it runs as plain Python."""
+    return cast(F, register_jitable(**_OPTIONS)(function))
+
+
+def inlined(function: F) -> F:
+    """A building block that is always inlined, as it must be inside a loop that is to use vectors."""
+    return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def finite(function: F) -> F:
+    """A building block that never meets NaN or inf, so that its minima and maxima can use vectors."""
+    return cast(F, register_jitable(**_OPTIONS | {"fastmath": {"nnan", "ninf", "nsz"}})(function))
+
+
+def kernel(function: F) -> F:
+    """An entry point that releases the GIL, cached until a source file that it may use changes."""
+    # Numba names its cache files after this, and by itself would watch only the function's own file.
+    function.__qualname__ += f"_{_digest(Path(inspect.getfile(function)).parent)}"
+    return cast(F, numba.njit(nogil=True, cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+
+
+@cache
+def _digest(folder: Path) -> str:
+    sources = [Path(__file__), *sorted(folder.rglob("*.py"))]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
