@@ -1,0 +1,9 @@
+from .accuracy import error_summary as error_summary
+from .accuracy import with_errors as with_errors
+from .fingerprints import Fingerprints as Fingerprints
+from .likelihood import Likelihood as Likelihood
+from .locator import Locator as Locator
+from .nearest import NearestFingerprint as NearestFingerprint
+from .noise import Noise as Noise
+from .plots import plot_fixes as plot_fixes
+from .scans import read_scans as read_scans

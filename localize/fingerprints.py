@@ -1,0 +1,134 @@
+"""A radio map as plain arrays: what every matcher works on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from localize.noise import Noise, noise_from_json
+from localize.scans import COLUMN_FEATURES, reading_columns, readings, true_positions_m
+from scenes.arrays import Floats, Ints
+from scenes.errors import InputError
+from scenes.tables import name_key
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+Values = NDArray[np.floating[Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Fingerprints:
+    """The nodes where a station may be, and what it would read there. NaN is "not heard"."""
+
+    aps: Sequence[str]
+    positions_m: Floats  # (n_nodes, 2)
+    values: Mapping[str, Values]  # By feature, (n_aps, n_nodes).
+    floors: Ints = field(default_factory=lambda: np.zeros(1, dtype=np.int64))  # (n_nodes,), or one for all.
+    spacing_m: float | None = None  # Given for nodes on a square lattice, between which fixes are refined.
+    walls_m: Mapping[int, Floats] = field(
+        default_factory=dict
+    )  # By floor, rows of x0, y0, x1, y1, thickness.
+    noise: Mapping[str, Noise] = field(default_factory=dict)  # By feature, where it is calibrated.
+    # By feature, a factor on the noise level that broadcasts to (n_aps, n_nodes).
+    noise_factors: Mapping[str, Values] = field(default_factory=dict)
+    log_prior: Floats | None = None  # (n_nodes,); all nodes are equally likely without it.
+    ap_positions_m: Floats | None = None  # (n_aps, 2)
+    crs: str | None = None
+
+    def __post_init__(self) -> None:
+        positions_m = np.asarray(self.positions_m, dtype=np.float64)
+        if positions_m.ndim != 2 or positions_m.shape[1] != 2 or not np.isfinite(positions_m).all():
+            raise InputError(f"positions_m must be finite and of shape (n, 2), got {positions_m.shape}")
+        if not len(positions_m):
+            raise InputError("the map has no free cell")
+        shape = (len(self.aps), len(positions_m))
+        for feature, values in self.values.items():
+            if values.shape != shape:
+                raise InputError(f"{feature} must have shape (n_aps, n_nodes) = {shape}, got {values.shape}")
+        floors = np.broadcast_to(np.asarray(self.floors, dtype=np.int64), len(positions_m))
+        vars(self).update(aps=tuple(self.aps), positions_m=positions_m, floors=floors)
+
+    def __len__(self) -> int:
+        return len(self.positions_m)
+
+    @classmethod
+    def from_map(cls, radio_map: "xr.Dataset") -> Self:
+        """The free cells of a radio map. `<feature>_noise_factor` and `log_prior` are read if it has them."""
+        from raytrace.mapfile import GRID_DIMS, Cell, map_walls_m
+
+        free = radio_map["cell"].transpose(*GRID_DIMS).to_numpy() == Cell.FREE
+        level, row, column = np.nonzero(free)
+        x_m, y_m, floors = (radio_map[name].to_numpy() for name in ("x", "y", "floor"))
+
+        def at_nodes(name: str) -> Values:
+            array = radio_map[name].broadcast_like(radio_map["cell"]).transpose(..., *GRID_DIMS).to_numpy()
+            return array.reshape(*array.shape[:-3], -1).compress(free.ravel(), axis=-1)
+
+        steps_m = np.abs(np.concatenate([np.diff(x_m), np.diff(y_m)]))
+        return cls(
+            aps=[str(name) for name in radio_map["ap"].to_numpy()],
+            positions_m=np.column_stack([x_m[column], y_m[row]]),
+            values={name: at_nodes(name) for name in COLUMN_FEATURES if name in radio_map},
+            floors=floors[level],
+            spacing_m=float(steps_m.mean()) if len(steps_m) else None,
+            walls_m={int(floor): map_walls_m(radio_map, i) for i, floor in enumerate(floors)},
+            noise=noise_from_json(radio_map.attrs.get("noise", "{}")),
+            noise_factors={
+                name: at_nodes(f"{name}_noise_factor")
+                for name in COLUMN_FEATURES
+                if f"{name}_noise_factor" in radio_map
+            },
+            log_prior=at_nodes("log_prior").astype(np.float64) if "log_prior" in radio_map else None,
+            ap_positions_m=(
+                np.column_stack([radio_map["ap_x"], radio_map["ap_y"]])
+                if "ap_x" in radio_map.coords
+                else None
+            ),
+            crs=radio_map.attrs.get("crs"),
+        )
+
+    @classmethod
+    def from_scans(cls, scans: pd.DataFrame, positions_m: ArrayLike | None = None) -> Self:
+        """One node per scan, at `positions_m` or else at the table's x and y."""
+        columns = {feature: reading_columns(scans, feature) for feature in COLUMN_FEATURES}
+        aps = list({name_key(name): name for names in columns.values() for name in names}.values())
+        return cls(
+            aps=aps,
+            positions_m=true_positions_m(scans) if positions_m is None else np.asarray(positions_m),
+            values={feature: readings(scans, feature, aps).T for feature in columns if columns[feature]},
+            floors=scans["floor"].fillna(0).to_numpy() if "floor" in scans else np.zeros(1, dtype=np.int64),
+        )
+
+    @cached_property
+    def order(self) -> Ints:
+        """The nodes floor by floor along a Z-order curve, so that a run of them is a compact patch."""
+        offsets_m = self.positions_m - self.positions_m.min(axis=0)
+        step_m = max(self.spacing_m or 0.0, offsets_m.max() / (2**16 - 1), 1e-9)
+        bits = np.rint(offsets_m / step_m).astype(np.int64)
+        for shift, mask in ((8, 0x00FF00FF), (4, 0x0F0F0F0F), (2, 0x33333333), (1, 0x55555555)):
+            bits = (bits | bits << shift) & mask
+        return np.argsort((self.floors << 32) + (bits[:, 0] | bits[:, 1] << 1), kind="stable")
+
+    def nodes_at(self, points_m: Floats, floors: Ints) -> Ints:
+        """The node whose cell holds each of the (n, 2) points, or -1. Scattered nodes have no cells."""
+        if self.spacing_m is None:
+            return np.full(len(points_m), -1)
+        keys, order = self._sorted_keys
+        wanted = self._keys(points_m, floors)
+        places = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+        return np.where(keys[places] == wanted, order[places], -1)
+
+    def _keys(self, points_m: Floats, floors: Ints) -> Ints:
+        steps = np.rint((points_m - self.positions_m[0]) / (self.spacing_m or 1.0)).astype(np.int64)
+        return (floors << 48) + (steps[:, 1] << 24) + steps[:, 0]
+
+    @cached_property
+    def _sorted_keys(self) -> tuple[Ints, Ints]:
+        keys = self._keys(self.positions_m, self.floors)
+        order = np.argsort(keys, kind="stable")
+        return keys[order], order

@@ -1,0 +1,72 @@
+"""The default method: the posterior of a robust likelihood over the whole map."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from localize.estimator import FIXED, NOTHING_HEARD, Estimator
+from localize.kernels.floor_plan import Layout, lay_out
+from localize.kernels.posterior import FIX_COLUMNS, fix_block, new_workspace
+from localize.kernels.scoring import Singles, new_lanes
+from localize.likelihood import Likelihood
+from localize.noise import Noise
+from scenes.arrays import Bools, Floats
+
+if TYPE_CHECKING:
+    from scenes.commands import Progress
+
+NO_MATCH = "no fix: the readings match no place on the map"
+MISFIT_DOUBTS = 3.0
+
+
+@dataclass(kw_only=True)
+class Locator(Estimator):
+    """Each fix rests on its own scan and the map alone. `noise` overrides the levels of some features."""
+
+    noise: Mapping[str, Noise] | None = None
+
+    def likelihood(self, scans: pd.DataFrame) -> Likelihood:
+        """The model behind the fixes of these scans, whose `blocks` gives every node's log-likelihood."""
+        return self._prepare(self.features(scans))[0]
+
+    def _prepare(self, features: tuple[str, ...]) -> tuple[Likelihood, Layout]:
+        def prepare() -> tuple[Likelihood, Layout]:
+            likelihood = Likelihood(self.fingerprints_, features, self.noise)
+            return likelihood, lay_out(self.fingerprints_, likelihood.nodes, likelihood.slots)
+
+        return self._once(features, prepare)
+
+    def _locate(
+        self, scans: pd.DataFrame, features: tuple[str, ...], progress: "Progress | None"
+    ) -> pd.DataFrame:
+        likelihood, layout = self._prepare(features)
+        readings = likelihood.readings(scans)
+        out = np.empty((len(scans), len(FIX_COLUMNS) + 2 * len(features)))
+
+        def fix(rows: slice) -> None:
+            scores, cutoffs = likelihood.score_tiles(readings[rows])
+            work = new_workspace(readings.shape[1], new_lanes(len(features)))
+            fix_block(
+                likelihood.tiles, likelihood.model, layout, (readings[rows], cutoffs, scores), work, out[rows]
+            )
+
+        self._each_block(fix, likelihood.block_rows(len(scans)), progress)
+        fixes = pd.DataFrame(
+            out[:, :5], columns=["x_est", "y_est", "floor_est", "floor_probability", "radius_m"]
+        )
+        if layout.floors[0] == layout.floors[-1]:
+            del fixes["floor_probability"]
+        by_feature = readings.reshape(len(scans), len(features), likelihood.model.n_aps)
+        misfit = _is_misfit(likelihood, by_feature, out[:, 5 : 5 + len(features)])
+        status = np.select([np.isnan(readings).all(axis=1), misfit], [NOTHING_HEARD, NO_MATCH], FIXED)
+        return fixes.assign(status=status)
+
+
+def _is_misfit(likelihood: Likelihood, readings: Singles, levels: Floats) -> Bools:
+    """Whether every feature heard is far off, even at the best node."""
+    model, heard = likelihood.model, ~np.isnan(readings).all(axis=2)
+    far_off = levels > model.level * np.exp(MISFIT_DOUBTS * model.doubt)
+    return (far_off | ~heard).all(axis=1)
