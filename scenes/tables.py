@@ -5,6 +5,7 @@ import gzip
 import io
 import re
 import unicodedata
+import warnings
 import zlib
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -19,9 +20,24 @@ from scenes.errors import InputError, about
 from scenes.files import PathLike, decode, whole_file
 
 HEADER_SEARCH_LINES = 50
+MAX_SHEET_ROWS = 2**20
+_NOT_IN_XML = r"[\x00-\x08\x0b\x0c\x0e-\x1f]"
 _DELIMITERS = ",;\t|"
 _BLANKS = ["", "nan", "NaN", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-"]
 _FORMULA_START = r"[=+\-@\t\r]"
+# The unit that may be typed beside a heading or a value, by the last word of the column's name.
+_UNITS = {
+    word: unit
+    for unit, words in {
+        "m": "x y z m range",
+        "dbm?": "dbm rssi power",
+        "ns": "ns delay spread arrival",
+        "s": "s",
+        "°|deg|degrees": "deg aoa lon lat",
+    }.items()
+    for word in words.split()
+}
+_GROUPED = r"[-+]?[1-9]\d{0,2}(?:(?:,\d{3})+\.\d+|(?:\.\d{3})+,\d+|(?:[ '\u2019]\d{3})+(?:[.,]\d+)?)"
 _NUMBER = r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
 
 
@@ -63,10 +79,13 @@ def read_table(
     text: Collection[str] = (),
     prefixes: Collection[str] = (),
 ) -> Table:
-    """Read a delimited table, plain or gzipped. Columns named `prefix:anything` are numeric too."""
+    """Read a delimited table, plain or gzipped, or a workbook. Columns `prefix:anything` are numeric."""
 
     def ours(heading: str) -> str | None:
-        key = re.sub(r"[\s-]+", "_", re.sub(r"\s*[(\[]m[)\]]$", "", name_key(heading)))
+        noted = re.fullmatch(r"(.*)[(\[](.*)[)\]]\s*", heading)
+        if noted and (name := ours(noted[1])) and re.fullmatch(_unit(name), noted[2], re.IGNORECASE):
+            return name
+        key = re.sub(r"[\s-]+", "_", name_key(heading))
         prefix, colon, rest = heading.partition(":")
         if colon and name_key(prefix) in prefixes:
             return f"{name_key(prefix)}:{rest.strip()}"
@@ -74,8 +93,8 @@ def read_table(
 
     file = Path(path)
     with about(file):
-        content = _read_text(file)
-        start, delimiter, headings = _find_header(content, ours, [*text, *numeric, *prefixes])
+        expected = [*text, *numeric][:8] + [f"{prefix}:<name>" for prefix in prefixes][:3]
+        content, start, delimiter, headings = _find_header(_read_sheets(file), ours, expected)
         names = [ours(heading) or heading.strip() for heading in headings]
         keys = [name_key(name) for name in names if name]
         if len(set(keys)) < len(keys):
@@ -83,49 +102,72 @@ def read_table(
         numbers = [i for i, name in enumerate(names) if ours(name) and name not in text]
         frame = _read_rows(content, start + 1, delimiter, len(names), numbers)
         for i, name in enumerate(names):
-            if i in numbers:
-                frame[i] = _as_numbers(frame[i], name, delimiter)
-            else:
+            if i not in numbers:
                 frame[i] = frame[i].str.replace(f"^'(?={_FORMULA_START})", "", regex=True)
+            elif frame[i].dtype != np.float64 or np.isinf(frame[i].to_numpy()).any():
+                frame[i] = _as_numbers(frame[i], name, delimiter)
         filled = frame[numbers].notna().any(axis=1)
         for i in frame.columns.difference(numbers):
             filled |= frame[i].str.strip() != ""
+        if all(":" in name for name in filter(None, names)) and len(numbers) == len(keys):
+            # In a table of nothing but readings, a row of empty cells is a scan that heard nothing.
+            lines = ["", *content.splitlines()]
+            filled |= np.array(
+                [line < len(lines) and bool(lines[line].strip()) for line in frame.index], bool
+            )
         frame = frame.loc[filled, [i for i, name in enumerate(names) if name]]
         if frame.empty:
             raise InputError("has a header but no rows")
-    return Table(file, frame.set_axis([name for name in names if name], axis=1))
+    return Table(file, frame.copy().set_axis([name for name in names if name], axis=1))
 
 
-def _read_text(file: Path) -> str:
+def _unit(name: str) -> str:
+    """A pattern for a column's own unit. Any other unit is refused, never converted."""
+    return _UNITS.get(name.partition(":")[0].rpartition("_")[2], "(?!)")
+
+
+def _read_sheets(file: Path) -> list[str]:
+    """The file's text, or that of each sheet of a workbook."""
     try:
         data = file.read_bytes()
-        return decode(gzip.decompress(data) if file.suffix.lower() == ".gz" else data)
+        if file.suffix.lower() not in (".xlsx", ".xlsm"):
+            return [decode(gzip.decompress(data) if file.suffix.lower() == ".gz" else data)]
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from None
+    import openpyxl
+
+    try:
+        with warnings.catch_warnings(action="ignore"):  # About styles and extensions, which are not read.
+            book = openpyxl.load_workbook(io.BytesIO(data), data_only=True)
+    except Exception as error:  # Zip, XML and openpyxl each raise their own.
+        raise InputError(f"is not an Excel workbook, or is damaged: {error}") from None
+    sheets = [pd.DataFrame(sheet.values, dtype=object) for sheet in book if sheet.sheet_state == "visible"]
+    return [sheet.to_csv(header=False, index=False) for sheet in sheets]
 
 
 def _find_header(
-    content: str, ours: Callable[[str], str | None], expected: list[str]
-) -> tuple[int, str, list[str]]:
-    """The line and delimiter that show most of our columns, so that a title above them does no harm."""
+    sheets: list[str], ours: Callable[[str], str | None], expected: list[str]
+) -> tuple[str, int, str, list[str]]:
+    """The sheet, line and delimiter that show most of our columns, so that a title does no harm."""
     best, found = 0, None
-    for index, line in enumerate(islice(io.StringIO(content, newline=None), HEADER_SEARCH_LINES)):
-        for delimiter in _DELIMITERS:
-            try:
-                headings = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            except csv.Error:
-                continue
-            if (score := sum(ours(heading) is not None for heading in headings)) > best:
-                best, found = score, (index, delimiter, headings)
+    for content in sheets:
+        for index, line in enumerate(islice(io.StringIO(content, newline=None), HEADER_SEARCH_LINES)):
+            for delimiter in _DELIMITERS:
+                try:
+                    headings = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+                except csv.Error:
+                    continue
+                if (score := sum(ours(heading) is not None for heading in headings)) > best:
+                    best, found = score, (content, index, delimiter, headings)
     if found is None:
-        raise InputError(f"has no header with the columns that are read here ({', '.join(expected)})")
+        raise InputError(f"has no header with the columns that are read here, such as {', '.join(expected)}")
     return found
 
 
 def _read_rows(content: str, skip: int, delimiter: str, width: int, numbers: list[int]) -> pd.DataFrame:
     # One spare column shows rows that are longer than the header, which pandas would otherwise shift.
     lines = io.StringIO(content, newline=None)
-    body = "\n" + "".join(islice(lines, skip, None))
+    body = "\n" + "".join(islice(lines, skip, None)).rstrip().removesuffix("```")
     try:
         frame = pd.read_csv(
             io.StringIO(body),
@@ -153,11 +195,16 @@ def _read_rows(content: str, skip: int, delimiter: str, width: int, numbers: lis
 
 def _as_numbers(column: pd.Series, name: str, delimiter: str) -> pd.Series:
     if column.dtype.kind not in "fiu":
-        cells = column.astype(object).fillna("").astype(str).str.strip().str.replace("\u2212", "-")
+        cells = column.astype(object).fillna("").astype(str).str.normalize("NFKC").str.replace("\u2212", "-")
+        cells = cells.str.replace(
+            rf"(?i)(?<![a-z])[(\[]?(?:{_unit(name)})[)\]]?\s*$", "", regex=True
+        ).str.strip()
+        grouped = cells.str.fullmatch(_GROUPED)
+        cells[grouped] = cells[grouped].str.replace(r"[ '\u2019]|[.,](?=.*[.,])", "", regex=True)
         cells = cells.mask(cells.isin(_BLANKS), "")
         if (bad := (cells != "") & ~cells.str.fullmatch(_NUMBER)).any():
             raise InputError(f"line {bad.idxmax()}: {name} must be a number, got {cells[bad].iloc[0]!r}")
-        commas = cells[cells.str.contains(",")]
+        commas = cells[cells.str.contains(",") & ~grouped]
         may_group = delimiter == "," or cells.str.contains(".", regex=False).any()
         if len(commas) and may_group and commas.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}").all():
             raise InputError(
@@ -182,9 +229,17 @@ def _inert(cells: pd.Series) -> pd.Series:
 
 
 def write_table(frame: pd.DataFrame, path: PathLike) -> None:
-    """Write a CSV file whole, gzipped if its name ends in .gz."""
-    safe = frame.round(6)
+    """Write a CSV file whole, gzipped if its name ends in .gz, or a workbook if it ends in .xlsx."""
+    # Six decimals of a degree would be a tenth of a metre.
+    safe = frame.round({name: 9 if str(name).startswith(("lon", "lat")) else 6 for name in frame})
     for name in frame.select_dtypes(exclude=["number", "bool"]):
         safe[name] = _inert(frame[name])
+    header = list(_inert(pd.Series(frame.columns)))
     with whole_file(path) as draft:
-        safe.to_csv(draft, index=False, header=list(_inert(pd.Series(frame.columns))), lineterminator="\n")
+        if Path(path).suffix.lower() != ".xlsx":
+            safe.to_csv(draft, index=False, header=header, lineterminator="\n")
+        elif len(frame) >= MAX_SHEET_ROWS:
+            raise InputError(f"{path}: {len(frame)} rows do not fit in a workbook; write a .csv file")
+        else:
+            safe = safe.replace(_NOT_IN_XML, "", regex=True)
+            safe.to_excel(draft, index=False, header=[re.sub(_NOT_IN_XML, "", name) for name in header])
