@@ -9,6 +9,8 @@ from .materials import Layer as Layer
 from .materials import Material as Material
 from .materials import Slab as Slab
 from .materials import parse_slab as parse_slab
+from .receivers import Profile as Profile
+from .receivers import parse_profile as parse_profile
 from .settings import Settings as Settings
 from .site import Site as Site
 from .site import load_site as load_site

@@ -6,11 +6,20 @@ A field's alias is its key in a site file and, with hyphens, its flag.
 from collections.abc import Mapping
 from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from scenes.bands import parse_frequency_hz
 from scenes.errors import InputError, unknown
 from scenes.materials import SLABS, Material, Slab, material_key, parse_slab, plain_slab
+from scenes.receivers import PROFILES, Profile, parse_profile
 
 MAX_REFLECTIONS = 12
 MAX_DIFFRACTIONS = 2
@@ -75,6 +84,11 @@ def _assignments(value: Any) -> Any:
     return dict(str(text).rsplit("=", 1) for text in value)
 
 
+def _checked_profile(text: str) -> str:
+    parse_profile(text)
+    return text
+
+
 class Settings(StrictModel):
     """Fields with a description are flags too."""
 
@@ -99,6 +113,10 @@ class Settings(StrictModel):
     )
     antenna: str = Field(default="isotropic", description="Antenna of the APs that name none.")
     rx_antenna: str = Field(default="isotropic", description="The receiver's antenna.")
+    profile: Annotated[str, AfterValidator(_checked_profile)] = Field(
+        default="ideal",
+        description=f"The receiver: {', '.join(PROFILES)}; add changes as in rssi,noise_db=6.",
+    )
 
     # The grid
     spacing_m: float = Field(default=0.4, alias="spacing", gt=0, le=1e3, description="Grid pitch, m.")
@@ -126,6 +144,9 @@ class Settings(StrictModel):
         description="Whether wall thickness counts in delays; if false they follow length alone.",
     )
     threads: int | None = Field(default=None, ge=1, le=4096, description="Threads; all cores by default.")
+
+    def receiver(self) -> Profile:
+        return parse_profile(self.profile)
 
     def named_slabs(self) -> dict[str, Slab]:
         """The built-in materials and walls, and the site's own."""

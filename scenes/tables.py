@@ -111,9 +111,9 @@ def read_table(
             filled |= frame[i].str.strip() != ""
         if all(":" in name for name in filter(None, names)) and len(numbers) == len(keys):
             # In a table of nothing but readings, a row of empty cells is a scan that heard nothing.
-            lines = ["", *content.splitlines()]
-            filled |= np.array(
-                [line < len(lines) and bool(lines[line].strip()) for line in frame.index], bool
+            lines = enumerate(io.StringIO(content, newline=None), 1)
+            filled |= frame.index.isin(
+                [number for number, line in lines if number > start + 1 and line.strip()]
             )
         frame = frame.loc[filled, [i for i, name in enumerate(names) if name]]
         if frame.empty:
