@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -19,28 +20,33 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Without reference counting, passing arrays is free and allocating is a compile error.
 # Fusing a multiply with an add is the only liberty taken with arithmetic, so NaN and inf still work.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
+_OPTIONS["no_cfunc_wrapper"] = True  # Nothing calls these from C, and wrappers take time to compile.
+
+
+# A signed index costs a test for negative values at each use, and keeps loops from using vectors.
+unsigned = cast(Callable[[int], int], int if numba.config.DISABLE_JIT else np.uint64)  # type: ignore[attr-defined]
 
 
 def device(function: F) -> F:
     """A building block for kernels. Called from Python, it runs as plain Python."""
-    return cast(F, register_jitable(**_OPTIONS)(function))
+    return register_jitable(**_OPTIONS)(function)
 
 
 def inlined(function: F) -> F:
     """A building block that is always inlined, as it must be inside a loop that is to use vectors."""
-    return cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
 def finite(function: F) -> F:
     """A building block that never meets NaN or inf, so that its minima and maxima can use vectors."""
-    return cast(F, register_jitable(**_OPTIONS | {"fastmath": {"nnan", "ninf", "nsz"}})(function))
+    return register_jitable(**_OPTIONS | {"fastmath": {"nnan", "ninf", "nsz"}})(function)
 
 
 def kernel(function: F) -> F:
     """An entry point that releases the GIL, cached until a source file that it may use changes."""
     # Numba names its cache files after this, and by itself would watch only the function's own file.
     function.__qualname__ += f"_{_digest(Path(inspect.getfile(function)).parent)}"
-    return cast(F, numba.njit(nogil=True, cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    return cast(F, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
 
 
 @cache

@@ -98,6 +98,11 @@ class Antenna:
             raise InputError("an antenna's azimuth, tilt and roll must be finite")
         vars(self)["polarisation"] = name
 
+    def __str__(self) -> str:
+        """The text that `parse_antenna` reads."""
+        angles = f"azimuth={self.azimuth_deg:g},tilt={self.tilt_deg:g},roll={self.roll_deg:g}"
+        return f"{self.pattern.name},{angles},polarisation={self.polarisation}"
+
     @property
     def axes(self) -> Floats:
         """The antenna's own x, y and z, as rows in the building's frame."""

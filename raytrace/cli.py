@@ -1,0 +1,91 @@
+"""The `raytrace` command. Each subcommand imports what it needs, so that `--help` is instant."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from scenes.commands import new_app, plain_errors, progress_bar, say, with_site
+
+if TYPE_CHECKING:
+    from scenes.site import Site
+
+app = new_app("Trace radio waves through a building.")
+
+Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
+_POINTS_HELP = "A table of x,y and optionally z or floor."
+
+
+def _prepare(site: "Site", output: Path, points: Path | None) -> None:
+    from scenes.files import check_output
+
+    check_output(output, [*site.files, points])
+    for assumption in site.assumptions():
+        say(f"note: {assumption}")
+
+
+@app.command("map")
+@plain_errors
+@with_site
+def map_command(
+    site: "Site",
+    output: Output,
+    points: Annotated[
+        Path | None, typer.Option(help=f"{_POINTS_HELP} Gives scans in place of a map.")
+    ] = None,
+) -> None:
+    """Trace the radio map (map.nc), or the same fingerprints at given points (scans.csv)."""
+    import raytrace
+    from scenes.points import read_points
+    from scenes.tables import write_table
+
+    _prepare(site, output, points)
+    if points is None:
+        with progress_bar("Tracing") as progress:
+            radio_map = raytrace.trace_map(site, progress=progress)
+        raytrace.save_map(radio_map, output)
+        sizes = radio_map.sizes
+        floors = f" x {sizes['floor']} floors" if sizes["floor"] > 1 else ""
+        say(f"Wrote {output}: {sizes['ap']} APs x {sizes['x']} x {sizes['y']} cells{floors}")
+        return
+    points_m, given = read_points(points, site)
+    with progress_bar("Tracing") as progress:
+        scans = raytrace.scan_table(raytrace.trace_points(site, points_m, progress=progress))
+    # A table of measured scans can serve as the points, and its readings must not mix with the traced ones.
+    kept = [
+        name
+        for name in given
+        if name.partition(":")[0].casefold() not in raytrace.SCAN_FEATURES or ":" not in name
+    ]
+    write_table(given[kept].join(scans[scans.columns.difference(kept, sort=False)]), output)
+    say(f"Wrote {output}: {len(scans)} scans of {len(site.aps)} APs")
+
+
+@app.command("paths")
+@plain_errors
+@with_site
+def paths_command(
+    site: "Site",
+    points: Annotated[Path, typer.Option(help=_POINTS_HELP)],
+    output: Output,
+    vertices: Annotated[
+        bool, typer.Option("--vertices", help="Add each path's mechanisms and its line as WKT.")
+    ] = False,
+) -> None:
+    """List every path to the given points."""
+    import shapely
+
+    import raytrace
+    from scenes.points import read_points
+    from scenes.tables import write_table
+
+    _prepare(site, output, points)
+    points_m, given = read_points(points, site)
+    with progress_bar("Tracing") as progress:
+        paths = raytrace.trace_paths(site, points_m, vertices=vertices, progress=progress)
+    if vertices:
+        lines = [shapely.linestrings(vertices_m) for vertices_m in paths.pop("vertices_m")]
+        paths["vertices"] = shapely.to_wkt(lines, rounding_precision=4)
+    passed = given.drop(columns=["x", "y", "z"])
+    write_table(paths.join(passed, on="point", rsuffix="_given"), output)
+    say(f"Wrote {output}: {len(paths):,} paths")

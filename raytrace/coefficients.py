@@ -1,0 +1,92 @@
+"""Reflection and transmission of layered slabs, and the tables that the tracer reads them from."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from raytrace.kernels.layout import (
+    BOUND_BINS,
+    COEFFICIENT,
+    REFLECTED,
+    SLAB_BOUND,
+    SPEED_OF_LIGHT_M_PER_S,
+    THROUGH,
+    Records,
+)
+from scenes.arrays import Complexes, Floats
+from scenes.materials import Slab
+
+OPAQUE_AMPLITUDE = 1e-15  # 300 dB down is nothing at all, so metal lets no path through.
+_MIN_BINS, _MAX_BINS = 1024, 16384
+_TABLE_STEP_RAD = 0.03  # Linear interpolation over this much phase is good to 0.001 dB.
+_END_MARGIN = 1e-7  # The formulas are 0/0 exactly head-on and exactly at grazing.
+
+
+class SlabResponse(NamedTuple):
+    """Per cosine of incidence. Coefficients are (TE, TM) ratios of the electric field along the slab."""
+
+    through: Complexes
+    reflected: Complexes
+    through_delay_s: Floats
+    reflected_delay_s: Floats
+
+
+def slab_response(slab: Slab, frequency_hz: float, cos_incidence: ArrayLike) -> SlabResponse:
+    """What a slab does to a plane wave that meets its front, referred to its centre plane.
+
+    This is the recursion over interfaces of ITU-R P.2040, which stays finite inside metal.
+    """
+    cosine = np.atleast_1d(np.asarray(cos_incidence, dtype=np.float64))
+    through = np.ones((2, *cosine.shape), dtype=np.complex128)
+    reflected, excess_m = np.zeros_like(through), np.zeros_like(cosine)
+    if slab.loss_db is not None:
+        return SlabResponse(through * 10.0 ** (-slab.loss_db / 20.0), reflected, excess_m, excess_m)
+    wavenumber_per_m = 2.0 * np.pi * frequency_hz / SPEED_OF_LIGHT_M_PER_S
+    media = [(layer.material.complex_permittivity(frequency_hz), layer.thickness_m) for layer in slab.layers]
+    behind = np.array([cosine, 1.0 / cosine])
+    for permittivity, thickness_m in [*reversed(media), (1.0 + 0j, 0.0)]:
+        normal_index = np.sqrt(permittivity - 1.0 + cosine**2)
+        admittance = np.array([normal_index, permittivity / normal_index])
+        fresnel = (admittance - behind) / (admittance + behind)
+        transit = np.exp(-1j * wavenumber_per_m * thickness_m * normal_index)
+        echoes = 1.0 + fresnel * reflected
+        through *= transit * (1.0 + fresnel) / echoes
+        reflected = transit**2 * (fresnel + reflected) / echoes
+        excess_m += thickness_m * (normal_index.real - cosine)
+        behind = admittance
+    through[np.abs(through) < OPAQUE_AMPLITUDE] = 0.0
+    depth_m = slab.thickness_m * cosine
+    to_centre = np.exp(1j * wavenumber_per_m * depth_m)
+    delays_s = np.array([excess_m, -depth_m]) / SPEED_OF_LIGHT_M_PER_S
+    return SlabResponse(through * to_centre, reflected * to_centre, *delays_s)
+
+
+@lru_cache(maxsize=16)
+def slab_tables(slabs: tuple[Slab, ...], frequency_hz: float) -> tuple[Records, Records]:
+    """The coefficients and the bounds of every face: two of no slab, then each slab's front and back."""
+    phase_rad = max((slab.thickness_m for slab in slabs), default=0.0) * 2.0 * np.pi * frequency_hz
+    wanted = np.clip(phase_rad / SPEED_OF_LIGHT_M_PER_S / _TABLE_STEP_RAD, _MIN_BINS, _MAX_BINS)
+    bins = int(np.ceil(wanted / BOUND_BINS)) * BOUND_BINS
+    cosine = np.clip(np.arange(bins + 2) / bins, _END_MARGIN, 1.0 - _END_MARGIN)
+    faces = [Slab(loss_db=0.0)] * 2 + [face for slab in slabs for face in (slab, slab.flipped())]
+    responses = {face: slab_response(face, frequency_hz, cosine) for face in set(faces)}
+    coefficients = np.zeros((len(faces), 2, bins + 2), COEFFICIENT)
+    bounds = np.zeros(len(faces), SLAB_BOUND)
+    for index, face in enumerate(faces):
+        response = responses[face]
+        for mechanism, (te, tm), delay_s in (
+            (THROUGH, response.through, response.through_delay_s),
+            (REFLECTED, response.reflected, response.reflected_delay_s),
+        ):
+            table = coefficients[index, mechanism]
+            table["te"], table["tm_extra"], table["delay_s"] = te, (tm - te) / (1.0 - cosine**2), delay_s
+            gain = np.maximum(np.abs(te), np.abs(tm)) ** 2
+            per_step = np.maximum(gain[:-1], gain[1:])
+            bounds["gain"][index, mechanism] = np.maximum.reduceat(
+                per_step, np.arange(0, bins + 1, bins // BOUND_BINS)
+            )
+    bounds["reflected_above"] = np.maximum.accumulate(bounds["gain"][:, REFLECTED, ::-1], axis=1)[:, ::-1]
+    bounds["most_through"] = bounds["gain"][:, THROUGH].max(axis=1)
+    return coefficients.reshape(-1, bins + 2), bounds

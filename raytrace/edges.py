@@ -1,0 +1,148 @@
+"""The edges that diffract: where the sheets that meet on a line leave more than half a turn open.
+
+So free edges and corners count. Flat seams, and walls that end on another wall or on a floor, do not.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import groupby, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import shapely
+
+from raytrace.kernels.layout import EDGE, Records
+from raytrace.neighbours import overlapping_boxes
+from raytrace.panels import TOUCH_M, Panel
+from scenes.arrays import Floats
+
+MIN_BEND_RAD = math.radians(1.0)
+MIN_LENGTH_M = 5e-3
+_PROBE_M = 1.2 * TOUCH_M  # How far beside a line to look for a sheet
+
+
+class Sheet(NamedTuple):
+    """A half plane that ends on the line. `face` is its side that looks towards larger angles."""
+
+    angle_rad: float
+    plane: int
+    face: int
+
+
+class Contact(NamedTuple):
+    """A stretch of the line along which a panel has a sheet or, with none, only comes near."""
+
+    start_m: float
+    end_m: float
+    panel: int
+    sheet: Sheet | None
+
+
+def find_edges(panels: list[Panel]) -> Records:
+    panels = [panel for panel in panels if panel.reflects]
+    if not panels:
+        return np.zeros(0, EDGE)
+    rings, owners = shapely.get_rings(
+        shapely.orient_polygons([panel.shape for panel in panels]), return_index=True
+    )
+    flat_m, ring = shapely.get_coordinates(rings, return_index=True)
+    plane_axes = np.array([panel.plane.axes for panel in panels])[owners[ring]]
+    offsets_m = np.array([panel.plane.offset_m for panel in panels])[owners[ring]]
+    corners_m = np.einsum("ij,ijk->ik", np.column_stack([flat_m, offsets_m]), plane_axes)
+    steps_m = np.diff(corners_m, axis=0)
+    lengths_m = np.linalg.norm(steps_m, axis=1)
+    sides = np.flatnonzero((ring[1:] == ring[:-1]) & (lengths_m >= MIN_LENGTH_M))
+    ends_m = np.stack([corners_m[sides], corners_m[sides + 1]], axis=1)
+    axes, normals = steps_m[sides] / lengths_m[sides, None], plane_axes[sides, 2]
+    frames = np.stack([np.cross(normals, axes), normals, axes], axis=1)  # x points into the side's own panel.
+
+    rows: list[tuple[Any, ...]] = []
+    for side, contacts in sorted(_contacts(panels, ends_m, frames).items()):
+        x, y, axis = frames[side]
+        own_plane = panels[owners[ring[sides[side]]]].plane.number
+        for start_m, end_m, (first, second) in _open_stretches(contacts):
+            # Both sheets of a corner find it, and the one on the lower plane reports it.
+            if own_plane == min(first.plane, second.plane) and end_m - start_m >= MIN_LENGTH_M:
+                open_rad = (second.angle_rad - first.angle_rad) % math.tau or math.tau
+                tangent = math.cos(first.angle_rad) * x + math.sin(first.angle_rad) * y
+                sheets = ((first.face, second.face ^ 1), (first.plane, second.plane))
+                rows.append(
+                    (ends_m[side, 0] + start_m * axis, axis, tangent, end_m - start_m, open_rad, *sheets)
+                )
+    return np.array(rows, dtype=EDGE)
+
+
+def _contacts(panels: list[Panel], ends_m: Floats, frames: Floats) -> dict[int, list[Contact]]:
+    """Per side, what lies along it: found by probing each patch just left of it, on it, and just right."""
+    patches = [(index, patch) for index, panel in enumerate(panels) for patch in panel.patches]
+    panel_of = np.array([index for index, _ in patches])
+    boxes_m = np.array([panel.box_m for panel in panels])[panel_of]
+    side, patch = overlapping_boxes(np.sort(ends_m, axis=1), boxes_m, TOUCH_M)
+    order = np.lexsort((patch, side))
+    side, patch = side[order], patch[order]
+    plane_axes = np.array([panel.plane.axes for panel in panels])[panel_of[patch]]
+    local_m = np.einsum("iek,ijk->iej", ends_m[side], plane_axes)
+    offsets_m = np.array([panel.plane.offset_m for panel in panels])[panel_of[patch]]
+    in_plane = np.abs(local_m[:, :, 2] - offsets_m[:, None]).max(axis=1) <= TOUCH_M
+    side, patch, plane_axes, flat_m = (
+        side[in_plane],
+        patch[in_plane],
+        plane_axes[in_plane],
+        local_m[in_plane, :, :2],
+    )
+
+    heading = flat_m[:, 1] - flat_m[:, 0]
+    heading /= np.linalg.norm(heading, axis=1, keepdims=True)
+    left = heading[:, ::-1] * (-1.0, 1.0)
+    round_side = np.einsum("ijk,ik->ij", frames[side, :2], np.cross(plane_axes[:, 2], frames[side, 2]))
+    shapes = np.array([found.shape for _, found in patches])
+    grown = shapely.buffer(shapes, TOUCH_M, join_style="mitre")
+    contacts = defaultdict(list)
+    for hand in (1, 0, -1):
+        probes = shapely.linestrings(flat_m + hand * _PROBE_M * left[:, None])
+        parts, pair = shapely.get_parts(
+            shapely.intersection(probes, (shapes if hand else grown)[patch]), return_index=True
+        )
+        is_stretch = shapely.length(parts) > 0.0
+        parts, pair = parts[is_stretch], pair[is_stretch]
+        tips_m = np.stack([shapely.get_coordinates(shapely.get_point(parts, end)) for end in (0, -1)], axis=1)
+        spans_m = np.sort(np.einsum("iek,ik->ie", tips_m - flat_m[pair, :1], heading[pair]), axis=1)
+        angles_rad = np.arctan2(hand * round_side[pair, 1], hand * round_side[pair, 0]).round(12) % math.tau
+        for row, span_m, angle_rad in zip(pair.tolist(), spans_m.tolist(), angles_rad.tolist(), strict=True):
+            index, found = patches[patch[row]]
+            sheet = Sheet(angle_rad, panels[index].plane.number, found.face ^ (hand < 0)) if hand else None
+            contacts[int(side[row])].append(Contact(span_m[0], span_m[1], index, sheet))
+    return contacts
+
+
+def _open_stretches(contacts: list[Contact]) -> Iterator[tuple[float, float, tuple[Sheet, Sheet]]]:
+    """The stretches of a side that are an edge, each with the sheets on either hand of its opening."""
+    cuts_m = sorted({end_m for contact in contacts for end_m in contact[:2]})
+    # Probes that differ only by the tolerance leave slivers, which belong to their neighbours.
+    stretches = [
+        (
+            start_m,
+            end_m,
+            _opening([item for item in contacts if item.start_m <= start_m and end_m <= item.end_m]),
+        )
+        for start_m, end_m in pairwise(cuts_m)
+        if end_m - start_m > 2.0 * _PROBE_M or start_m == cuts_m[0] or end_m == cuts_m[-1]
+    ]
+    for opening, run in groupby(stretches, key=lambda stretch: stretch[2]):
+        if opening:
+            joined = list(run)
+            yield joined[0][0], joined[-1][1], opening
+
+
+def _opening(contacts: list[Contact]) -> tuple[Sheet, Sheet] | None:
+    # A later patch covers an earlier one at the same angle.
+    sheets = sorted(
+        {contact.sheet.angle_rad: contact.sheet for contact in contacts if contact.sheet}.values()
+    )
+    if {contact.panel for contact in contacts} != {contact.panel for contact in contacts if contact.sheet}:
+        return None  # The tip of a panel, too narrow to probe. Calling it open could let waves through.
+    for first, second in zip(sheets, sheets[1:] + sheets[:1], strict=True):
+        if ((second.angle_rad - first.angle_rad) % math.tau or math.tau) > math.pi + MIN_BEND_RAD:
+            return first, second
+    return None

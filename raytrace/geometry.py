@@ -1,0 +1,153 @@
+"""A building as the arrays that kernels read. They depend on no AP or frequency, so each is made once."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import shapely
+
+from raytrace.edges import find_edges
+from raytrace.kernels.layout import (
+    BOX,
+    EDGE,
+    GRID,
+    GROUP_SIZE,
+    MAX_CORNERS,
+    PANEL,
+    PIECE,
+    Geometry,
+    Records,
+    Voxels,
+)
+from raytrace.neighbours import bounding_box_m, compact_order
+from raytrace.panels import Panel, make_panels
+from scenes.arrays import Floats
+from scenes.building import Building
+
+_BOX_MARGIN_M = 1e-7
+_UPRIGHT_M = 1e-9  # Corners this close in u are one above the other.
+_VOXELS_PER_PANEL = 2.0
+_MIN_VOXEL_M = 1.5
+
+
+class Model:
+    """The merged building, round an origin near its middle so that map coordinates lose no digits."""
+
+    def __init__(self, building: Building) -> None:
+        self.origin_m: Floats = building.bounds_m.mean(axis=0).round() if building.surfaces else np.zeros(3)
+        panels, self.slabs = make_panels(building.surfaces, self.origin_m)
+        boxes_m = np.array([panel.box_m for panel in panels]).reshape(-1, 2, 3)
+        order = compact_order(boxes_m.mean(axis=1), (GROUP_SIZE,))
+        self.panels = [panels[index] for index in order]
+        self.boxes_m = boxes_m[order] + np.array([[-_BOX_MARGIN_M], [_BOX_MARGIN_M]])
+        self._plain = _pack(self.panels, self.boxes_m)
+        self.voxels = _voxelise(self._plain.panels, self.boxes_m)
+
+    @cached_property
+    def _edges(self) -> Records:
+        return find_edges(self.panels)
+
+    def geometry(self, *, with_edges: bool) -> Geometry:
+        return self._plain._replace(edges=self._edges) if with_edges else self._plain
+
+
+_MODELS: WeakKeyDictionary[Building, Model] = WeakKeyDictionary()
+
+
+def model_of(building: Building) -> Model:
+    if building not in _MODELS:
+        _MODELS[building] = Model(building)
+    return _MODELS[building]
+
+
+def _pack(panels: list[Panel], boxes_m: Floats) -> Geometry:
+    rows = []
+    pieces: list[tuple[float, ...]] = []
+    corners_m: list[Floats] = []
+    for panel, (low_m, high_m) in zip(panels, boxes_m, strict=True):
+        first_piece, first_corner = len(pieces), len(corners_m)
+        pieces += [(*piece, patch.face) for patch in panel.patches for piece in _trapezoids(patch.shape)]
+        if panel.reflects:
+            corners_m += list(panel.plane.lift(_convex_outline_m(panel.shape)))
+        (u, v, normal), box_m = panel.plane.axes, ((low_m + high_m) / 2.0, (high_m - low_m) / 2.0)
+        spans = (first_piece, len(pieces), first_corner, len(corners_m))
+        rows.append((normal, panel.plane.offset_m, u, v, *box_m, panel.plane.number, *spans))
+    groups_m = [
+        bounding_box_m(boxes_m[i : i + GROUP_SIZE].reshape(-1, 3)) for i in range(0, len(panels), GROUP_SIZE)
+    ]
+    return Geometry(
+        np.array(rows, dtype=PANEL),
+        np.array(pieces, dtype=PIECE),
+        np.array(corners_m).reshape(-1, 3),
+        np.array([((low_m + high_m) / 2.0, (high_m - low_m) / 2.0) for low_m, high_m in groups_m], dtype=BOX),
+        np.zeros(0, EDGE),
+    )
+
+
+def _convex_outline_m(shape: shapely.Polygon) -> Floats:
+    hull = shape.convex_hull
+    if shapely.get_num_coordinates(hull) > MAX_CORNERS + 1:
+        hull = hull.envelope
+    return (
+        shapely.get_coordinates(hull)[:0:-1]
+        if not hull.exterior.is_ccw
+        else shapely.get_coordinates(hull)[1:]
+    )
+
+
+def _trapezoids(shape: shapely.Polygon) -> Iterator[tuple[float, ...]]:
+    """Cut a polygon at the u of its corners. A piece runs on for as long as the same two sides bound it."""
+    rings_m = [shapely.get_coordinates(ring).tolist() for ring in shapely.get_rings(shape)]
+    snapped_m, last_m = {}, -np.inf
+    for u_m in sorted(u_m for ring_m in rings_m for u_m, _ in ring_m):
+        last_m = snapped_m[u_m] = u_m if u_m - last_m > _UPRIGHT_M else last_m
+    sides = []  # (first u, last u, first v, slope)
+    for ring_m in rings_m:
+        for ends_m in pairwise((snapped_m[u_m], v_m) for u_m, v_m in ring_m):
+            (u0_m, v0_m), (u1_m, v1_m) = sorted(ends_m)
+            if u0_m < u1_m:
+                sides.append((u0_m, u1_m, v0_m, (v1_m - v0_m) / (u1_m - u0_m)))
+    sides.sort(reverse=True)
+
+    def v_at_m(side: tuple[float, ...], u_m: float) -> float:
+        return side[2] + side[3] * (u_m - side[0])
+
+    active: list[tuple[float, ...]] = []
+    since_m: dict[tuple[tuple[float, ...], ...], float] = {}
+    cuts_m = sorted(set(snapped_m.values()))
+    for u_m, next_m in pairwise([*cuts_m, cuts_m[-1]]):
+        active = [side for side in active if side[1] > u_m]
+        while sides and sides[-1][0] == u_m:
+            active.append(sides.pop())
+        active.sort(key=lambda side, middle_m=(u_m + next_m) / 2.0: v_at_m(side, middle_m))  # type: ignore[misc]
+        going_on = {pair: since_m.pop(pair, u_m) for pair in zip(active[::2], active[1::2], strict=True)}
+        for (low, high), start_m in since_m.items():
+            yield start_m, u_m, v_at_m(low, start_m), low[3], v_at_m(high, start_m), high[3]
+        since_m = dict(going_on.items())
+
+
+def _voxelise(panels: Records, boxes_m: Floats) -> Voxels:
+    """List each panel in the voxels that both its box and its plane touch."""
+    low_m, high_m = bounding_box_m(boxes_m.reshape(-1, 3)) if len(panels) else np.zeros((2, 3))
+    extent_m = np.maximum(high_m - low_m, _MIN_VOXEL_M)
+    size_m = _MIN_VOXEL_M
+    while np.maximum(extent_m // size_m, 1.0).prod() > max(_VOXELS_PER_PANEL * len(panels), 1.0):
+        size_m *= 1.1
+    shape = np.maximum(extent_m // size_m, 1.0).astype(np.int64)
+    sizes_m = extent_m / shape
+    first, last = np.clip((boxes_m - low_m) // sizes_m, 0, shape - 1).astype(np.int64).transpose(1, 0, 2)
+    spans = last - first + 1
+    counts = spans.prod(axis=1)
+    panel = np.repeat(np.arange(len(panels)), counts)
+    rest, z = np.divmod(np.arange(len(panel)) - np.repeat(counts.cumsum() - counts, counts), spans[panel, 2])
+    cells = first[panel] + np.column_stack([*np.divmod(rest, spans[panel, 1]), z])
+    normals = panels["normal"][panel]
+    heights_m = np.einsum("ij,ij->i", low_m + (cells + 0.5) * sizes_m, normals) - panels["offset_m"][panel]
+    touches = np.abs(heights_m) <= np.abs(normals) @ sizes_m / 2.0 + _BOX_MARGIN_M
+    voxel = ((cells[:, 0] * shape[2] + cells[:, 2]) * shape[1] + cells[:, 1])[touches]
+    order = np.argsort(voxel, kind="stable")
+    starts = np.searchsorted(voxel[order], np.arange(shape.prod() + 1))
+    grid = np.array([(low_m, 1.0 / sizes_m, shape)], dtype=GRID)
+    return Voxels(grid, starts.astype(np.uint32), panel[touches][order].astype(np.uint32))

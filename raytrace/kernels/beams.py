@@ -1,0 +1,296 @@
+"""The beam tree: every sequence of reflections and diffractions that can carry enough power somewhere.
+
+A beam's cross-section is the convex outline of its panel, clipped by its parent. That errs on the wide side,
+and each path is checked against the true outlines later.
+"""
+
+import math
+
+from raytrace.jit import device, inlined, kernel, unsigned
+from raytrace.kernels.edge_bounds import (
+    MOST_EDGE_GAIN,
+    diffraction_bound,
+    edge_frame,
+    last_edge,
+    source_region,
+)
+from raytrace.kernels.layout import GROUP_SIZE, MAX_CORNERS, NONE, Geometry, Physics, Record, Records, Tree
+from raytrace.kernels.slabs import bound_bin
+from raytrace.kernels.vectors import (
+    Vector,
+    along,
+    cross,
+    dot,
+    larger,
+    minus,
+    mirrored,
+    norm,
+    put,
+    reach,
+    scaled,
+    smaller,
+    vector,
+)
+
+MAX_SIDES = MAX_CORNERS + 1
+OUTLINES_SHAPE = (2, 2 * (MAX_CORNERS + MAX_SIDES), 3)
+GRAZING_GAIN = 4.0  # What the slope term can add to the bound on two edges of one face.
+_MIN_AREA_M2 = 1e-10
+_MIN_SIDE_M = 1e-6
+_TOUCH_M = 1e-8  # What only touches a beam is outside it.
+
+
+@inlined
+def may_reach_box(sides: Records, beam: Record, centre_m: Vector, half_m: Vector) -> bool:
+    for index in range(beam.first_side, beam.first_side + beam.sides):
+        side = sides[unsigned(index)]
+        normal = vector(side.normal)
+        if dot(normal, centre_m) + reach(normal, half_m) < side.offset_m:
+            return False
+    return True
+
+
+@inlined
+def source_ends_m(beam: Record) -> tuple[Vector, Vector]:
+    origin_m, axis = vector(beam.origin_m), vector(beam.axis)
+    return along(origin_m, axis, beam.low_m), along(origin_m, axis, beam.high_m)
+
+
+@inlined
+def least_length_m(beam: Record, centre_m: Vector, half_m: Vector) -> float:
+    """No path of the beam into the box is shorter."""
+    axis, stretch_m = vector(beam.axis), 0.5 * (beam.high_m - beam.low_m)
+    offset_m = minus(centre_m, along(vector(beam.origin_m), axis, beam.low_m + stretch_m))
+    gap_m = (
+        larger(abs(offset_m[0]) - half_m[0] - stretch_m * abs(axis[0]), 0.0),
+        larger(abs(offset_m[1]) - half_m[1] - stretch_m * abs(axis[1]), 0.0),
+        larger(abs(offset_m[2]) - half_m[2] - stretch_m * abs(axis[2]), 0.0),
+    )
+    return beam.lead_m + norm(gap_m)
+
+
+@inlined
+def planes_at(geometry: Geometry, beam: Record) -> tuple[int, int]:
+    """The planes that the beam starts on. A ray that leaves a plane cannot meet it again."""
+    if beam.panel != NONE:
+        return geometry.panels[beam.panel].plane + 0, NONE
+    if beam.edge != NONE:
+        return geometry.edges[beam.edge].planes[0] + 0, geometry.edges[beam.edge].planes[1] + 0
+    return NONE, NONE
+
+
+@inlined
+def _clip_stretch(low_m: float, high_m: float, height_m: float, slope: float) -> tuple[float, float]:
+    """The part of a stretch where height + slope t is positive. If there is none, low > high."""
+    if slope > 0.0:
+        return larger(low_m, -height_m / slope), high_m
+    if slope < 0.0:
+        return low_m, smaller(high_m, -height_m / slope)
+    return (low_m, high_m) if height_m > 0.0 else (1.0, 0.0)
+
+
+@device
+def _clip_outline(sides: Records, beam: Record, outlines_m: Records, count: int) -> tuple[int, int]:
+    """Clip the first outline to the beam. Returns which of the two holds the result, and its corner count."""
+    current = 0
+    for index in range(beam.first_side, beam.first_side + beam.sides):
+        normal, offset_m = vector(sides[index].normal), sides[index].offset_m
+        last_m = vector(outlines_m[current, count - 1])
+        last_height_m, highest_m, kept = dot(normal, last_m) - offset_m, 0.0, 0
+        for corner in range(count):
+            corner_m = vector(outlines_m[current, corner])
+            height_m = dot(normal, corner_m) - offset_m
+            if (height_m > 0.0) != (last_height_m > 0.0):
+                share = last_height_m / (last_height_m - height_m)
+                put(outlines_m[1 - current, kept], along(last_m, minus(corner_m, last_m), share))
+                kept += 1
+            if height_m > 0.0:
+                put(outlines_m[1 - current, kept], corner_m)
+                kept += 1
+            last_m, last_height_m, highest_m = corner_m, height_m, larger(highest_m, height_m)
+        if highest_m < _TOUCH_M:
+            return 0, 0
+        current, count = 1 - current, kept
+    return current, count
+
+
+@inlined
+def _start_child(child: Record, parent: Record, parent_index: int, first_side: int) -> None:
+    child.parent, child.panel, child.edge = parent_index, NONE, NONE
+    child.reflections, child.diffractions = parent.reflections, parent.diffractions
+    child.lead_m, child.gain, child.edge_gain = parent.lead_m, parent.gain, parent.edge_gain
+    child.first_side, child.sides = first_side, 0
+
+
+@device
+def _reflection_bound(geometry: Geometry, physics: Physics, child: Record, outline_m: Records) -> float:
+    """Most gain of the reflection, or 0 if the outline has no area or is too far away for the power floor."""
+    panel, radio = geometry.panels[child.panel], physics.radio[0]
+    normal, (first_m, second_m) = vector(panel.normal), source_ends_m(child)
+    base_m = vector(outline_m[0])
+    low_m, high_m, last_m, area_m2, farthest_m2 = base_m, base_m, base_m, 0.0, 0.0
+    for corner in range(len(outline_m)):
+        x_m, y_m, z_m = corner_m = vector(outline_m[corner])
+        low_m = (smaller(low_m[0], x_m), smaller(low_m[1], y_m), smaller(low_m[2], z_m))
+        high_m = (larger(high_m[0], x_m), larger(high_m[1], y_m), larger(high_m[2], z_m))
+        area_m2 += 0.5 * dot(normal, cross(minus(last_m, base_m), minus(corner_m, base_m)))
+        from_first_m, from_second_m = minus(corner_m, first_m), minus(corner_m, second_m)
+        farthest_m2 = max(farthest_m2, dot(from_first_m, from_first_m), dot(from_second_m, from_second_m))
+        last_m = corner_m
+    if area_m2 < _MIN_AREA_M2:
+        return 0.0
+    image_heights_m = (dot(normal, first_m) - panel.offset_m, dot(normal, second_m) - panel.offset_m)
+    flattest = bound_bin(smaller(abs(image_heights_m[0]), abs(image_heights_m[1])) / math.sqrt(farthest_m2))
+    side = 1 if image_heights_m[0] + image_heights_m[1] > 0.0 else 0
+    gain = 0.0
+    for piece in range(panel.first_piece, panel.end_piece):
+        gain = larger(
+            gain, physics.bounds[geometry.pieces[piece].face ^ side].reflected_above[flattest] + 0.0
+        )
+    half_m = scaled(minus(high_m, low_m), 0.5)
+    length_m = least_length_m(child, along(low_m, half_m, 1.0), half_m)
+    is_heard = child.gain * gain * radio.peak_gain_m2 >= radio.floor_gain * length_m * length_m
+    return gain if is_heard or not radio.prune else 0.0
+
+
+@device
+def _add_sides(sides: Records, child: Record, panel: Record, facing: float, outline_m: Records) -> None:
+    """The panel's plane, and a plane through each side of the outline that holds all rays from the source."""
+    outward = scaled(vector(panel.normal), facing)
+    put(sides[child.first_side].normal, outward)
+    sides[child.first_side].offset_m = facing * panel.offset_m
+    child.sides = 1
+    first_m, second_m = source_ends_m(child)
+    start_m = vector(outline_m[len(outline_m) - 1])
+    for corner in range(len(outline_m)):
+        end_m = vector(outline_m[corner])
+        inward_m = cross(vector(panel.normal), minus(end_m, start_m))
+        start_m = end_m
+        if norm(inward_m) < _MIN_SIDE_M or child.sides == MAX_SIDES:
+            continue
+        depth_m, inset_m2 = dot(outward, minus(end_m, first_m)), dot(inward_m, minus(first_m, end_m))
+        other_depth_m, other_inset_m2 = (
+            dot(outward, minus(end_m, second_m)),
+            dot(inward_m, minus(second_m, end_m)),
+        )
+        if other_inset_m2 * depth_m > inset_m2 * other_depth_m:
+            depth_m, inset_m2 = other_depth_m, other_inset_m2
+        if depth_m < _TOUCH_M:  # The source touches the plane here, and sends rays every way.
+            continue
+        normal = along(scaled(inward_m, depth_m), outward, inset_m2)
+        normal = scaled(normal, 1.0 / norm(normal))
+        side = sides[child.first_side + child.sides]
+        put(side.normal, normal)
+        side.offset_m = dot(normal, end_m)
+        child.sides += 1
+
+
+@device
+def _reflect(
+    geometry: Geometry, physics: Physics, tree: Tree, index: int, outlines_m: Records, used: Records
+) -> None:
+    parent = tree.beams[index]
+    origin_m, axis, skipped = vector(parent.origin_m), vector(parent.axis), planes_at(geometry, parent)
+    for group_index in range(len(geometry.groups)):
+        group = geometry.groups[group_index]
+        if not may_reach_box(tree.sides, parent, vector(group.centre_m), vector(group.half_m)):
+            continue
+        first_panel = group_index * GROUP_SIZE
+        for panel_index in range(first_panel, min(first_panel + GROUP_SIZE, len(geometry.panels))):
+            panel = geometry.panels[panel_index]
+            count = panel.end_corner - panel.first_corner
+            if count == 0 or panel.plane == skipped[0] or panel.plane == skipped[1]:
+                continue
+            if not may_reach_box(tree.sides, parent, vector(panel.centre_m), vector(panel.half_m)):
+                continue
+            for corner in range(count):
+                put(outlines_m[0, corner], vector(geometry.corners_m[panel.first_corner + corner]))
+            current, count = _clip_outline(tree.sides, parent, outlines_m, count)
+            if count < 3:
+                continue
+            normal = vector(panel.normal)
+            height_m, slope = dot(normal, origin_m) - panel.offset_m, dot(normal, axis)
+            for facing in (1.0, -1.0):  # An edge can light both sides of a plane.
+                child = tree.beams[used[0]]
+                child.low_m, child.high_m = _clip_stretch(
+                    parent.low_m, parent.high_m, facing * height_m - _TOUCH_M, facing * slope
+                )
+                if child.low_m > child.high_m:
+                    continue
+                _start_child(child, parent, index, used[1])
+                child.panel = panel_index
+                child.reflections += 1
+                put(child.origin_m, along(origin_m, normal, -2.0 * height_m))
+                put(child.axis, mirrored(axis, normal))
+                child.gain *= _reflection_bound(geometry, physics, child, outlines_m[current, :count])
+                if child.gain > 0.0:
+                    _add_sides(tree.sides, child, panel, facing, outlines_m[current, :count])
+                    used[0] += 1
+                    used[1] += child.sides
+
+
+@device
+def _diffract(geometry: Geometry, physics: Physics, tree: Tree, index: int, used: Records) -> None:
+    parent, radio = tree.beams[index], physics.radio[0]
+    for edge_index in range(len(geometry.edges)):
+        edge, child = geometry.edges[edge_index], tree.beams[used[0]]
+        start_m, axis = vector(edge.start_m), vector(edge.axis)
+        low_m, high_m = 0.0, edge.length_m
+        for side in tree.sides[parent.first_side : parent.first_side + parent.sides]:
+            normal = vector(side.normal)
+            height_m = dot(normal, start_m) - side.offset_m - _TOUCH_M
+            low_m, high_m = _clip_stretch(low_m, high_m, height_m, dot(normal, axis))
+            if low_m > high_m:
+                break
+        if high_m - low_m < _MIN_SIDE_M or edge_index == parent.edge:
+            continue
+        _start_child(child, parent, index, used[1])
+        child.edge, child.low_m, child.high_m = edge_index, low_m, high_m
+        child.diffractions += 1
+        put(child.origin_m, start_m)
+        put(child.axis, axis)
+        source = source_region(edge_frame(edge), parent)
+        rise_m = max(low_m - source.high_m, source.low_m - high_m, 0.0)
+        child.lead_m += math.sqrt(source.near_m * source.near_m + rise_m * rise_m)
+        if parent.diffractions and radio.prune:
+            child.edge_gain = _first_edge_bound(geometry, physics, tree, child)
+            child.gain *= child.edge_gain
+        is_heard = MOST_EDGE_GAIN * child.gain * radio.peak_gain_m2 >= radio.floor_gain * child.lead_m**2
+        if child.gain > 0.0 and (is_heard or not radio.prune):
+            used[0] += 1
+
+
+@device
+def _first_edge_bound(geometry: Geometry, physics: Physics, tree: Tree, child: Record) -> float:
+    parent = tree.beams[child.parent]
+    lit, frame = last_edge(geometry, physics, tree.beams, parent)
+    gain = diffraction_bound(lit, source_region(frame, child))[0]
+    before, after = planes_at(geometry, parent), planes_at(geometry, child)
+    if after[0] == before[0] or after[0] == before[1] or after[1] == before[0] or after[1] == before[1]:
+        return gain * GRAZING_GAIN
+    return gain
+
+
+@kernel
+def grow_tree(
+    geometry: Geometry, physics: Physics, tree: Tree, outlines_m: Records, used: Records, first: int, end: int
+) -> int:
+    """Add the children of the beams from `first` to `end`. Returns the next beam, early if room runs out.
+
+    `used` counts the beams and the sides in the tree.
+    """
+    radio = physics.radio[0]
+    most_children = 2 * len(geometry.panels) + len(geometry.edges)
+    for index in range(first, end):
+        if index == used[0]:
+            return index
+        if used[0] + most_children >= len(tree.beams) or used[1] + most_children * MAX_SIDES > len(
+            tree.sides
+        ):
+            return index
+        beam = tree.beams[index]
+        if beam.reflections < (radio.diffracted_reflections if beam.diffractions else radio.reflections):
+            _reflect(geometry, physics, tree, index, outlines_m, used)
+        if beam.diffractions < radio.diffractions and beam.reflections <= radio.diffracted_reflections:
+            _diffract(geometry, physics, tree, index, used)
+    return end

@@ -1,0 +1,226 @@
+"""The data that kernels work on. A record is passed as one pointer, and its array sizes are constants.
+
+Positions are relative to the building's middle. A gain is a power ratio. A bound is never below the truth.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Record = Any  # One element of an array with one of the types below.
+Records = NDArray[Any]
+
+SPEED_OF_LIGHT_M_PER_S = 299_792_458.0
+
+PACKET_SIZE = 128  # Paths of one beam that are traced side by side.
+LANES = 8  # Loops over a packet run to a multiple of this, so that no scalar tail is left.
+CLUSTER_SIZE = 32  # Neighbouring receivers that a beam can reject at once.
+TILE_CLUSTERS = 32
+TILE_SIZE = CLUSTER_SIZE * TILE_CLUSTERS
+MAX_STEPS = 14  # Reflections and diffractions on one path.
+MAX_CORNERS = 12  # Of a panel's convex outline, and so of a beam's cross-section.
+GROUP_SIZE = 16  # Neighbouring panels that a beam can reject at once.
+BOUND_BINS = 128  # Over the cosine of incidence.
+
+NONE = -1
+NO_SLAB = 0  # A slab's front is an even "face" number from 2, and its back the next.
+THROUGH, REFLECTED, DIFFRACTED = 0, 1, 2  # Mechanisms. The first two index the coefficient tables.
+
+
+def _record(**fields: Any) -> np.dtype[Any]:
+    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
+
+
+_VECTOR = ("f8", 3)
+_LANE = ("f8", PACKET_SIZE)
+
+BOX = _record(centre_m=_VECTOR, half_m=_VECTOR)
+
+# A connected part of a plane. It is made of pieces, and a later piece covers an earlier one.
+PANEL = _record(
+    normal=_VECTOR,
+    offset_m="f8",
+    u=_VECTOR,
+    v=_VECTOR,
+    centre_m=_VECTOR,
+    half_m=_VECTOR,
+    plane="i4",
+    first_piece="i4",
+    end_piece="i4",
+    first_corner="i4",
+    end_corner="i4",  # No corners: the panel does not reflect.
+)
+
+# A trapezoid u0 <= u < u1 between two lines v = v0 + slope (u - u0). Half-open, so that pieces tile exactly.
+PIECE = _record(u0_m="f8", u1_m="f8", low_m="f8", low_slope="f8", high_m="f8", high_slope="f8", face="i8")
+
+# Angles round an edge run from `tangent`, which points into sheet 0, towards axis x tangent. Sheet 1 is at
+# `open_rad`, which is over pi. `faces` are the sides of the two sheets that look into that open sector.
+EDGE = _record(
+    start_m=_VECTOR,
+    axis=_VECTOR,
+    tangent=_VECTOR,
+    length_m="f8",
+    open_rad="f8",
+    faces=("i4", 2),
+    planes=("i4", 2),
+)
+
+GRID = _record(corner_m=_VECTOR, voxels_per_m=_VECTOR, shape=("i8", 3))
+
+
+class Geometry(NamedTuple):
+    panels: Records
+    pieces: Records
+    corners_m: NDArray[np.float64]  # (n, 3), anticlockwise round each panel's normal
+    groups: Records  # A BOX round each GROUP_SIZE panels
+    edges: Records
+
+
+class Voxels(NamedTuple):
+    grid: Records  # One GRID
+    starts: NDArray[np.uint32]  # Into `panels`, per voxel and one more
+    panels: NDArray[np.uint32]
+
+
+# What a slab does at one cosine of incidence. `tm_extra` is (TM - TE) / sin², which is smooth head-on.
+COEFFICIENT = _record(te="c16", tm_extra="c16", delay_s="f8")
+
+# Most power per bin of the cosine. `reflected_above` covers that bin and all steeper ones.
+SLAB_BOUND = _record(
+    gain=("f4", (2, BOUND_BINS + 1)), reflected_above=("f4", BOUND_BINS + 1), most_through="f4"
+)
+
+ANTENNA = _record(axes=("f8", (3, 3)), theta="c16", phi="c16", has_pattern="?", amplitude=("f4", (181, 361)))
+
+RADIO = _record(
+    wavenumber_per_m="f8",
+    peak_gain_m2="f8",  # Free space between the antennas' peaks, times distance squared
+    near_field_m="f8",
+    floor_gain="f8",
+    range_ratio="f8",  # The dynamic range, as a gain below 1
+    nudge_m=_VECTOR,  # Of the AP
+    reflections="i8",
+    diffractions="i8",
+    diffracted_reflections="i8",
+    wall_delay="?",
+    prune="?",
+)
+
+
+class Physics(NamedTuple):
+    """Everything that depends on the AP's frequency, power and antenna."""
+
+    radio: Records  # One RADIO
+    antennas: Records  # The AP's and the receiver's
+    coefficients: Records  # (2 face + mechanism, cosine)
+    bounds: Records  # (face,)
+
+
+# All rays that share a sequence of panels and edges. They seem to come from the stretch low_m to high_m of
+# the line origin_m + t axis: the mirror image of the last edge or, with no length, of the AP.
+BEAM = _record(
+    origin_m=_VECTOR,
+    axis=_VECTOR,
+    low_m="f8",
+    high_m="f8",
+    lead_m="f8",  # The least path length up to that source
+    gain="f8",  # A bound on all that happens up to the last step, spreading aside
+    edge_gain="f8",  # The part of that bound that is due to edges before the last
+    parent="i4",
+    panel="i4",
+    edge="i4",
+    first_side="i4",
+    sides="i2",
+    reflections="i1",
+    diffractions="i1",
+)
+
+SIDE = _record(normal=_VECTOR, offset_m="f8")  # A beam lies where normal . x >= offset.
+
+
+class Tree(NamedTuple):
+    beams: Records  # The AP first, and parents before children
+    sides: Records
+
+
+TILE = _record(
+    count="i8",
+    points_m=("f8", (3, TILE_SIZE)),  # Nudged; the last is repeated to fill its cluster
+    nudges_m=("f8", (TILE_SIZE, 3)),
+    distances_m=("f8", TILE_SIZE),  # In a straight line from the AP
+    cut_gain=("f8", TILE_SIZE),  # Rises as stronger paths are found; inf for the repeats
+    centre_m=_VECTOR,
+    half_m=_VECTOR,
+    least_cut_gain="f8",
+    cluster_centres_m=("f8", (3, TILE_CLUSTERS)),
+    cluster_halves_m=("f8", (3, TILE_CLUSTERS)),
+    cluster_cut_gain=("f8", TILE_CLUSTERS),
+)
+
+PACKET = _record(
+    vertices_m=("f8", (MAX_STEPS + 2, 3, PACKET_SIZE)),  # From the AP to the receiver
+    lengths_m=("f8", (MAX_STEPS + 1, PACKET_SIZE)),
+    on_edge_m=("f8", (3, PACKET_SIZE)),  # Zero, then how far along the first and the second edge
+    faces=("i8", (MAX_STEPS + 1, PACKET_SIZE)),  # Of each reflection
+    gain=_LANE,  # A bound that tightens as more of the path is known
+    cut_gain=_LANE,
+    point=("u8", PACKET_SIZE + CLUSTER_SIZE),
+    # What the last test against a panel found
+    hit_fraction=_LANE,
+    hit_u_m=_LANE,
+    hit_v_m=_LANE,
+    hit_cosine=_LANE,
+    hit_face=("i8", PACKET_SIZE),
+    cluster_gain=("f8", TILE_CLUSTERS),
+    point_gain=("f8", CLUSTER_SIZE),
+    route=("u8", MAX_STEPS + 1),  # The beams from the AP to this one
+    first_crossing=("i8", MAX_STEPS + 2),  # Per leg
+    steps="i8",
+    count="i8",
+    walk="i8",  # Numbers the voxel walks
+    paths="i8",  # Stored so far
+)
+
+# One panel that some paths of a packet cross on one leg.
+CROSSING = _record(fraction=_LANE, face=("i8", PACKET_SIZE), normal=_VECTOR, order="u8")
+
+VISIT = _record(walk="i8", found="u8")  # Per panel: the last walk that met it. Also the list of finds.
+
+
+class Scratch(NamedTuple):
+    packet: Records  # One PACKET
+    crossings: Records  # Room for every panel on every leg
+    visits: Records
+
+
+# `arrival` points from the receiver back along the path. Until a tile is finished, `amplitude` and `delay_s`
+# hold only what slabs, edges and spreading do, without the time of flight.
+PATH = _record(
+    amplitude="c16",
+    length_m="f8",
+    delay_s="f8",
+    departure=("f4", 3),
+    arrival=("f4", 3),
+    beam="u4",
+    point="u2",
+    transmissions="u2",
+)
+
+# Sums over the paths of one link. Delays are counted from the straight-line time, to keep their digits.
+LINK = _record(
+    field="c16",
+    gain="f8",
+    delay_s="f8",
+    gain_delay_s="f8",
+    gain_delay_s2="f8",
+    first_s="f8",
+    second_s="f8",
+    strongest_gain="f8",
+    strongest="u4",  # Its index among the paths
+    count="u4",
+    line_of_sight="?",
+)
+
+EVENT = _record(point_m=_VECTOR, mechanism="i8")

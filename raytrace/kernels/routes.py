@@ -1,0 +1,151 @@
+"""The corners of each path: where it meets its beam's panels and edges, from the receiver backwards."""
+
+import math
+
+from raytrace.jit import device, inlined, unsigned
+from raytrace.kernels.layout import NONE, REFLECTED, Geometry, Record, Records
+from raytrace.kernels.packets import bound_hits, hit_panel, lanes, measure_leg, set_vertex, vertex_m
+from raytrace.kernels.vectors import Vector, along, dot, minus, norm, vector
+
+MIN_EDGE_GAP_M = 1e-4  # Two edges that meet in a corner have no path between them there.
+_SOLVE_TOLERANCE_M = 1e-11
+_MAX_SOLVE_STEPS = 60
+
+
+@device
+def load_route(beams: Records, index: int, packet: Record) -> None:
+    packet.steps = beams[index].reflections + beams[index].diffractions
+    for step in range(packet.steps, -1, -1):
+        packet.route[step] = index
+        index = beams[index].parent
+
+
+@inlined
+def _cylindrical_m(beam: Record, point_m: Vector) -> tuple[float, float]:
+    """How far a point is from the line of the beam's source, and how far along it."""
+    axis, offset_m = vector(beam.axis), minus(point_m, vector(beam.origin_m))
+    height_m = dot(offset_m, axis)
+    return norm(along(offset_m, axis, -height_m)), height_m
+
+
+@inlined
+def _keller_point_m(source_m: tuple[float, float], receiver_m: tuple[float, float]) -> float:
+    """Where both rays make the same angle with the edge: the shortest way over it."""
+    return source_m[1] + (receiver_m[1] - source_m[1]) * source_m[0] / (source_m[0] + receiver_m[0])
+
+
+@device
+def _slope_on_first_edge(
+    between: Record,
+    second: Record,
+    source_m: tuple[float, float],
+    receiver_m: tuple[float, float],
+    first_m: float,
+) -> tuple[float, float]:
+    """The path length's derivative at a place on the first edge, and the best place on the second for it."""
+    axis = vector(between.axis)
+    point_m = along(vector(between.origin_m), axis, first_m)
+    second_m = _keller_point_m(_cylindrical_m(second, point_m), receiver_m)
+    back_m = minus(point_m, along(vector(second.origin_m), vector(second.axis), second_m))
+    rise_m = first_m - source_m[1]
+    return rise_m / math.sqrt(source_m[0] ** 2 + rise_m**2) + dot(axis, back_m) / norm(back_m), second_m
+
+
+@device
+def _two_keller_points_m(
+    between: Record, second: Record, source_m: tuple[float, float], receiver_m: tuple[float, float]
+) -> tuple[float, float]:
+    """The length is convex along the first edge, so its slope has one zero: the Illinois method finds it."""
+    kept_m, latest_m = between.low_m + MIN_EDGE_GAP_M, between.high_m - MIN_EDGE_GAP_M
+    kept_slope, _ = _slope_on_first_edge(between, second, source_m, receiver_m, kept_m)
+    latest_slope, _ = _slope_on_first_edge(between, second, source_m, receiver_m, latest_m)
+    if kept_slope < 0.0 < latest_slope:
+        for _ in range(_MAX_SOLVE_STEPS):
+            first_m = latest_m - latest_slope * (latest_m - kept_m) / (latest_slope - kept_slope)
+            slope, second_m = _slope_on_first_edge(between, second, source_m, receiver_m, first_m)
+            if abs(slope) < _SOLVE_TOLERANCE_M:
+                return first_m, second_m
+            if (slope > 0.0) == (latest_slope > 0.0):
+                kept_slope *= 0.5
+            else:
+                kept_m, kept_slope = latest_m, latest_slope
+            latest_m, latest_slope = first_m, slope
+    return 0.0, -1.0  # Off the second edge
+
+
+@device
+def _place_on_edges(beams: Records, packet: Record) -> None:
+    last, end = beams[packet.route[packet.steps]], packet.steps + 1
+    first_step = second_step = 1
+    while beams[packet.route[first_step]].diffractions < 1:
+        first_step += 1
+    while beams[packet.route[second_step]].diffractions < last.diffractions:
+        second_step += 1
+    source_m = _cylindrical_m(
+        beams[packet.route[first_step]], vector(beams[packet.route[first_step - 1]].origin_m)
+    )
+    if last.diffractions == 1:
+        for i in range(lanes(packet)):
+            packet.on_edge_m[1, i] = _keller_point_m(source_m, _cylindrical_m(last, vertex_m(packet, end, i)))
+    else:
+        between, second = beams[packet.route[second_step - 1]], beams[packet.route[second_step]]
+        for i in range(packet.count):
+            receiver_m = _cylindrical_m(last, vertex_m(packet, end, i))
+            packet.on_edge_m[1, i], packet.on_edge_m[2, i] = _two_keller_points_m(
+                between, second, source_m, receiver_m
+            )
+    for i in range(packet.count):
+        if not last.low_m <= packet.on_edge_m[last.diffractions, i] < last.high_m:
+            packet.gain[i] = 0.0
+
+
+@device
+def find_corners(geometry: Geometry, bounds: Records, beams: Records, packet: Record) -> bool:
+    """Fill in the vertices before the receivers, and bound the reflections. False if no path is left."""
+    if beams[packet.route[packet.steps]].diffractions:
+        _place_on_edges(beams, packet)
+    for step in range(packet.steps, -1, -1):
+        beam = beams[packet.route[step]]
+        origin_m, axis, row = vector(beam.origin_m), vector(beam.axis), unsigned(beam.diffractions)
+        for i in range(lanes(packet)):
+            set_vertex(packet, step, i, along(origin_m, axis, packet.on_edge_m[row, i]))
+        if beam.panel == NONE:
+            continue
+        # So far the vertex is the source's image. The path turns where the line from there meets the panel.
+        panel = geometry.panels[beam.panel]
+        measure_leg(packet, step)
+        if not hit_panel(geometry.pieces, panel, packet, step):
+            return False
+        image_m = along(origin_m, axis, 0.5 * (beam.low_m + beam.high_m))
+        side = 1 if dot(vector(panel.normal), image_m) > panel.offset_m else 0
+        if not bound_hits(bounds, packet, REFLECTED, side):
+            return False
+        for i in range(lanes(packet)):
+            start_m = vertex_m(packet, step, i)
+            point_m = along(start_m, minus(vertex_m(packet, step + 1, i), start_m), packet.hit_fraction[i])
+            set_vertex(packet, step, i, point_m)
+            packet.faces[unsigned(step), i] = packet.hit_face[i] ^ side
+    return True
+
+
+@inlined
+def _copy_path(packet: Record, source: int, target: int) -> None:
+    packet.point[target], packet.gain[target] = packet.point[source], packet.gain[source]
+    packet.cut_gain[target] = packet.cut_gain[source]
+    for step in range(1, packet.steps + 1):
+        set_vertex(packet, step, target, vertex_m(packet, step, source))
+        packet.faces[unsigned(step), target] = packet.faces[unsigned(step), source]
+    set_vertex(packet, packet.steps + 1, target, vertex_m(packet, packet.steps + 1, source))
+
+
+@device
+def drop_weak_paths(packet: Record) -> None:
+    """Fill each gap from the end, which moves the fewest paths."""
+    count = packet.count
+    for i in range(packet.count - 1, -1, -1):
+        if not packet.gain[unsigned(i)] >= packet.cut_gain[unsigned(i)]:
+            count -= 1
+            _copy_path(packet, unsigned(count), unsigned(i))
+    packet.count = count
+    for i in range(count, lanes(packet)):
+        _copy_path(packet, unsigned(count - 1), unsigned(i))

@@ -1,0 +1,217 @@
+"""Uniform theory of diffraction at the edges of thin slabs. docs/physics.md derives the form used here.
+
+Each term is a ray that just misses the edge and meets its sheets on the way round. `deficit` is how far the
+angle that it turns through falls short of π: zero on that ray's shadow boundary. The term is the ray's own
+reflection and transmission times a weight that jumps by 1 there, so the total field is continuous. For metal
+the terms are Kouyoumjian and Pathak's (1974), and for a free edge Burnside and Burgener's (1983).
+
+Weights are relative to a free-space ray of the same total length. `sharpness` is sqrt(2kL).
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import erfcx
+
+from raytrace.jit import device, inlined, unsigned
+from raytrace.kernels.layout import REFLECTED, THROUGH, Record, Records
+from raytrace.kernels.slabs import Field, interact, times
+from raytrace.kernels.vectors import Vector, along, cross, dot, scaled, vector
+
+TURN_RAD = 2.0 * math.pi
+SQUARE_TOLERANCE_RAD = 2e-3
+
+# The transition function is F(x²) = sqrt(jπ) x erfcx(sqrt(j) x). In u = 1 / (1 + x), erfcx / u is smooth.
+_TRANSITION_BINS = 1024
+_U = np.maximum(np.arange(_TRANSITION_BINS + 2) / _TRANSITION_BINS, 1e-9)
+_TRANSITION = erfcx(np.sqrt(1j) * (1.0 / _U - 1.0)) / _U
+
+
+class Cone(NamedTuple):
+    """Keller's cone: the angle β between the edge and both rays, and how sharp the boundaries are."""
+
+    cos: float
+    sin: float
+    sharpness: float
+
+
+@inlined
+def _transition(x: float) -> complex:
+    u = 1.0 / (1.0 + x)
+    index = unsigned(int(u * _TRANSITION_BINS))
+    below, above = _TRANSITION[index], _TRANSITION[unsigned(index + 1)]
+    return times(below + times(above - below, u * _TRANSITION_BINS - int(u * _TRANSITION_BINS)), u)
+
+
+@inlined
+def is_square(open_rad: float) -> bool:
+    """Inside a right angle the reflections fill all directions without a jump, so nothing diffracts."""
+    return abs(open_rad - 1.5 * math.pi) < SQUARE_TOLERANCE_RAD
+
+
+@inlined
+def turn_within_rad(
+    term: int, source_rad: float, receiver_rad: float, sector_rad: float
+) -> tuple[float, float]:
+    """For a term within one sector: the signed angle to the receiver's image, and the boundary's sense."""
+    sense = 1.0 if term & 1 else -1.0
+    turn_rad = (receiver_rad if term < 2 else -receiver_rad) - source_rad
+    period_rad = 2.0 * sector_rad
+    return turn_rad + period_rad * np.rint((sense * math.pi - turn_rad) * (1.0 / period_rad)), sense
+
+
+@inlined
+def turn_across_rad(term: int, source_rad: float, receiver_rad: float, sector_rad: float) -> float:
+    """For a receiver beyond the source's sector: through either sheet, then with a reflection too."""
+    if term < 2:
+        return receiver_rad - source_rad - (0.0 if term else TURN_RAD)
+    is_wide = sector_rad > math.pi
+    if term == 2:
+        return (2.0 * sector_rad - TURN_RAD if is_wide else 0.0) - receiver_rad - source_rad
+    return (2.0 * TURN_RAD if is_wide else 2.0 * sector_rad + TURN_RAD) - receiver_rad - source_rad
+
+
+@device
+def _weight(deficit_rad: float, sector_rad: float, sharpness: float) -> complex:
+    if abs(deficit_rad) >= sector_rad:
+        return 0j
+    if deficit_rad == 0.0:
+        return -0.5 + 0j
+    sine = abs(math.sin(0.5 * deficit_rad))
+    half_per_n = 0.5 * math.pi / sector_rad
+    return times(_transition(sharpness * sine), -half_per_n * sine / math.tan(half_per_n * deficit_rad))
+
+
+@device
+def _meet_sheet(coefficients: Records, table: int, field: Field, sheet_rad: float, cone: Cone) -> Field:
+    sine, cosine = math.sin(sheet_rad), math.cos(sheet_rad)
+    return interact(coefficients, table, field, (-sine * cone.cos, cosine, sine * cone.sin))[0]
+
+
+@device
+def _wedge(
+    coefficients: Records, edge: Record, field: Field, angles_rad: tuple[float, float], cone: Cone
+) -> Field:
+    source_rad, receiver_rad = angles_rad
+    sector_rad, faces = edge.open_rad, (edge.faces[0] + 0, edge.faces[1] + 0)
+    if source_rad > sector_rad:  # Measure from the source's own sector.
+        source_rad, receiver_rad = source_rad - sector_rad, (receiver_rad - sector_rad) % TURN_RAD
+        sector_rad, faces = TURN_RAD - sector_rad, (faces[1] ^ 1, faces[0] ^ 1)
+    is_within = receiver_rad <= sector_rad
+    first, second = 0j, 0j
+    if is_within and is_square(TURN_RAD - sector_rad):
+        return first, second
+    for term in range(4):
+        if is_within:
+            turn_rad, sense = turn_within_rad(term, source_rad, receiver_rad, sector_rad)
+            support_rad = sector_rad
+        else:
+            turn_rad = turn_across_rad(term, source_rad, receiver_rad, sector_rad)
+            sense = 1.0 if turn_rad > 0.0 else -1.0
+            support_rad = math.pi if term < 2 else abs(sector_rad - math.pi)  # Fades as the wedge flattens.
+        deficit_rad = math.pi - sense * turn_rad
+        # Both ends share the deficit, which keeps the angles of incidence reciprocal.
+        heading_rad = source_rad - 0.5 * sense * deficit_rad
+        near = 1 if turn_rad > 0.0 else 0
+        ray = field
+        if is_within:
+            bounces = abs(math.floor((source_rad + turn_rad) / sector_rad))
+            for bounce in range(bounces):
+                sheet = near + (2 * near - 1) * bounce
+                table = 2 * faces[sheet & 1] + REFLECTED
+                ray = _meet_sheet(coefficients, table, ray, sheet * sector_rad - heading_rad, cone)
+            if bounces == 0:  # On the boundary's other side the ray goes through both sheets.
+                for step in range(2):
+                    sheet = step if sense > 0.0 else 1 - step
+                    table = 2 * faces[sheet] + THROUGH
+                    ray = _meet_sheet(coefficients, table, ray, sheet * sector_rad - heading_rad, cone)
+                ray = (field[0] - ray[0], field[1] - ray[1])
+        else:
+            is_wide = sector_rad > math.pi
+            table = 2 * faces[near] + (THROUGH if is_wide or term < 2 else REFLECTED)
+            ray = _meet_sheet(coefficients, table, ray, near * sector_rad - heading_rad, cone)
+            if term >= 2:
+                table = 2 * (faces[1 - near] ^ 1) + (REFLECTED if is_wide else THROUGH)
+                far_rad = near * sector_rad + sense * min(sector_rad, TURN_RAD - sector_rad)
+                ray = _meet_sheet(coefficients, table, ray, far_rad - heading_rad, cone)
+        weight = _weight(deficit_rad, support_rad, cone.sharpness)
+        first += weight * ray[0]
+        second += weight * (ray[1] if term < 2 else -ray[1])  # An odd number of mirrors turns φ round.
+    return first, second
+
+
+@inlined
+def _half_angle(cosine: float, sine: float) -> tuple[float, float]:
+    """Cosine and sine of half an angle between 0 and 2π, without cancellation."""
+    big = math.sqrt(0.5 * (1.0 + abs(cosine)))
+    small = 0.5 * abs(sine) / big
+    return math.copysign(big if cosine > 0.0 else small, sine), small if cosine > 0.0 else big
+
+
+@inlined
+def _free_edge(
+    coefficients: Records, edge: Record, field: Field, halves: tuple[float, float, float, float], cone: Cone
+) -> Field:
+    """The terms pair up when the sector is a full turn, and need no trigonometry."""
+    cos_in, sin_in, cos_out, sin_out = halves
+    cos_gap, sin_gap = cos_out * cos_in + sin_out * sin_in, sin_out * cos_in - cos_out * sin_in
+    cos_sum, sin_sum = cos_out * cos_in - sin_out * sin_in, sin_out * cos_in + cos_out * sin_in
+    face = edge.faces[0] if sin_sum > 0.0 else edge.faces[1]
+    through, _ = interact(
+        coefficients, 2 * face + THROUGH, field, (-cos_sum * cone.cos, sin_sum, cos_sum * cone.sin)
+    )
+    echo, _ = interact(
+        coefficients, 2 * face + REFLECTED, field, (cos_gap * cone.cos, sin_gap, cos_gap * cone.sin)
+    )
+    direct = times(_transition(cone.sharpness * abs(cos_gap)), -math.copysign(0.5, cos_gap))
+    mirror = times(_transition(cone.sharpness * abs(cos_sum)), -math.copysign(0.5, cos_sum))
+    return direct * (field[0] - through[0]) + mirror * echo[0], direct * (
+        field[1] - through[1]
+    ) - mirror * echo[1]
+
+
+@inlined
+def edge_basis(axis: Vector, direction: Vector) -> tuple[Vector, Vector, float]:
+    """The edge-fixed unit vectors across a ray, in its plane with the edge and normal to that; and sin β."""
+    normal = cross(direction, axis)
+    sine = math.sqrt(dot(normal, normal))
+    normal = scaled(normal, 1.0 / sine)
+    return cross(normal, direction), normal, sine
+
+
+@device
+def diffract(
+    coefficients: Records,
+    edge: Record,
+    field: Field,
+    incoming: Vector,
+    outgoing: Vector,
+    two_k_distance: float,
+) -> Field:
+    """The diffracted field. Both fields are along their ray's `edge_basis`.
+
+    `two_k_distance` is 2k s s' / (s + s'), for the distances s' from the source and s to the receiver.
+    """
+    axis, tangent = vector(edge.axis), vector(edge.tangent)
+    across = cross(axis, tangent)
+    x_in, y_in = -dot(incoming, tangent), -dot(incoming, across)
+    x_out, y_out = dot(outgoing, tangent), dot(outgoing, across)
+    sine = math.sqrt(x_in * x_in + y_in * y_in)
+    cone = Cone(dot(incoming, axis), sine, math.sqrt(two_k_distance) * sine)
+    if edge.open_rad < TURN_RAD:
+        angles_rad = (math.atan2(-y_in, -x_in) + math.pi, math.atan2(-y_out, -x_out) + math.pi)
+        return _wedge(coefficients, edge, field, angles_rad, cone)
+    scale = 1.0 / sine
+    halves = _half_angle(x_in * scale, y_in * scale) + _half_angle(x_out * scale, y_out * scale)
+    return _free_edge(coefficients, edge, field, halves, cone)
+
+
+@device
+def sheet_normal(edge: Record, sheet: int) -> Vector:
+    """The normal of one of the edge's sheets that points into the open sector."""
+    tangent = vector(edge.tangent)
+    across = cross(vector(edge.axis), tangent)
+    if sheet == 0:
+        return across
+    return along(scaled(tangent, math.sin(edge.open_rad)), across, -math.cos(edge.open_rad))
