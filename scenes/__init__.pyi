@@ -5,6 +5,7 @@ from .building import Building as Building
 from .building import Storey as Storey
 from .building import Surface as Surface
 from .errors import InputError as InputError
+from .generator import generate_office as generate_office
 from .materials import Layer as Layer
 from .materials import Material as Material
 from .materials import Slab as Slab
@@ -14,3 +15,6 @@ from .receivers import parse_profile as parse_profile
 from .settings import Settings as Settings
 from .site import Site as Site
 from .site import load_site as load_site
+from .writers.geojson import write_geojson as write_geojson
+from .writers.mitsuba import write_mitsuba as write_mitsuba
+from .writers.site import write_site as write_site

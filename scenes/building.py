@@ -12,6 +12,7 @@ from scenes.materials import Slab
 PLANE_TOLERANCE_M = 1e-3  # Surfaces this close to one plane share it, and those this close touch.
 MIN_AREA_M2 = 1e-10
 WALL_MAX_NORMAL_Z = 0.7  # Steeper than about 45 degrees is a wall.
+FURNITURE = "furniture"  # The kind that is no part of the building's outline or extent.
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +66,7 @@ class Surface:
 
     @property
     def is_wall(self) -> bool:
-        return self.reflects and abs(self.normal[2]) < WALL_MAX_NORMAL_Z
+        return self.kind != FURNITURE and abs(self.normal[2]) < WALL_MAX_NORMAL_Z
 
 
 @dataclass(frozen=True)
@@ -94,3 +95,8 @@ class Building:
             raise InputError("the building has no surfaces")
         corners_m = np.concatenate([surface.outline_m for surface in surfaces])
         return np.array([corners_m.min(axis=0), corners_m.max(axis=0)])
+
+    def storey_at(self, z_m: float) -> Storey:
+        """The highest storey whose floor is not above a height, or else the lowest."""
+        ordered = sorted(self.storeys, key=lambda storey: storey.elevation_m)
+        return next((storey for storey in ordered[::-1] if storey.elevation_m <= z_m), ordered[0])

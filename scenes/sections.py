@@ -1,5 +1,6 @@
 """The building seen from above: its walls at a height, and what lies inside it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from scenes.arrays import Floats, Ints
 from scenes.building import Building, Storey
 
 MAX_DOORWAY_M = 2.0  # An outline with gaps up to this wide still counts as closed.
+NODE_GRID_M = 1e-6
 
 
 class Section(NamedTuple):
@@ -19,37 +21,61 @@ class Section(NamedTuple):
     surface: Ints  # (n,) index into Building.surfaces
 
 
-def section(building: Building, z_m: float) -> Section:
-    """Where the plane at `z_m` cuts the walls."""
-    ends_m, owners = [np.empty((0, 2, 2))], []
-    for index, surface in enumerate(building.surfaces):
-        if not surface.is_wall:
-            continue
-        rings_m = (surface.outline_m, *surface.holes_m)
-        start_m = np.concatenate(rings_m)
-        end_m = np.concatenate([part for ring_m in rings_m for part in (ring_m[1:], ring_m[:1])])
-        cut = (start_m[:, 2] <= z_m) != (end_m[:, 2] <= z_m)
-        start_m, step_m = start_m[cut], end_m[cut] - start_m[cut]
-        points_m = start_m[:, :2] + step_m[:, :2] * (z_m - start_m[:, 2:]) / step_m[:, 2:]
-        order = np.argsort(points_m @ (-surface.normal[1], surface.normal[0]))
-        ends_m.append(points_m[order].reshape(-1, 2, 2))
-        owners += [index] * (len(points_m) // 2)
-    thickness_m = [building.surfaces[index].slab.thickness_m for index in owners]
-    return Section(np.concatenate(ends_m), np.array(thickness_m), np.array(owners, dtype=np.int64))
+def cut(polygons: Sequence[tuple[Sequence[Floats], Floats]], z_m: float) -> tuple[Floats, Ints]:
+    """The (n, 2, 2) lines in which a level cuts polygons (rings and a normal), and the polygon of each."""
+    rings_m = [ring_m for rings_m, _ in polygons for ring_m in rings_m]
+    if not rings_m:
+        return np.empty((0, 2, 2)), np.empty(0, dtype=np.int64)
+    sizes = np.array([len(ring_m) for ring_m in rings_m])
+    owners = np.repeat(np.arange(len(polygons)), [len(rings_m) for rings_m, _ in polygons]).repeat(sizes)
+    start_m = np.concatenate(rings_m)
+    after = np.arange(1, len(start_m) + 1)
+    after[sizes.cumsum() - 1] -= sizes
+    crosses = (start_m[:, 2] <= z_m) != (start_m[after, 2] <= z_m)
+    owners, step_m, start_m = owners[crosses], (start_m[after] - start_m)[crosses], start_m[crosses]
+    points_m = start_m[:, :2] + step_m[:, :2] * (z_m - start_m[:, 2:]) / step_m[:, 2:]
+    normals = np.array([normal for _, normal in polygons])[owners]
+    order = np.lexsort((points_m[:, 1] * normals[:, 0] - points_m[:, 0] * normals[:, 1], owners))
+    return points_m[order].reshape(-1, 2, 2), owners[order][::2]
+
+
+def section(building: Building, z_m: float, *, clutter: bool = False) -> Section:
+    """Where the plane at `z_m` cuts the walls and, if asked, the furniture."""
+    chosen = [i for i, surface in enumerate(building.surfaces) if clutter or surface.is_wall]
+    surfaces = [building.surfaces[i] for i in chosen]
+    ends_m, owners = cut(
+        [((surface.outline_m, *surface.holes_m), surface.normal) for surface in surfaces], z_m
+    )
+    thickness_m = np.array([surfaces[i].slab.thickness_m for i in owners])
+    return Section(ends_m, thickness_m, np.array(chosen, dtype=np.int64)[owners])
+
+
+def enclosed(ends_m: Floats) -> shapely.Geometry:
+    """What the outer ones of some lines enclose or, where they are open, their convex hull, if any."""
+    lines = shapely.linestrings(np.unique(ends_m, axis=0))
+    hull = shapely.multilinestrings(lines).convex_hull if len(lines) else shapely.Polygon()
+    if hull.area <= NODE_GRID_M * hull.length:
+        return shapely.Polygon()
+    network = shapely.union_all(lines, grid_size=NODE_GRID_M)
+    rooms = shapely.union_all(shapely.get_parts(shapely.polygonize([network]))).simplify(10.0 * NODE_GRID_M)
+    if rooms.area >= 0.999 * hull.area:
+        return hull
+    reach_m = MAX_DOORWAY_M / 2.0
+    thick = shapely.union_all(shapely.buffer(lines, reach_m, cap_style="square"))
+    filled = shapely.union_all(shapely.polygons(shapely.get_exterior_ring(shapely.get_parts(thick))))
+    inside = filled.buffer(-reach_m, join_style="mitre").intersection(hull)
+    core = inside.buffer(-0.1, join_style="mitre")
+    # Where the outside leaks in through a gap, walls are left standing in the open.
+    shapely.prepare(core)
+    stray = ~shapely.dwithin(core, shapely.centroid(lines), reach_m)
+    if shapely.length(lines[stray]).sum() > 0.02 * shapely.length(lines).sum():
+        return hull
+    # The rooms follow the walls exactly, so they are the better outline when no gap has cost one.
+    return rooms if inside.area - rooms.area < 1.0 else core.buffer(0.1, join_style="mitre")
 
 
 def footprint(building: Building, storey: Storey) -> shapely.Geometry:
     """The inside of a storey: what its outer walls enclose or, where they are open, their convex hull."""
     heights_m = storey.elevation_m + storey.height_m * np.array([0.1, 0.5, 0.9])
-    lines = shapely.linestrings(np.concatenate([section(building, z_m).ends_m for z_m in heights_m]))
-    hull = shapely.multilinestrings(lines).convex_hull if len(lines) else shapely.Polygon()
-    if hull.area == 0.0:
-        return shapely.box(*building.bounds_m[:, :2].ravel())
-    reach_m = MAX_DOORWAY_M / 2.0
-    thick = shapely.union_all(shapely.buffer(lines, reach_m, cap_style="square"))
-    filled = shapely.union_all(shapely.polygons(shapely.get_exterior_ring(shapely.get_parts(thick))))
-    enclosed = filled.buffer(-reach_m, join_style="mitre").intersection(hull)
-    # Where the outside leaks in through a gap, walls are left standing in the open.
-    stray = ~shapely.dwithin(enclosed.buffer(-0.1), shapely.centroid(lines), reach_m)
-    is_closed = shapely.length(lines[stray]).sum() <= 0.02 * shapely.length(lines).sum()
-    return enclosed if is_closed else hull
+    inside = enclosed(np.concatenate([section(building, z_m).ends_m for z_m in heights_m]))
+    return shapely.box(*building.bounds_m[:, :2].ravel()) if inside.is_empty else inside

@@ -8,14 +8,38 @@ from scenes.errors import InputError, about
 from scenes.settings import Settings
 
 # Readers load on demand, because their libraries are slow to import.
-_READERS = {".geojson": "geojson", ".json": "geojson"}
+_READERS = {
+    **dict.fromkeys((".geojson", ".json", ".zip"), "geojson"),
+    **dict.fromkeys((".obj", ".stl", ".ply", ".gltf", ".glb", ".dae"), "mesh"),
+    ".dxf": "dxf",
+    ".ifc": "ifc",
+    ".ifczip": "ifc",
+    ".xml": "mitsuba",
+}
+_SAVE_AS = {
+    **dict.fromkeys((".dwg", ".dgn", ".pdf", ".svg"), "DXF"),
+    **dict.fromkeys((".rvt", ".pln"), "IFC"),
+    **dict.fromkeys(
+        (".skp", ".blend", ".fbx", ".3ds", ".3dm", ".max", ".usdz", ".step", ".stp"), "OBJ or glTF"
+    ),
+    **dict.fromkeys((".shp", ".gpkg", ".kml", ".osm"), "GeoJSON"),
+}
 
 
 def read_building(path: Path, settings: Settings) -> Building:
+    suffix = path.suffix.lower()
     with about(path):
         if not path.is_file():
             raise InputError("no such file")
-        if (name := _READERS.get(path.suffix.lower())) is None:
+        if suffix in _SAVE_AS:
+            raise InputError(f"{suffix[1:].upper()} files are not read; save it as {_SAVE_AS[suffix]}")
+        if suffix not in _READERS:
             raise InputError(f"is not a plan format that is read here ({', '.join(_READERS)})")
-        building: Building = import_module(f"scenes.readers.{name}").read(path, settings)
+        with path.open("rb") as file:
+            start = file.read(4096)
+        if not start.strip():
+            raise InputError("is empty")
+        if start.startswith(b"version https://git-lfs"):
+            raise InputError("is only a Git LFS pointer; fetch the file with git lfs pull")
+        building: Building = import_module(f"scenes.readers.{_READERS[suffix]}").read(path, settings)
     return building

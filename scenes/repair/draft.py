@@ -1,0 +1,127 @@
+"""A building in the making, and the last steps that every reader takes."""
+
+from dataclasses import replace
+from itertools import groupby
+
+import numpy as np
+import shapely
+
+from scenes.arrays import Floats
+from scenes.building import Building, Storey, Surface
+from scenes.errors import InputError
+from scenes.labels import Label
+from scenes.materials import Layer, Slab
+from scenes.palette import LEAVE_OUT, Palette
+from scenes.repair.joints import bridge_gaps, close_joints
+from scenes.repair.panels import Batch, Panel, level_panels
+from scenes.sections import cut, enclosed
+from scenes.settings import Settings
+from scenes.tables import name_key
+
+MAX_SURFACES = 100_000
+MIN_COVER = 0.5  # A storey has a floor or a ceiling if this much of it is covered.
+FLOOR_REACH_M = 1.0  # A slab this near a level belongs to it.
+DIGITS = 9  # Nanometres, so that a wall which was not touched comes out as it was typed.
+
+
+class Draft:
+    """Holds the settings, the materials and the notes while one plan is read."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.palette = Palette(settings)
+        self.notes: list[str] = []
+        self.adds_slabs = name_key(settings.slabs) != LEAVE_OUT
+
+    def note(self, count: int, text: str) -> None:
+        """Report something that happened `count` times, if it did. The count replaces {} in the text."""
+        if count:
+            self.notes.append(text.replace("{}", f"{count:,}", 1))
+
+    def finish(self, panels: list[Panel], storeys: list[Storey], crs: str | None = None) -> Building:
+        """Close the joints, add missing floors and ceilings, and give everything its material."""
+        if not panels:
+            raise InputError("has no walls")
+        if len(panels) > MAX_SURFACES:
+            raise InputError(
+                f"has {len(panels):,} flat surfaces, and the limit is {MAX_SURFACES:,}; simplify it"
+            )
+        panels, moved = close_joints(panels)
+        panels, bridged = bridge_gaps(panels)
+        self.note(moved + bridged, "closed gaps and trimmed overshoots at {} joints")
+        if slabs := self._missing_slabs(panels, storeys):
+            panels, _ = close_joints(panels + slabs, first_new=len(panels))
+        surfaces = tuple(surface for panel in panels if (surface := self._surface(panel)))
+        if not surfaces:
+            raise InputError("has nothing left once the things of material 'none' are left out")
+        return Building(surfaces, tuple(storeys), (*self.notes, *self.palette.report()), crs)
+
+    def _missing_slabs(self, panels: list[Panel], storeys: list[Storey]) -> list[Panel]:
+        if not self.adds_slabs:
+            return []
+        batch = Batch(panels)
+        low_m, high_m = batch.boxes_m[:, :, 2].T
+        built = np.array([panel.label.role != "furniture" for panel in panels])
+        steep = np.array([panel.is_steep for panel in panels])
+        wanted: dict[float, tuple[str, list[shapely.Geometry]]] = {}
+        for storey in storeys:
+            bottom_m, top_m = storey.elevation_m, storey.elevation_m + storey.height_m
+            walls = [panels[i] for i in np.flatnonzero(built & steep & (low_m < top_m) & (high_m > bottom_m))]
+            rings = [(_rings_m(wall), wall.normal) for wall in walls]
+            heights_m = bottom_m + storey.height_m * np.array([0.1, 0.5, 0.9])
+            inside = enclosed(np.concatenate([cut(rings, z_m)[0] for z_m in heights_m]))
+            middle_m = (bottom_m + top_m) / 2.0
+            for kind, z_m, near in (
+                ("floor", bottom_m, (low_m < middle_m) & (high_m > bottom_m - FLOOR_REACH_M)),
+                ("ceiling", top_m, (high_m > middle_m) & (low_m < top_m + FLOOR_REACH_M)),
+            ):
+                covers = [
+                    panels[i].cast(panels[i].shape, np.eye(3)) for i in np.flatnonzero(built & ~steep & near)
+                ]
+                cover = shapely.union_all(shapely.make_valid(covers)) if covers else shapely.Polygon()
+                if inside.intersection(cover).area < MIN_COVER * inside.area:
+                    parts = wanted.get(round(z_m, 6), ("", []))[1]
+                    wanted[round(z_m, 6)] = (kind, [*parts, inside])
+        slabs = [
+            panel
+            for z_m, (kind, parts) in wanted.items()
+            for panel in level_panels(shapely.union_all(parts), z_m, self._slab_label(kind))
+        ]
+        if slabs:
+            heights = ", ".join(f"{z_m:.4g}" for z_m in wanted)
+            self.notes.append(f"added slabs of {self.palette.slab(slabs[0].label)} at z = {heights} m")
+        return slabs
+
+    def _slab_label(self, kind: str) -> Label:
+        text = self.settings.slabs
+        if text != Settings.model_fields["slabs"].default:
+            self.palette.shield("slabs", text)
+        slab = self.palette.parse(text)
+        return Label(kind, (kind, "slabs"), material=text, thickness_m=(slab and slab.thickness_m) or None)
+
+    def _surface(self, panel: Panel) -> Surface | None:
+        slabs = []
+        for label, measured_m in panel.plies:
+            if slab := self.palette.slab(label, measured_m):
+                is_reversed = label.front is not None and panel.normal @ label.front < 0.0
+                slabs.append(slab.flipped() if is_reversed else slab)
+        if not slabs:
+            return None
+        outline_m, *holes_m = (np.round(ring_m, DIGITS) + 0.0 for ring_m in _rings_m(panel))
+        slab = slabs[0] if len(slabs) == 1 else _laminate(slabs)
+        return Surface(outline_m, slab, tuple(holes_m), panel.label.kind, panel.reflects)
+
+
+def _rings_m(panel: Panel) -> list[Floats]:
+    shape = shapely.orient_polygons(panel.shape)
+    rings = shapely.get_rings(shape) if shapely.get_num_interior_rings(shape) else [shape]
+    return [panel.lift(shapely.get_coordinates(ring)[:-1]) for ring in rings]
+
+
+def _laminate(slabs: list[Slab]) -> Slab:
+    """Slabs in contact as one."""
+    if losses_db := [slab.loss_db for slab in slabs if slab.loss_db is not None]:
+        return Slab(loss_db=max(losses_db))
+    layers = groupby((layer for slab in slabs for layer in slab.layers), key=lambda layer: layer.material)
+    joined = (Layer(material, round(sum(x.thickness_m for x in run), 6)) for material, run in layers)
+    return replace(slabs[0], layers=tuple(joined))

@@ -1,0 +1,42 @@
+"""Standing the lines and polygons of a 2-D plan upright."""
+
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import shapely
+
+from scenes.arrays import Floats
+from scenes.labels import Label
+from scenes.repair.panels import SLIVER_M, Panel, Ply, level_panels, polygons_in, upright, widths_m
+
+MAX_SKIN_M = 0.5
+
+Span = tuple[float, float]  # Bottom and top, m.
+
+
+def sheets(points_m: Floats, span_m: Span, label: Label) -> list[Panel]:
+    """One for each segment of a line."""
+    return [
+        upright(start_m, end_m, span_m, label)
+        for start_m, end_m in pairwise(points_m)
+        if np.abs(end_m - start_m).max() > SLIVER_M
+    ]
+
+
+def rings_of(shape: shapely.Geometry) -> list[Floats]:
+    """The closed rings of polygons, each with the inside on its left."""
+    rings = shapely.get_rings(shapely.orient_polygons(polygons_in(shape))) if shape.area else []
+    return [shapely.get_coordinates(ring) for ring in rings]
+
+
+def prisms(shape: shapely.Geometry, span_m: Span, label: Label, *, caps: bool = False) -> list[Panel]:
+    """The faces of solid polygons. One that stays unpaired stands for half of its block's width."""
+    faces = []
+    for polygon in polygons_in(shape):
+        skin = (Ply(label, min(float(widths_m(polygon)) / 2.0, MAX_SKIN_M)),)
+        sides = [side for ring_m in rings_of(polygon) for side in sheets(ring_m, span_m, label)]
+        faces += [replace(side, plies=skin, oriented=True) for side in sides]
+        if caps:
+            faces += [replace(cap, plies=skin) for z_m in span_m for cap in level_panels(polygon, z_m, label)]
+    return faces

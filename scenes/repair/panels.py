@@ -1,0 +1,181 @@
+"""The working form of a plan: flat shapes in planes of their own, before they have materials."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from scenes.arrays import Floats, Ints
+from scenes.building import PLANE_TOLERANCE_M, WALL_MAX_NORMAL_Z
+from scenes.labels import Label
+
+Shapes = NDArray[Any]  # Of shapely geometries.
+
+GAP_M = 0.03  # Gaps and overshoots up to this are slips of the pen.
+SLIVER_M = 1e-4
+PARALLEL_COS = math.cos(math.radians(5.0))
+
+
+class Ply(NamedTuple):
+    """One thing in a panel's depth."""
+
+    label: Label
+    measured_m: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    axes: Floats  # Rows: along, up and the normal.
+    offset_m: float  # Of the plane, along the normal.
+    shape: shapely.Polygon  # In (along, up).
+    plies: tuple[Ply, ...]  # From the front, where the normal points, to the back.
+    thickness_m: float = 0.0  # The room that it takes in the drawing; 0 for a sheet or a line.
+    oriented: bool = False  # Whether it is a face with matter behind it and air in front.
+    reflects: bool = True
+
+    @property
+    def normal(self) -> Floats:
+        return self.axes[2]
+
+    @property
+    def label(self) -> Label:
+        return max(self.plies, key=lambda ply: ply.measured_m or 0.0).label
+
+    @property
+    def is_steep(self) -> bool:
+        return bool(abs(self.axes[2, 2]) < WALL_MAX_NORMAL_Z)
+
+    def lift(self, points_m: Floats) -> Floats:
+        """Points of the plane, in space."""
+        return points_m @ self.axes[:2] + self.offset_m * self.axes[2]
+
+    def corners_m(self) -> Floats:
+        return self.lift(shapely.get_coordinates(self.shape))
+
+    def cast(self, shape: shapely.Geometry, onto: Floats) -> shapely.Geometry:
+        """A shape in this plane, projected on a plane with the axes `onto`."""
+        return shapely.transform(shape, lambda points_m: self.lift(points_m) @ onto[:2].T)
+
+    def holds(self, other: "Panel") -> bool:
+        """Whether the other lies in this one's plane."""
+        return bool(np.abs(other.corners_m() @ self.normal - self.offset_m).max() <= PLANE_TOLERANCE_M)
+
+    def reshaped(self, shape: shapely.Geometry) -> list["Panel"]:
+        return [replace(self, shape=part) for part in polygons_in(shape)]
+
+    def rekinded(self, kind: str) -> "Panel":
+        return replace(self, plies=tuple(Ply(replace(p.label, kind=kind), p.measured_m) for p in self.plies))
+
+
+def axes_for(normal: Sequence[float] | Floats) -> Floats:
+    x, y, z = (float(value) for value in normal)
+    level = math.hypot(x, y)
+    ux, uy = (-y / level, x / level) if level > 1e-12 else (1.0, 0.0)
+    return np.array([[ux, uy, 0.0], [-z * uy, z * ux, x * uy - y * ux], [x, y, z]])
+
+
+def panel_of(
+    outline_m: Floats, holes_m: Sequence[Floats], normal: Floats, label: Label | None = None
+) -> Panel:
+    """A flat polygon in space."""
+    axes = axes_for(normal)
+    shape = shapely.Polygon(outline_m @ axes[:2].T, [hole_m @ axes[:2].T for hole_m in holes_m])
+    if not shape.is_valid:
+        shape = shapely.make_valid(shape, method="structure", keep_collapsed=False)
+    return Panel(axes, float((outline_m @ normal).mean()), shape, (Ply(label or Label()),))
+
+
+def upright(start_m: Floats, end_m: Floats, span_m: tuple[float, float], label: Label) -> Panel:
+    """The rectangle over a line, between two heights. Its front is on the right."""
+    (x0, y0), (x1, y1) = start_m, end_m
+    length_m = math.hypot(x1 - x0, y1 - y0)
+    axes = axes_for(((y1 - y0) / length_m, (x0 - x1) / length_m, 0.0))
+    along_m, _, offset_m = axes[:, :2] @ start_m
+    shape = shapely.box(along_m, span_m[0], along_m + length_m, span_m[1])
+    return Panel(axes, offset_m, shape, (Ply(label),))
+
+
+def level_panels(shape: shapely.Geometry, z_m: float, label: Label) -> list[Panel]:
+    return [Panel(np.eye(3), z_m, part, (Ply(label),)) for part in polygons_in(shape)]
+
+
+def polygons_in(shape: shapely.Geometry) -> list[shapely.Polygon]:
+    """The polygons of any geometry, without the slivers that rounding leaves."""
+    if isinstance(shape, shapely.Polygon):
+        return [shape] if shape.area > SLIVER_M * shape.length / 2.0 else []
+    return [polygon for part in getattr(shape, "geoms", ()) for polygon in polygons_in(part)]
+
+
+def fuse(shapes: Any) -> shapely.Geometry:
+    """The union, without hairline cracks or corners that are none."""
+    grown = shapely.buffer(shapes, SLIVER_M, join_style="mitre")
+    return shapely.union_all(grown).buffer(-SLIVER_M, join_style="mitre").simplify(SLIVER_M)
+
+
+def widths_m(shapes: Any) -> Floats:
+    """The short side of the rectangle of equal area and perimeter: the width of a strip, however bent."""
+    quarter_m = shapely.length(shapes) / 4.0
+    return quarter_m - np.sqrt(np.maximum(quarter_m**2 - shapely.area(shapes), 0.0))
+
+
+def dots(a: Floats, b: Floats) -> Floats:
+    return np.einsum("...i,...i->...", a, b)
+
+
+def boxes_meeting(first_m: Floats, second_m: Floats) -> tuple[Ints, Ints]:
+    """The pairs, one from each (n, 2, 3) array of bounding boxes, that overlap."""
+    plans = [shapely.box(*boxes_m[:, :, :2].reshape(-1, 4).T) for boxes_m in (first_m, second_m)]
+    i, j = shapely.STRtree(plans[1]).query(plans[0])
+    level = (first_m[i, 0, 2] <= second_m[j, 1, 2]) & (second_m[j, 0, 2] <= first_m[i, 1, 2])
+    return i[level], j[level]
+
+
+def grown(boxes_m: Floats, margin_m: Floats | float) -> Floats:
+    """Boxes with a margin each, or one for each of their axes."""
+    margins_m = np.asarray(margin_m)
+    margins_m = margins_m[:, None] if margins_m.ndim == 2 else margins_m.reshape(-1, 1, 1)
+    return boxes_m + np.array([[-1.0], [1.0]]) * margins_m
+
+
+class Batch:
+    """Panels as arrays, for the steps that compare each with its neighbours."""
+
+    def __init__(self, panels: Sequence[Panel]) -> None:
+        self.axes = np.array([panel.axes for panel in panels]).reshape(-1, 3, 3)
+        self.normals = self.axes[:, 2]
+        self.offsets_m = np.array([panel.offset_m for panel in panels])
+        self.thickness_m = np.array([panel.thickness_m for panel in panels])
+        self.shapes: Shapes = np.array([panel.shape for panel in panels], dtype=object)
+        self.areas_m2: Floats = shapely.area(self.shapes)
+        flat_m, self.owners = shapely.get_coordinates(self.shapes, return_index=True)
+        self.corners_m = self.lift(self.owners, flat_m)
+        self.boxes_m = np.tile([[np.inf], [-np.inf]], (len(panels), 1, 3))
+        np.minimum.at(self.boxes_m[:, 0], self.owners, self.corners_m)
+        np.maximum.at(self.boxes_m[:, 1], self.owners, self.corners_m)
+
+    def lift(self, index: Ints, points_m: Floats) -> Floats:
+        return np.einsum("ni,nij->nj", np.column_stack([points_m, self.offsets_m[index]]), self.axes[index])
+
+    def flatten(self, index: Ints, points_m: Floats) -> Floats:
+        return np.einsum("nij,nj->ni", self.axes[index, :2], points_m)
+
+    def heights_m(self, index: Ints, points_m: Floats) -> Floats:
+        """How far each point is in front of its panel's plane."""
+        return dots(self.normals[index], points_m) - self.offsets_m[index]
+
+    def cast(self, source: Ints, target: Ints) -> Shapes:
+        """The shapes of some panels, projected on the planes of others."""
+        shapes = self.shapes[source]
+        flat_m, row = shapely.get_coordinates(shapes, return_index=True)
+        return shapely.set_coordinates(shapes, self.flatten(target[row], self.lift(source[row], flat_m)))
+
+    def parallel_pairs(self, depth_m: Floats) -> tuple[Ints, Ints]:
+        """Each ordered pair of near-parallel panels whose boxes meet, with `depth_m` on both sides."""
+        boxes_m = grown(self.boxes_m, np.abs(self.normals) * depth_m[:, None] + GAP_M / 2.0)
+        i, j = boxes_meeting(boxes_m, boxes_m)
+        keep = (i != j) & (np.abs(dots(self.normals[i], self.normals[j])) > PARALLEL_COS)
+        return i[keep], j[keep]

@@ -1,0 +1,1 @@
+"""Saving a building for other programs, or for editing."""

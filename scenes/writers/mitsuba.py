@@ -1,0 +1,99 @@
+"""Mitsuba XML for Sionna RT: one sheet for each surface, with the thickness in its radio material."""
+
+import warnings
+import xml.etree.ElementTree as ET
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from scenes.arrays import Floats
+from scenes.building import Building
+from scenes.errors import InputError
+from scenes.files import PathLike, check_output, whole_file
+from scenes.materials import AIR, MATERIALS, Layer, Material, Slab
+from scenes.repair.panels import Batch, panel_of, polygons_in
+
+
+def write_mitsuba(building: Building, path: PathLike, *, frequency_hz: float = 2.4e9) -> None:
+    """Write the scene, and its meshes into a folder beside it.
+
+    Sionna's walls have one layer, so a layered wall becomes one of its mean permittivity at `frequency_hz`.
+    """
+    path = Path(path)
+    check_output(path)
+    meshes = _triangles_m(building)
+    layers = [_one_layer(slab, frequency_hz) for slab in meshes]
+    if layered := [slab for slab in meshes if len(slab.layers) > 1]:
+        warnings.warn(f"Sionna has no layered walls; {layered[0]} and the like are averaged", stacklevel=2)
+    folder = path.with_name(f"{path.stem}_meshes")
+    folder.mkdir(exist_ok=True)
+    scene = ET.Element("scene", version="2.1.0")
+    for index, (layer, triangles_m) in enumerate(zip(layers, meshes.values(), strict=True)):
+        name = f"{layer.material.name if layer.material.name in MATERIALS else 'custom'}-{index}"
+        scene.append(_bsdf(f"mat-{name}", layer, frequency_hz))
+        shape = ET.SubElement(scene, "shape", type="ply", id=f"mesh-{name}-sheets")
+        ET.SubElement(shape, "string", name="filename", value=f"{folder.name}/{name}.ply")
+        ET.SubElement(shape, "boolean", name="face_normals", value="true")
+        ET.SubElement(shape, "ref", id=f"mat-{name}", name="bsdf")
+        _write_ply(np.concatenate(triangles_m), folder / f"{name}.ply")
+    ET.indent(scene)
+    with whole_file(path) as draft:
+        ET.ElementTree(scene).write(draft, encoding="utf-8")
+
+
+def _triangles_m(building: Building) -> dict[Slab, list[Floats]]:
+    """By slab. Sionna crosses both of two overlapping surfaces, so the smaller is cut from the larger."""
+    panels = [panel_of(surface.outline_m, surface.holes_m, surface.normal) for surface in building.surfaces]
+    batch = Batch(panels)
+    rank = np.argsort(np.argsort(batch.areas_m2, kind="stable"))
+    shapes = list(batch.shapes)
+    for i, j in zip(*batch.parallel_pairs(np.zeros(len(panels))), strict=True):
+        if rank[j] < rank[i] and panels[i].holds(panels[j]):
+            cover = panels[j].cast(panels[j].shape, panels[i].axes)
+            if polygons_in(shapes[i].intersection(cover)):
+                shapes[i] = shapes[i].difference(cover)
+    meshes = defaultdict(list)
+    for surface, panel, shape in zip(building.surfaces, panels, shapes, strict=True):
+        for polygon in polygons_in(shape):
+            corners_m = shapely.get_coordinates(shapely.constrained_delaunay_triangles(polygon))
+            meshes[surface.slab].append(panel.lift(corners_m).reshape(-1, 4, 3)[:, :3])
+    return meshes
+
+
+def _one_layer(slab: Slab, frequency_hz: float) -> Layer:
+    if not slab.layers:
+        raise InputError(f"Sionna has no wall that is known only by its loss ({slab}); give it a material")
+    if len(slab.layers) == 1:
+        return slab.layers[0]
+    weights = [layer.thickness_m / slab.thickness_m for layer in slab.layers]
+    constants = np.dot(weights, [_constants(layer.material, frequency_hz) for layer in slab.layers])
+    return Layer(Material("mixed", max(constants[0], 1.0), constants[1]), slab.thickness_m)
+
+
+def _constants(material: Material, frequency_hz: float) -> tuple[float, float]:
+    conductivity = material.conductivity_s_per_m * (frequency_hz / 1e9) ** material.conductivity_exponent
+    return material.complex_permittivity(frequency_hz).real, conductivity
+
+
+def _bsdf(name: str, layer: Layer, frequency_hz: float) -> ET.Element:
+    material, values = layer.material, {"thickness": layer.thickness_m}
+    is_itu = material != AIR and MATERIALS.get(material.name) == material
+    bsdf = ET.Element("bsdf", type="itu-radio-material" if is_itu else "radio-material", id=name)
+    if is_itu:
+        ET.SubElement(bsdf, "string", name="type", value=material.name)
+    else:
+        values["relative_permittivity"], values["conductivity"] = _constants(material, frequency_hz)
+    for key, value in values.items():
+        ET.SubElement(bsdf, "float", name=key, value=f"{value:.9g}")
+    return bsdf
+
+
+def _write_ply(triangles_m: Floats, path: Path) -> None:
+    import trimesh
+
+    # Sionna finds the edges that diffract through shared vertices.
+    vertices_m, faces = np.unique(triangles_m.reshape(-1, 3).round(6) + 0.0, axis=0, return_inverse=True)
+    with whole_file(path) as draft:
+        trimesh.Trimesh(vertices_m, faces.reshape(-1, 3), process=False).export(draft)

@@ -1,0 +1,58 @@
+"""A site as files to edit: the site file, the plan in our own form, and the APs."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import tomli_w
+
+from scenes.antenna_files import parse_antenna
+from scenes.errors import InputError
+from scenes.files import PathLike, check_output, whole_file
+from scenes.site import SITE_FORMAT_VERSION, Site
+from scenes.tables import write_table
+from scenes.writers.geojson import write_geojson
+
+# The saved plan already shows what these settings did.
+_SPENT = {"material", "units", "up", "layers", "crop", "slabs", "ceiling_m"}
+
+
+def write_site(site: Site, path: PathLike) -> None:
+    """Write NAME.toml, NAME.plan.geojson and NAME.aps.csv. APs with antennas of their own keep their table."""
+    path = Path(path)
+    plan, table = path.with_suffix(".plan.geojson"), path.with_suffix(".aps.csv")
+    for output in (path, plan, table):
+        check_output(output, site.files)
+    entries: dict[str, Any] = {
+        "format": SITE_FORMAT_VERSION,
+        "plan": plan.name,
+        "aps": table.name,
+        "slabs": "none",
+    }
+    entries |= site.settings.model_dump(by_alias=True, exclude_defaults=True, exclude=_SPENT)
+    for key in ("antenna", "rx_antenna"):
+        file, comma, options = entries.get(key, "").partition(",")
+        if Path(file).is_file():
+            entries[key] = os.path.relpath(file, path.parent) + comma + options
+    named = site.settings.named_slabs()
+    for surface in site.building.surfaces:
+        for material in (layer.material for layer in surface.slab.layers if layer.material.name not in named):
+            constants = {"permittivity": material.permittivity, "conductivity": material.conductivity_s_per_m}
+            entries.setdefault("materials", {})[material.name] = constants
+    usual = parse_antenna(site.settings.antenna)
+    if not site.aps:
+        del entries["aps"]
+    elif all(ap.antenna == usual for ap in site.aps):
+        rows = [(ap.name, *ap.position_m, ap.frequency_hz, ap.power_dbm) for ap in site.aps]
+        frame = pd.DataFrame(rows, columns=["name", "x", "y", "z", "frequency_hz", "power_dbm"])
+        write_table(frame.dropna(axis=1, how="all"), table)
+    elif len(site.files) > 2:
+        entries["aps"] = os.path.relpath(site.files[2], path.parent)
+    else:
+        raise InputError(
+            f"{path}: APs with antennas of their own can be saved only if they came from a table"
+        )
+    write_geojson(site.building, plan)
+    with whole_file(path) as draft:
+        draft.write_text(tomli_w.dumps(entries), "utf-8")
