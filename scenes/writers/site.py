@@ -19,7 +19,7 @@ _SPENT = {"material", "units", "up", "layers", "crop", "slabs", "ceiling_m"}
 
 
 def write_site(site: Site, path: PathLike) -> None:
-    """Write NAME.toml, NAME.plan.geojson and NAME.aps.csv. APs with antennas of their own keep their table."""
+    """Write NAME.toml, NAME.plan.geojson and NAME.aps.csv. APs with their own antennas keep their table."""
     path = Path(path)
     plan, table = path.with_suffix(".plan.geojson"), path.with_suffix(".aps.csv")
     for output in (path, plan, table):
