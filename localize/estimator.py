@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 FIXED = "ok"
 NOTHING_HEARD = "no fix: no AP of the map was heard"
+MAX_BLOCK_SCANS = 256
 DEFAULT_FEATURES = ("rssi", "range", "delay", "aoa")
 
 
@@ -110,8 +111,10 @@ class Estimator(ABC):
         return self._prepared[key]
 
     def _each_block(
-        self, work: Callable[[slice], None], blocks: list[slice], progress: "Progress | None"
+        self, work: Callable[[slice], None], count: int, size: int, progress: "Progress | None"
     ) -> None:
+        size = min(max(size, 1), MAX_BLOCK_SCANS)
+        blocks = [slice(start, start + size) for start in range(0, count, size)]
         pool = ThreadPoolExecutor(self.threads or os.cpu_count())
         try:
             for done, _ in enumerate(pool.map(work, blocks) if len(blocks) > 1 else map(work, blocks), 1):

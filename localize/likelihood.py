@@ -1,18 +1,20 @@
 """A map made ready for scoring, and the log-likelihoods of scans over its nodes."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
 from localize.fingerprints import Fingerprints, Values
-from localize.kernels.scoring import IMPOSSIBLE, TILE, Model, Singles, Tiles, new_lanes, score_block
+from localize.kernels.bounds import node_boxes, tile_boxes
+from localize.kernels.scoring import FEATURE, IMPOSSIBLE, NOISE_FIELDS, TILE, Singles, Tiles
+from localize.kernels.sweep import LOST_MASS, Atlas, new_sweep, score_block
 from localize.noise import DEFAULT_NOISE, Noise
 from localize.scans import POWERS, column_feature, readings
 from scenes.errors import InputError
 
 BLOCK_SCORES = 2**22  # Scans times nodes in one block, unless a single scan needs more.
-BLOCK_SCANS = 128
 NO_PATH_FACTOR = 3.0  # On the noise, where the map has no value for an AP that a scan hears.
 _FACTOR_LIMITS = (1e-3, 1e3)
 _STEP_SAMPLES = 2000
@@ -39,18 +41,19 @@ class Likelihood:
         self.tiles = Tiles(
             np.empty(shape, np.float32), np.ones(shape, np.float32), log_prior.reshape(-1, TILE)
         )
-        for index, feature in enumerate(features):
+        model = np.zeros(len(features), FEATURE)
+        for index, (feature, levels) in enumerate(self.noise.items()):
             self._fill_channels(feature, index * n_aps)
-        levels = {
-            name: np.array([getattr(noise, name) for noise in self.noise.values()], dtype=np.float32)
-            for name in ("level", "doubt", "offset", "slip", "skew", "independence")
-        }
-        self.model = Model(
-            n_aps=n_aps,
-            period=np.array([360.0 if feature == "aoa" else 1e30 for feature in features], dtype=np.float32),
-            is_power=np.array([feature in POWERS for feature in features]),
-            step=np.array([self._usual_step(feature) for feature in features], dtype=np.float32),
-            **levels,
+            model[index] = (
+                *(getattr(levels, name) for name in NOISE_FIELDS),
+                360.0 if feature == "aoa" else 1e30,
+                self._usual_step(feature),
+                index * n_aps,
+                (index + 1) * n_aps,
+                feature in POWERS,
+            )
+        self.atlas = Atlas(
+            node_boxes(self.tiles), tile_boxes(self.tiles), model, math.log(len(order) / LOST_MASS)
         )
 
     def _fill_channels(self, feature: str, first: int) -> None:
@@ -84,23 +87,18 @@ class Likelihood:
         parts = [_wrapped(readings(scans, name, self.fingerprints.aps), name) for name in self.features]
         return np.ascontiguousarray(np.hstack(parts), dtype=np.float32)
 
-    def block_rows(self, n_scans: int) -> list[slice]:
-        size = int(np.clip(BLOCK_SCORES // self.nodes.size, 1, BLOCK_SCANS))
-        return [slice(start, min(start + size, n_scans)) for start in range(0, n_scans, size)]
+    def blocks(self, scans: pd.DataFrame, *, margin: float = math.inf) -> Iterator[tuple[slice, Singles]]:
+        """Rows of the table, and their (n_rows, n_nodes) log-likelihoods plus the map's log prior.
 
-    def score_tiles(self, block: Singles) -> tuple[Singles, Singles]:
-        """The (n_scans, n_tiles, TILE) scores of some readings, and their cutoffs. Blunders become inf."""
-        scores = np.empty((len(block), *self.nodes.shape), dtype=np.float32)
-        cutoffs = np.empty((len(block), len(self.features)), dtype=np.float32)
-        score_block(self.tiles, self.model, block, cutoffs, new_lanes(len(self.features)), scores)
-        return scores, cutoffs
-
-    def blocks(self, scans: pd.DataFrame) -> Iterator[tuple[slice, Singles]]:
-        """Rows of the table, and their (n_rows, n_nodes) log-likelihoods plus the map's log prior."""
-        all_readings = self.readings(scans)
-        for rows in self.block_rows(len(scans)):
-            scores, _ = self.score_tiles(all_readings[rows])
-            yield rows, scores.reshape(len(scores), -1)[:, self.slots]
+        A finite `margin` is faster: nodes that far below the scan's best may get only an upper bound.
+        """
+        atlas, all_readings = self.atlas._replace(margin=float(margin)), self.readings(scans)
+        sweep, size = new_sweep(atlas), max(BLOCK_SCORES // self.nodes.size, 1)
+        for start in range(0, len(scans), size):
+            block = all_readings[start : start + size]
+            scores = np.empty((len(block), *self.nodes.shape), dtype=np.float32)
+            score_block(atlas, block, sweep, scores)
+            yield slice(start, start + len(block)), scores.reshape(len(block), -1).take(self.slots, axis=1)
 
 
 def _wrapped(values: Values, feature: str) -> Values:

@@ -10,7 +10,7 @@ import pandas as pd
 from localize.estimator import FIXED, NOTHING_HEARD, Estimator
 from localize.kernels.floor_plan import Layout, lay_out
 from localize.kernels.posterior import FIX_COLUMNS, fix_block, new_workspace
-from localize.kernels.scoring import Singles, new_lanes
+from localize.kernels.scoring import Singles
 from localize.likelihood import Likelihood
 from localize.noise import Noise
 from scenes.arrays import Bools, Floats
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 NO_MATCH = "no fix: the readings match no place on the map"
 MISFIT_DOUBTS = 3.0
+_BLOCK_VALUES = 2**28  # Kernels cannot be interrupted, so a call is kept to a fraction of a second.
 
 
 @dataclass(kw_only=True)
@@ -44,29 +45,24 @@ class Locator(Estimator):
     ) -> pd.DataFrame:
         likelihood, layout = self._prepare(features)
         readings = likelihood.readings(scans)
-        out = np.empty((len(scans), len(FIX_COLUMNS) + 2 * len(features)))
+        out, levels = np.empty((len(scans), len(FIX_COLUMNS))), np.empty((len(scans), len(features)))
 
         def fix(rows: slice) -> None:
-            scores, cutoffs = likelihood.score_tiles(readings[rows])
-            work = new_workspace(readings.shape[1], new_lanes(len(features)))
-            fix_block(
-                likelihood.tiles, likelihood.model, layout, (readings[rows], cutoffs, scores), work, out[rows]
-            )
+            atlas = likelihood.atlas
+            fix_block(atlas, layout, readings[rows], new_workspace(atlas), out[rows], levels[rows])
 
-        self._each_block(fix, likelihood.block_rows(len(scans)), progress)
-        fixes = pd.DataFrame(
-            out[:, :5], columns=["x_est", "y_est", "floor_est", "floor_probability", "radius_m"]
-        )
+        self._each_block(fix, len(scans), _BLOCK_VALUES // likelihood.tiles.values.size, progress)
+        fixes = pd.DataFrame(out, columns=FIX_COLUMNS)
         if layout.floors[0] == layout.floors[-1]:
             del fixes["floor_probability"]
-        by_feature = readings.reshape(len(scans), len(features), likelihood.model.n_aps)
-        misfit = _is_misfit(likelihood, by_feature, out[:, 5 : 5 + len(features)])
+        by_feature = readings.reshape(len(scans), len(features), len(self.fingerprints_.aps))
+        misfit = _is_misfit(likelihood, by_feature, levels)
         status = np.select([np.isnan(readings).all(axis=1), misfit], [NOTHING_HEARD, NO_MATCH], FIXED)
         return fixes.assign(status=status)
 
 
 def _is_misfit(likelihood: Likelihood, readings: Singles, levels: Floats) -> Bools:
     """Whether every feature heard is far off, even at the best node."""
-    model, heard = likelihood.model, ~np.isnan(readings).all(axis=2)
-    far_off = levels > model.level * np.exp(MISFIT_DOUBTS * model.doubt)
+    model, heard = likelihood.atlas.model, ~np.isnan(readings).all(axis=2)
+    far_off = levels > model["level"] * np.exp(MISFIT_DOUBTS * model["doubt"])
     return (far_off | ~heard).all(axis=1)

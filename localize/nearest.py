@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from localize.estimator import FIXED, NOTHING_HEARD, Estimator
+from localize.estimator import FIXED, MAX_BLOCK_SCANS, NOTHING_HEARD, Estimator
 from localize.fingerprints import Values
 from localize.kernels import search
 from localize.scans import POWERS, Scans, as_table, column_feature, readings
@@ -27,7 +27,6 @@ METRICS = {
 }
 RIDGE = 1e-6  # Of the mean variance, added to the covariance so that a duplicated AP leaves it invertible.
 _RATIO_METRICS = (search.BRAY_CURTIS, search.CANBERRA, search.CHI_SQUARED)
-_BLOCK_SCANS = 256
 
 
 @dataclass(kw_only=True)
@@ -68,8 +67,7 @@ class NearestFingerprint(Estimator):
             queries = space.queries(measured[rows])
             distances[rows], nodes[rows] = search.nearest(space.tree, queries, METRICS[self.metric], k)
 
-        starts = range(0, len(scans), _BLOCK_SCANS)
-        self._each_block(find, [slice(start, start + _BLOCK_SCANS) for start in starts], progress)
+        self._each_block(find, len(scans), MAX_BLOCK_SCANS, progress)
         return distances, self.fingerprints_.order[nodes], measured
 
     def _locate(

@@ -10,18 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from localize.kernels.floor_plan import Layout, Point, is_blocked
-from localize.kernels.scoring import (
-    IMPOSSIBLE,
-    TILE,
-    Lanes,
-    Model,
-    Query,
-    Singles,
-    Tiles,
-    best_slot,
-    residual_level,
-    score_tile,
-)
+from localize.kernels.scoring import IMPOSSIBLE, TILE, Model, Query, Singles, Tiles, score_tile
+from localize.kernels.sweep import Atlas, Sweep, new_sweep, residual_level, sweep_map
 from localize.kernels.vector_math import f32, fast_decay
 from raytrace.jit import device, kernel
 from scenes.arrays import Floats, Ints
@@ -37,7 +27,7 @@ _CAPACITY = SAMPLES + 2 + sum(_ROUNDS) * TILE
 _MEDIAN_STEPS = 12
 _MEDIAN_TOLERANCE = 0.01  # Of the cloud's size.
 _RADIUS_BINS = 256
-FIX_COLUMNS = ("x_m", "y_m", "floor", "floor_probability", "radius_m")
+FIX_COLUMNS = ("x_est", "y_est", "floor_est", "floor_probability", "radius_m")
 
 
 class Cloud(NamedTuple):
@@ -55,16 +45,15 @@ class Cloud(NamedTuple):
 class Workspace(NamedTuple):
     cloud: Cloud
     parts: Tiles  # One tile.
-    lanes: Lanes
-    scores: Singles  # (TILE,)
+    sweep: Sweep
     bins: Floats
 
 
-def new_workspace(n_channels: int, lanes: Lanes) -> Workspace:
+def new_workspace(atlas: Atlas) -> Workspace:
     cloud = Cloud(*np.zeros((7, _CAPACITY)), *np.zeros((2, _CAPACITY), dtype=np.int64))
-    shape = (1, n_channels, TILE)
+    shape = (1, *atlas.nodes.centres.values.shape[1:])
     parts = Tiles(np.ones(shape, f32), np.ones(shape, f32), np.zeros((1, TILE), f32))
-    return Workspace(cloud, parts, lanes, np.zeros(TILE, f32), np.zeros(_RADIUS_BINS))
+    return Workspace(cloud, parts, new_sweep(atlas), np.zeros(_RADIUS_BINS))
 
 
 @device
@@ -76,18 +65,19 @@ def _total(masses: Floats) -> float:
 
 
 @device
-def _gather(layout: Layout, scores: Singles, peak: f32, work: Workspace) -> int:
-    """Turn scores (n_tiles, TILE) into densities, and those into a cloud. Returns its size."""
-    cloud, sums = work.cloud, work.bins[:TILE]
+def _gather(layout: Layout, peak: f32, margin: float, work: Workspace) -> int:
+    """Turn the sweep's scores into densities, and those into a cloud. Returns its size."""
+    cloud, sums, scores, peaks = work.cloud, work.bins[:TILE], work.sweep.scores, work.sweep.peaks
     sums[:] = 0
-    for row in scores:
-        for i in range(len(row)):
+    for tile in range(len(scores)):
+        row = scores[tile]
+        for i in range(len(row) if peaks[tile] >= peak - margin else 0):
             row[i] = fast_decay(peak - row[i])
             sums[i] += row[i]
     quantum, pending, count = _total(sums) / SAMPLES * 1.0001, 0.0, 0
     for tile in range(len(scores)):
         row = scores[tile]
-        for i in range(len(row)):
+        for i in range(len(row) if peaks[tile] >= peak - margin else 0):
             is_heavy = row[i] >= quantum
             pending += 0.0 if is_heavy else row[i]
             if (is_heavy or pending >= quantum) and count < SAMPLES:
@@ -139,7 +129,7 @@ def _split(
     if cloud.depth[box] == 0:
         left_m, width_m = cloud.x_m[box] - to_west * spacing_m, (to_west + to_east) * spacing_m
         bottom_m, height_m = cloud.y_m[box] - to_south * spacing_m, (to_south + to_north) * spacing_m
-    steps_x, steps_y = work.lanes.offset[: SPLIT**2], work.lanes.total[: SPLIT**2]
+    steps_x, steps_y = work.sweep.spare[: SPLIT**2], work.sweep.spare[SPLIT**2 :]
     is_open = False
     for part in range(SPLIT**2):
         x_m = left_m + width_m * (part % SPLIT + 0.5) / SPLIT
@@ -157,9 +147,9 @@ def _split(
     cloud.depth[box] = len(_ROUNDS)
     if is_open:
         cloud.mass[box] = cloud.density[box] = 0.0
-    for feature in range(len(model.level)):
-        step, period = model.step[feature], model.period[feature]
-        for channel in range(feature * model.n_aps, (feature + 1) * model.n_aps):
+    for kind in model:
+        step, period = kind.step, kind.period
+        for channel in range(kind.first, kind.last):
             slope_x = _slope(tiles.values, channel, (west, slot, east), step, period)
             slope_y = _slope(tiles.values, channel, (south, slot, north), step, period)
             value = tiles.values[slot // TILE, channel, slot % TILE]
@@ -202,9 +192,9 @@ def _refine(
             if parts == 0:
                 break
             finer = Query(query.readings, query.cutoffs, float(SPLIT) ** -(depth + 1))
-            score_tile(work.parts, 0, model, finer, work.lanes, work.scores)
+            score_tile(work.parts, 0, model, finer, work.sweep.lanes, work.sweep.spare)
             for part in range(parts):
-                density = math.exp(min(np.float64(work.scores[part]) - peak, 600.0))
+                density = math.exp(min(np.float64(work.sweep.spare[part]) - peak, 600.0))
                 area = 4.0 * cloud.half_x_m[count] * cloud.half_y_m[count] / layout.spacing_m**2
                 cloud.density[count], cloud.mass[count] = density, density * area
                 count += 1
@@ -257,8 +247,8 @@ def _median(layout: Layout, cloud: Cloud, count: int, floor: int) -> Point:
 
 
 @device
-def _plausible(layout: Layout, cloud: Cloud, count: int, floor: int, point_m: Point) -> tuple[int, Point]:
-    """The point and the node by it; or the nearest likely place, if it is in a wall or between rivals."""
+def _plausible(layout: Layout, cloud: Cloud, count: int, floor: int, point_m: Point) -> Point:
+    """The point itself, or the nearest likely place, if it is in a wall or between rivals."""
     _measure(cloud, count, point_m, 0.0)
     highest = 0.0
     for box in range(count):
@@ -271,8 +261,8 @@ def _plausible(layout: Layout, cloud: Cloud, count: int, floor: int, point_m: Po
     slot = cloud.slot[nearest]
     is_near = layout.spacing_m == 0.0 or cloud.distance_m[nearest] <= 0.75 * layout.spacing_m
     if is_near and not is_blocked(layout, slot, point_m):
-        return slot, point_m
-    return slot, (cloud.x_m[nearest], cloud.y_m[nearest])
+        return point_m
+    return cloud.x_m[nearest], cloud.y_m[nearest]
 
 
 @device
@@ -302,29 +292,21 @@ def _radius_m(cloud: Cloud, count: int, point_m: Point, bins: Floats) -> float:
 
 @kernel
 def fix_block(
-    tiles: Tiles,
-    model: Model,
-    layout: Layout,
-    block: tuple[Singles, Singles, Singles],
-    work: Workspace,
-    out: Floats,
+    atlas: Atlas, layout: Layout, readings: Singles, work: Workspace, out: Floats, levels: Floats
 ) -> None:
-    """From readings, cutoffs and scores (used up), fill rows of FIX_COLUMNS, levels and offsets."""
-    readings, cutoffs, scores = block
+    """Fill rows of FIX_COLUMNS, and each feature's noise level at the best node."""
+    tiles, model, sweep, cloud = atlas.nodes.centres, atlas.model, work.sweep, work.cloud
     for scan in range(len(readings)):
-        query, best = Query(readings[scan], cutoffs[scan], 1.0), best_slot(scores[scan], work.scores)
-        peak = scores[scan, best // TILE, best % TILE]
-        score_tile(tiles, best // TILE, model, query, work.lanes, work.scores)
-        for feature in range(len(model.level)):
-            offset = work.lanes.offsets[feature, best % TILE]
-            out[scan, len(FIX_COLUMNS) + feature] = residual_level(
-                tiles, best, model, query, feature, offset
-            )[0]
-            out[scan, len(FIX_COLUMNS) + len(model.level) + feature] = offset
-        count = _gather(layout, scores[scan], peak, work)
+        best = sweep_map(atlas, readings[scan], sweep)
+        query, peak = Query(readings[scan], sweep.cutoffs, 1.0), sweep.peaks[best // TILE]
+        score_tile(tiles, best // TILE, model, query, sweep.lanes, sweep.spare)
+        for feature in range(len(model)):
+            offset = sweep.lanes.offsets[feature, best % TILE]
+            levels[scan, feature] = residual_level(tiles, best, model[feature], query.readings, offset)[0]
+        count = _gather(layout, peak, atlas.margin, work)
         if layout.spacing_m > 0.0:
             count = _refine(tiles, model, layout, query, peak, count, work)
-        floor, probability = _likeliest_floor(layout, work.cloud, count)
-        _, point_m = _plausible(layout, work.cloud, count, floor, _median(layout, work.cloud, count, floor))
+        floor, probability = _likeliest_floor(layout, cloud, count)
+        point_m = _plausible(layout, cloud, count, floor, _median(layout, cloud, count, floor))
         out[scan, 0], out[scan, 1], out[scan, 2], out[scan, 3] = point_m[0], point_m[1], floor, probability
-        out[scan, 4] = _radius_m(work.cloud, count, point_m, work.bins)
+        out[scan, 4] = _radius_m(cloud, count, point_m, work.bins)
