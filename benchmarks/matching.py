@@ -61,7 +61,7 @@ def seconds(work: Callable[[], object]) -> float:
 def peer_seconds(stored: np.ndarray, queries: np.ndarray, metric: str, algorithm: str) -> tuple[float, float]:
     """The time to fit, and the time to answer every scan."""
     options = (
-        {"VI": np.linalg.inv(np.cov(stored[:: 1 + len(stored) // 20_000].T))}
+        {"VI": np.linalg.inv(np.cov(stored[:: 1 + len(stored) // 20_000].T) + 1e-3 * np.eye(stored.shape[1]))}
         if metric == "mahalanobis"
         else None
     )
@@ -95,8 +95,9 @@ def compare(n_nodes: int, n_aps: int, metrics: list[str]) -> None:
     brute_s, tree_fit_s = sum(peer_seconds(stored, queries, "euclidean", "brute")), 0.0
 
     def report(name: str, ours_s: float, peer: str, peer_s: float) -> None:
+        times = f"{ours_s:.3f} | {peer} | {peer_s:.3f} | {peer_s / ours_s:.2f}"
         print(
-            f"| {n_nodes:,} | {n_aps} | {name} | {ours_s:.3f} | {peer} | {peer_s:.3f} | {peer_s / ours_s:.2f} |",
+            f"| {n_nodes:,} | {n_aps} | {name} | {times} |",
             flush=True,
         )
 
@@ -131,9 +132,8 @@ def main() -> None:
     nodes, scans = job(500, 3)
     for method in (Locator(), NearestFingerprint(), NearestFingerprint(metric="mahalanobis")):
         method.fit(nodes).locate(scans[:10])  # Compiles
-    print(
-        "| Nodes | APs | Method | Ours, s | scikit-learn's best | Theirs, s | Theirs / ours |\n|--:|--:|---|--:|---|--:|--:|"
-    )
+    print("| Nodes | APs | Method | Ours, s | scikit-learn's best | Theirs, s | Theirs / ours |")
+    print("|--:|--:|---|--:|---|--:|--:|")
     for n_nodes in arguments.nodes:
         for n_aps in arguments.aps:
             compare(n_nodes, n_aps, arguments.metrics)

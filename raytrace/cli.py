@@ -33,8 +33,11 @@ def map_command(
     points: Annotated[
         Path | None, typer.Option(help=f"{_POINTS_HELP} Gives scans in place of a map.")
     ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="For the noise that --profile puts on scans.")] = 0,
 ) -> None:
     """Trace the radio map (map.nc), or the same fingerprints at given points (scans.csv)."""
+    import numpy as np
+
     import raytrace
     from scenes.points import read_points
     from scenes.tables import write_table
@@ -50,7 +53,8 @@ def map_command(
         return
     points_m, given = read_points(points, site)
     with progress_bar("Tracing") as progress:
-        scans = raytrace.scan_table(raytrace.trace_points(site, points_m, progress=progress))
+        traced = raytrace.trace_points(site, points_m, progress=progress)
+    scans = raytrace.scan_table(traced, rng=np.random.default_rng(seed))
     # A table of measured scans can serve as the points, and its readings must not mix with the traced ones.
     kept = [
         name

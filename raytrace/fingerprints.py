@@ -1,6 +1,7 @@
 """Each link's paths, reduced to the features that maps and scans carry."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,12 @@ from raytrace.kernels.layout import LINK, SPEED_OF_LIGHT_M_PER_S
 from raytrace.kernels.results import sum_links
 from raytrace.mapfile import FEATURES, feature_variables
 from raytrace.paths import direction_deg
+from raytrace.receiver import detected_delay_s
 from raytrace.tracer import TilePaths, Tracer
 from scenes.arrays import Floats, Ints, as_points
 from scenes.commands import Progress
 from scenes.errors import InputError
+from scenes.receivers import Profile, parse_profile
 from scenes.site import Site
 
 MAX_LINKS = 100_000_000  # Their features take 4.5 GB.
@@ -22,12 +25,17 @@ MAX_LINKS = 100_000_000  # Their features take 4.5 GB.
 Features = dict[str, NDArray[Any]]
 
 
-def trace_points(site: Site, points_m: ArrayLike, *, progress: Progress | None = None) -> xr.Dataset:
-    """Every feature of a map at the (n, 3) points, over the dimensions `ap` and `point`."""
+def trace_points(
+    site: Site, points_m: ArrayLike, *, profiles: Sequence[str] = (), progress: Progress | None = None
+) -> xr.Dataset:
+    """Every feature of a map at the (n, 3) points, over the dimensions `ap` and `point`.
+
+    `profiles` adds, from the same trace, the range that each such receiver detects, as `range:<profile>`.
+    """
     points = as_points(points_m, "points_m")
     check_size(site, len(points), "give fewer points")
     coords = {axis: ("point", points[:, i], {"units": "m"}) for i, axis in enumerate("xyz")}
-    variables = feature_variables(trace_features(site, points, progress), ("ap", "point"))
+    variables = feature_variables(trace_features(site, points, progress, profiles), ("ap", "point"))
     return xr.Dataset(variables, ap_coords(site) | coords, site_attrs(site))
 
 
@@ -39,13 +47,19 @@ def check_size(site: Site, points: float, remedy: str) -> None:
         )
 
 
-def trace_features(site: Site, points_m: Floats, progress: Progress | None) -> Features:
+def trace_features(
+    site: Site, points_m: Floats, progress: Progress | None, profiles: Sequence[str] = ()
+) -> Features:
     """One (APs, points) array per feature."""
     tracer = Tracer(site, points_m)
     features = {name: np.empty((len(site.aps), len(points_m)), kind.dtype) for name, kind in FEATURES.items()}
+    receivers = {"range": site.settings.receiver()} | {
+        f"range:{text}": parse_profile(text) for text in profiles
+    }
+    features |= {name: np.empty_like(features["range"]) for name in receivers}
 
     def reduce(found: TilePaths) -> tuple[int, Ints, Features]:
-        return found.ap, found.points, _tile_features(found, site.aps[found.ap].power_dbm)
+        return found.ap, found.points, _tile_features(found, site.aps[found.ap].power_dbm, receivers)
 
     for ap, points, values in tracer.run(reduce, progress):
         for name, array in features.items():
@@ -53,7 +67,7 @@ def trace_features(site: Site, points_m: Floats, progress: Progress | None) -> F
     return features
 
 
-def _tile_features(found: TilePaths, power_dbm: float) -> Features:
+def _tile_features(found: TilePaths, power_dbm: float, receivers: dict[str, Profile]) -> Features:
     links = np.zeros(len(found.points), LINK)
     links["first_s"] = links["second_s"] = np.inf
     sum_links(found.tile, found.paths, links)
@@ -64,11 +78,19 @@ def _tile_features(found: TilePaths, power_dbm: float) -> Features:
     centre_s = links["gain_delay_s"] / gain
     arrivals = found.paths["arrival"][links["strongest"]] if len(found.paths) else np.zeros((len(links), 3))
     azimuth_deg, elevation_deg = direction_deg(arrivals)
-    return {
+    ranges_m = {
+        name: SPEED_OF_LIGHT_M_PER_S
+        * (
+            arrival_s
+            if profile.sees_every_path
+            else detected_delay_s(found.paths, links["strongest_gain"], power_dbm, profile)
+        )
+        for name, profile in receivers.items()
+    }
+    return ranges_m | {
         "rssi": power_dbm + 10.0 * np.log10(gain),
         "coherent_power": power_dbm + 20.0 * np.log10(np.maximum(np.abs(links["field"]), 1e-50) * heard),
         "first_arrival": 1e9 * arrival_s,
-        "range": SPEED_OF_LIGHT_M_PER_S * arrival_s,
         "delay": 1e9 * np.maximum(links["delay_s"] / (count * heard) - first_s, 0.0),
         "weighted_delay": 1e9 * np.maximum(centre_s - first_s, 0.0),
         "second_delay": 1e9 * (np.where(count > 1, links["second_s"], np.nan) - first_s),

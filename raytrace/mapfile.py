@@ -52,9 +52,10 @@ class Cell(IntEnum):
 
 def feature_variables(values: Mapping[str, NDArray[Any]], dims: Sequence[str]) -> dict[str, xr.Variable]:
     """Named feature arrays as variables with their units."""
+    kinds = {name: FEATURES[name.partition(":")[0]] for name in values}
     return {
-        name: xr.Variable(dims, array, {"units": FEATURES[name].units, "long_name": FEATURES[name].long_name})
-        for name, array in values.items()
+        name: xr.Variable(dims, values[name], {"units": kind.units, "long_name": kind.long_name})
+        for name, kind in kinds.items()
     }
 
 

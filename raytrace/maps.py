@@ -1,5 +1,7 @@
 """Radio maps: fingerprints on a grid over every storey."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import shapely
 import xarray as xr
@@ -22,13 +24,16 @@ from scenes.sections import footprint, section
 from scenes.site import Site
 
 
-def trace_map(site: Site, *, progress: Progress | None = None) -> xr.Dataset:
-    """Every feature over `ap`, `floor`, `y` and `x`, with the walls and a mark on each cell."""
+def trace_map(site: Site, *, profiles: Sequence[str] = (), progress: Progress | None = None) -> xr.Dataset:
+    """Every feature over `ap`, `floor`, `y` and `x`, with the walls and a mark on each cell.
+
+    `profiles` is as in `trace_points`.
+    """
     storeys = site.building.storeys
     x_m, y_m = grid_axes_m(site)
     z_m = np.array([_receiver_z_m(site, storey) for storey in storeys])
     points_m = np.stack(np.meshgrid(z_m, y_m, x_m, indexing="ij")[::-1], axis=-1)
-    features = trace_features(site, points_m.reshape(-1, 3), progress)
+    features = trace_features(site, points_m.reshape(-1, 3), progress, profiles)
     features = {name: array.reshape(-1, *points_m.shape[:3]) for name, array in features.items()}
 
     cuts = [section(site.building, float(height_m)) for height_m in z_m]

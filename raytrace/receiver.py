@@ -74,7 +74,7 @@ def simulate_readings(
 
 def _fade_db(true: dict[str, Floats], profile: Profile) -> Floats:
     """The traced fade at the carrier, shallower where the band spans several independent fades."""
-    fades = 1.0 + 2.0 * np.pi * min(profile.bandwidth_hz, 1e15) * 1e-9 * true["delay_spread"]
+    fades = np.hypot(1.0, 2.0 * np.pi * min(profile.bandwidth_hz, 1e15) * 1e-9 * true["delay_spread"])
     excess = 10.0 ** ((true["coherent_power"] - true["rssi"]) / 10.0) - 1.0
     return 10.0 * np.log10(np.maximum(1.0 + profile.fading * excess / np.sqrt(fades), 1e-10))
 
