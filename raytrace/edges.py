@@ -13,12 +13,14 @@ import numpy as np
 import shapely
 
 from raytrace.kernels.layout import EDGE, Records
-from raytrace.neighbours import overlapping_boxes
-from raytrace.panels import TOUCH_M, Panel
+from raytrace.outlines import left_normals, outlines_of, sides_in_planes
+from raytrace.panels import Panel
+from raytrace.planes import TOUCH_M
 from scenes.arrays import Floats
 
 MIN_BEND_RAD = math.radians(1.0)
 MIN_LENGTH_M = 5e-3
+_PROUD_M = 1e-10  # Edges stand out a hair, so that a ray from one to the next is outside the face between.
 _PROBE_M = 1.2 * TOUCH_M  # How far beside a line to look for a sheet
 
 
@@ -43,60 +45,40 @@ def find_edges(panels: list[Panel]) -> Records:
     panels = [panel for panel in panels if panel.reflects]
     if not panels:
         return np.zeros(0, EDGE)
-    rings, owners = shapely.get_rings(
-        shapely.orient_polygons([panel.shape for panel in panels]), return_index=True
-    )
-    flat_m, ring = shapely.get_coordinates(rings, return_index=True)
-    plane_axes = np.array([panel.plane.axes for panel in panels])[owners[ring]]
-    offsets_m = np.array([panel.plane.offset_m for panel in panels])[owners[ring]]
-    corners_m = np.einsum("ij,ijk->ik", np.column_stack([flat_m, offsets_m]), plane_axes)
-    steps_m = np.diff(corners_m, axis=0)
+    outlines = outlines_of([panel.shape for panel in panels], [panel.plane for panel in panels])
+    steps_m = outlines.ends_m[:, 1] - outlines.ends_m[:, 0]
     lengths_m = np.linalg.norm(steps_m, axis=1)
-    sides = np.flatnonzero((ring[1:] == ring[:-1]) & (lengths_m >= MIN_LENGTH_M))
-    ends_m = np.stack([corners_m[sides], corners_m[sides + 1]], axis=1)
-    axes, normals = steps_m[sides] / lengths_m[sides, None], plane_axes[sides, 2]
+    is_long = lengths_m >= MIN_LENGTH_M
+    ends_m, owners = outlines.ends_m[is_long], outlines.shape[is_long]
+    axes, normals = steps_m[is_long] / lengths_m[is_long, None], outlines.axes[owners, 2]
     frames = np.stack([np.cross(normals, axes), normals, axes], axis=1)  # x points into the side's own panel.
 
     rows: list[tuple[Any, ...]] = []
     for side, contacts in sorted(_contacts(panels, ends_m, frames).items()):
         x, y, axis = frames[side]
-        own_plane = panels[owners[ring[sides[side]]]].plane.number
+        own_plane = panels[owners[side]].plane.number
         for start_m, end_m, (first, second) in _open_stretches(contacts):
             # Both sheets of a corner find it, and the one on the lower plane reports it.
             if own_plane == min(first.plane, second.plane) and end_m - start_m >= MIN_LENGTH_M:
                 open_rad = (second.angle_rad - first.angle_rad) % math.tau or math.tau
                 tangent = math.cos(first.angle_rad) * x + math.sin(first.angle_rad) * y
                 sheets = ((first.face, second.face ^ 1), (first.plane, second.plane))
-                rows.append(
-                    (ends_m[side, 0] + start_m * axis, axis, tangent, end_m - start_m, open_rad, *sheets)
-                )
+                middle_rad = first.angle_rad + open_rad / 2.0
+                proud_m = _PROUD_M * (math.cos(middle_rad) * x + math.sin(middle_rad) * y)
+                corner_m = ends_m[side, 0] + start_m * axis + proud_m
+                rows.append((corner_m, axis, tangent, end_m - start_m, open_rad, *sheets))
     return np.array(rows, dtype=EDGE)
 
 
 def _contacts(panels: list[Panel], ends_m: Floats, frames: Floats) -> dict[int, list[Contact]]:
     """Per side, what lies along it: found by probing each patch just left of it, on it, and just right."""
     patches = [(index, patch) for index, panel in enumerate(panels) for patch in panel.patches]
-    panel_of = np.array([index for index, _ in patches])
-    boxes_m = np.array([panel.box_m for panel in panels])[panel_of]
-    side, patch = overlapping_boxes(np.sort(ends_m, axis=1), boxes_m, TOUCH_M)
-    order = np.lexsort((patch, side))
-    side, patch = side[order], patch[order]
-    plane_axes = np.array([panel.plane.axes for panel in panels])[panel_of[patch]]
-    local_m = np.einsum("iek,ijk->iej", ends_m[side], plane_axes)
-    offsets_m = np.array([panel.plane.offset_m for panel in panels])[panel_of[patch]]
-    in_plane = np.abs(local_m[:, :, 2] - offsets_m[:, None]).max(axis=1) <= TOUCH_M
-    side, patch, plane_axes, flat_m = (
-        side[in_plane],
-        patch[in_plane],
-        plane_axes[in_plane],
-        local_m[in_plane, :, :2],
-    )
-
-    heading = flat_m[:, 1] - flat_m[:, 0]
-    heading /= np.linalg.norm(heading, axis=1, keepdims=True)
-    left = heading[:, ::-1] * (-1.0, 1.0)
-    round_side = np.einsum("ijk,ik->ij", frames[side, :2], np.cross(plane_axes[:, 2], frames[side, 2]))
     shapes = np.array([found.shape for _, found in patches])
+    outlines = outlines_of(list(shapes), [panels[index].plane for index, _ in patches])
+    side, patch, flat_m = sides_in_planes(ends_m, outlines)
+    left = left_normals(flat_m)
+    heading = left[:, ::-1] * (1.0, -1.0)
+    round_side = np.einsum("ijk,ik->ij", frames[side, :2], np.cross(outlines.axes[patch, 2], frames[side, 2]))
     grown = shapely.buffer(shapes, TOUCH_M, join_style="mitre")
     contacts = defaultdict(list)
     for hand in (1, 0, -1):

@@ -27,7 +27,7 @@ from scenes.arrays import Floats
 from scenes.building import Building
 
 _BOX_MARGIN_M = 1e-7
-_UPRIGHT_M = 1e-9  # Corners this close in u are one above the other.
+_UPRIGHT_M = 1e-11  # Corners this close in u are one above the other.
 _VOXELS_PER_PANEL = 2.0
 _MIN_VOXEL_M = 1.5
 
@@ -47,7 +47,10 @@ class Model:
 
     @cached_property
     def _edges(self) -> Records:
-        return find_edges(self.panels)
+        edges = find_edges(self.panels)
+        is_symmetric = np.array([True] + [slab == slab.flipped() for slab in self.slabs])
+        edges["faces"] -= edges["faces"] % 2 * is_symmetric[edges["faces"] // 2]  # Saves a second lookup.
+        return edges
 
     def geometry(self, *, with_edges: bool) -> Geometry:
         return self._plain._replace(edges=self._edges) if with_edges else self._plain

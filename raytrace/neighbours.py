@@ -34,3 +34,13 @@ def overlapping_boxes(first_m: Floats, second_m: Floats, margin_m: float) -> tup
 
 def bounding_box_m(points_m: Floats) -> Floats:
     return np.array([points_m.min(axis=0), points_m.max(axis=0)])
+
+
+def run_starts(owners: Ints) -> Ints:
+    """Where each run of equal owners begins."""
+    return np.flatnonzero(np.diff(owners, prepend=-1))
+
+
+def boxes_of_runs_m(points_m: Floats, owners: Ints) -> Floats:
+    starts = run_starts(owners)
+    return np.stack([np.minimum.reduceat(points_m, starts), np.maximum.reduceat(points_m, starts)], axis=1)

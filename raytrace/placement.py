@@ -9,7 +9,7 @@ from scenes.arrays import Floats
 from scenes.building import PLANE_TOLERANCE_M, WALL_MAX_NORMAL_Z, Building
 from scenes.sections import footprint
 
-NUDGE_M = 1e-6
+NUDGE_M = 3e-8
 _ON_PLANE_M = 0.99 * PLANE_TOLERANCE_M
 _LOOK_M = 0.1
 # Any numbers do that share no simple ratio with each other or with a building.
@@ -68,7 +68,7 @@ def _wall_votes(
 
 
 def nudges_m(points_m: Floats, *, is_ap: bool) -> Floats:
-    """A micrometre's shift that keeps every ray off joints, corners and shadow boundaries.
+    """A shift of nanometres that keeps every ray off joints, corners and shadow boundaries.
 
     So a ray through a corner behaves as a neighbouring ray does, with no tolerance in any test. The shift
     follows from the position, which keeps the choice the same when the ends swap. The AP's small extra

@@ -37,7 +37,7 @@ OUTLINES_SHAPE = (2, 2 * (MAX_CORNERS + MAX_SIDES), 3)
 GRAZING_GAIN = 4.0  # What the slope term can add to the bound on two edges of one face.
 _MIN_AREA_M2 = 1e-10
 _MIN_SIDE_M = 1e-6
-_TOUCH_M = 1e-8  # What only touches a beam is outside it.
+_TOUCH_M = 1e-9  # What only touches a beam is outside it.
 
 
 @inlined
@@ -265,6 +265,8 @@ def _first_edge_bound(geometry: Geometry, physics: Physics, tree: Tree, child: R
     parent = tree.beams[child.parent]
     lit, frame = last_edge(geometry, physics, tree.beams, parent)
     gain = diffraction_bound(lit, source_region(frame, child))[0]
+    while parent.edge == NONE:
+        parent = tree.beams[parent.parent]
     before, after = planes_at(geometry, parent), planes_at(geometry, child)
     if after[0] == before[0] or after[0] == before[1] or after[1] == before[0] or after[1] == before[1]:
         return gain * GRAZING_GAIN

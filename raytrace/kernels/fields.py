@@ -24,7 +24,7 @@ from raytrace.kernels.vectors import (
     vector,
 )
 
-_LIFT_RAD = 1e-9  # Off a face, to be on its open side. Well under the nudge, so as to cross no boundary.
+_LIFT_RAD = 1e-11  # Off a face, to be on its open side. Well under the nudge, so as to cross no boundary.
 _NO_LIFT = (0.0, 0.0, 0.0)
 
 
@@ -44,34 +44,36 @@ def _direction(packet: Record, leg: int, i: int) -> Vector:
 
 
 @device
-def _shared_face(first: Record, second: Record, direction: Vector) -> tuple[Vector, float]:
+def _shared_face(first: Record, second: Record, leaving: Vector, arriving: Vector) -> tuple[Vector, float]:
     """The open side of a face along which the ray between two edges runs, and the share that counts.
 
     The wave along a face holds its own reflection, so half counts. Along a sheet that is open on both
     sides, or on opposite sides at its two ends, this path is left out.
     """
     lift, share = _NO_LIFT, 1.0
-    for edge, sense in ((first, 1.0), (second, -1.0)):
+    for edge, direction in ((first, leaving), (second, scaled(arriving, -1.0))):
         for sheet in range(2):
             normal = sheet_normal(edge, sheet)
             into_sheet = scaled(cross(normal, vector(edge.axis)), 1.0 - 2.0 * sheet)
-            if abs(dot(direction, normal)) > GRAZING_COSINE or sense * dot(direction, into_sheet) < 0.0:
+            if abs(dot(direction, normal)) > GRAZING_COSINE or dot(direction, into_sheet) < 0.0:
                 continue
             share = 0.5
             if edge.open_rad < TURN_RAD:
                 if dot(lift, normal) < -0.5:
                     return _NO_LIFT, 0.0
                 lift = normal
-    return lift, 0.0 if share < 1.0 and dot(lift, lift) == 0.0 else share
+    leaves_face = larger(abs(dot(lift, leaving)), abs(dot(lift, arriving))) > GRAZING_COSINE
+    return lift, 0.0 if leaves_face or (share < 1.0 and dot(lift, lift) == 0.0) else share
 
 
 @device
 def _spread(edges: Records, beams: Records, packet: Record, i: int) -> Spread:
-    before_m, between_m, after_m, second_step = 0.0, 0.0, 0.0, 0
+    before_m, between_m, after_m, first_step, second_step = 0.0, 0.0, 0.0, 0, 0
     for leg in range(packet.steps + 1):
         beam, length_m = beams[packet.route[leg]], packet.lengths_m[leg, i]
         if beam.diffractions == 0:
             before_m += length_m
+            first_step = leg + 1
         elif beam.diffractions == 1:
             between_m += length_m
             second_step = leg + 1
@@ -91,9 +93,8 @@ def _spread(edges: Records, beams: Records, packet: Record, i: int) -> Spread:
     focus = 1.0 - before_m * after_m * twist * twist / product_m2
     stretch = focus * product_m2 / (between_m * (before_m + between_m + after_m))
     distances_m = (stretch * first_m, stretch * between_m * after_m / (between_m + after_m))
-    lift, share = _NO_LIFT, 1.0
-    if between.edge != NONE:
-        lift, share = _shared_face(edges[between.edge], edges[second.edge], direction)
+    first_edge, leaving = edges[beams[packet.route[first_step]].edge], _direction(packet, first_step, i)
+    lift, share = _shared_face(first_edge, edges[second.edge], leaving, direction)
     return Spread(distances_m, share * math.sqrt(focus), lift, between_m)
 
 

@@ -8,7 +8,8 @@ from raytrace.kernels.packets import bound_hits, hit_panel, lanes, measure_leg, 
 from raytrace.kernels.vectors import Vector, along, dot, minus, norm, vector
 
 MIN_EDGE_GAP_M = 1e-4  # Two edges that meet in a corner have no path between them there.
-_SOLVE_TOLERANCE_M = 1e-11
+_END_MARGIN_M = 1e-7  # The slope is undefined in such a corner.
+_SLOPE_TOLERANCE = 1e-11
 _MAX_SOLVE_STEPS = 60
 
 
@@ -56,14 +57,14 @@ def _two_keller_points_m(
     between: Record, second: Record, source_m: tuple[float, float], receiver_m: tuple[float, float]
 ) -> tuple[float, float]:
     """The length is convex along the first edge, so its slope has one zero: the Illinois method finds it."""
-    kept_m, latest_m = between.low_m + MIN_EDGE_GAP_M, between.high_m - MIN_EDGE_GAP_M
+    kept_m, latest_m = between.low_m + _END_MARGIN_M, between.high_m - _END_MARGIN_M
     kept_slope, _ = _slope_on_first_edge(between, second, source_m, receiver_m, kept_m)
     latest_slope, _ = _slope_on_first_edge(between, second, source_m, receiver_m, latest_m)
     if kept_slope < 0.0 < latest_slope:
         for _ in range(_MAX_SOLVE_STEPS):
             first_m = latest_m - latest_slope * (latest_m - kept_m) / (latest_slope - kept_slope)
             slope, second_m = _slope_on_first_edge(between, second, source_m, receiver_m, first_m)
-            if abs(slope) < _SOLVE_TOLERANCE_M:
+            if abs(slope) < _SLOPE_TOLERANCE:
                 return first_m, second_m
             if (slope > 0.0) == (latest_slope > 0.0):
                 kept_slope *= 0.5

@@ -17,10 +17,13 @@ from scipy.special import erfcx
 from raytrace.jit import device, inlined, unsigned
 from raytrace.kernels.layout import REFLECTED, THROUGH, Record, Records
 from raytrace.kernels.slabs import Field, interact, times
-from raytrace.kernels.vectors import Vector, along, cross, dot, scaled, vector
+from raytrace.kernels.vectors import Vector, along, cross, dot, larger, scaled, vector
 
 TURN_RAD = 2.0 * math.pi
 SQUARE_TOLERANCE_RAD = 2e-3
+# A term grazes its sheet on the boundary of another. Metal reverses its TM reflection there, within 0.01
+# degrees, which would cut a false notch into the field.
+_LEAST_COSINE = 5e-3
 
 # The transition function is F(x²) = sqrt(jπ) x erfcx(sqrt(j) x). In u = 1 / (1 + x), erfcx / u is smooth.
 _TRANSITION_BINS = 1024
@@ -83,10 +86,15 @@ def _weight(deficit_rad: float, sector_rad: float, sharpness: float) -> complex:
     return times(_transition(sharpness * sine), -half_per_n * sine / math.tan(half_per_n * deficit_rad))
 
 
+@inlined
+def _normal(sine: float, cosine: float, cone: Cone) -> Vector:
+    """A sheet's normal as `interact` takes it, from the sheet's angle to the ray round the edge."""
+    return (-sine * cone.cos, cosine, larger(abs(sine) * cone.sin, _LEAST_COSINE))
+
+
 @device
 def _meet_sheet(coefficients: Records, table: int, field: Field, sheet_rad: float, cone: Cone) -> Field:
-    sine, cosine = math.sin(sheet_rad), math.cos(sheet_rad)
-    return interact(coefficients, table, field, (-sine * cone.cos, cosine, sine * cone.sin))[0]
+    return interact(coefficients, table, field, _normal(math.sin(sheet_rad), math.cos(sheet_rad), cone))[0]
 
 
 @device
@@ -157,13 +165,15 @@ def _free_edge(
     cos_in, sin_in, cos_out, sin_out = halves
     cos_gap, sin_gap = cos_out * cos_in + sin_out * sin_in, sin_out * cos_in - cos_out * sin_in
     cos_sum, sin_sum = cos_out * cos_in - sin_out * sin_in, sin_out * cos_in + cos_out * sin_in
-    face = edge.faces[0] if sin_sum > 0.0 else edge.faces[1]
-    through, _ = interact(
-        coefficients, 2 * face + THROUGH, field, (-cos_sum * cone.cos, sin_sum, cos_sum * cone.sin)
-    )
-    echo, _ = interact(
-        coefficients, 2 * face + REFLECTED, field, (cos_gap * cone.cos, sin_gap, cos_gap * cone.sin)
-    )
+    front, back = edge.faces[0], edge.faces[1]
+    normal = _normal(cos_sum, sin_sum, cone)
+    through, _ = interact(coefficients, 2 * front + THROUGH, field, normal)
+    normal = _normal(-cos_gap, sin_gap, cone)
+    echo, _ = interact(coefficients, 2 * front + REFLECTED, field, normal)
+    if back != front:  # The two faces' terms stand in this ratio.
+        other, _ = interact(coefficients, 2 * back + REFLECTED, field, normal)
+        share = 0.5 * (1.0 - sin_sum)
+        echo = (echo[0] + times(other[0] - echo[0], share), echo[1] + times(other[1] - echo[1], share))
     direct = times(_transition(cone.sharpness * abs(cos_gap)), -math.copysign(0.5, cos_gap))
     mirror = times(_transition(cone.sharpness * abs(cos_sum)), -math.copysign(0.5, cos_sum))
     return direct * (field[0] - through[0]) + mirror * echo[0], direct * (

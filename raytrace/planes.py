@@ -1,0 +1,81 @@
+"""The planes of a building: which surfaces share one, and welding them where they touch."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from raytrace.neighbours import boxes_of_runs_m, overlapping_boxes, run_starts
+from scenes.arrays import Floats, Ints
+from scenes.building import PLANE_TOLERANCE_M
+
+TOUCH_M = 1.05 * PLANE_TOLERANCE_M  # So that exactly the tolerance is within it, however it rounds.
+_MIN_PARALLEL_COSINE = 0.99
+_MIN_WELD_SINE = 0.05
+
+
+class Plane(NamedTuple):
+    number: int
+    axes: Floats  # Rows u, v and the normal
+    offset_m: float
+
+    def flatten(self, points_m: Floats) -> Floats:
+        return points_m @ self.axes[:2].T
+
+    def lift(self, flat_m: Floats) -> Floats:
+        return flat_m @ self.axes[:2] + self.offset_m * self.axes[2]
+
+
+def find_planes(normals: Floats, corners_m: Floats, owners: Ints) -> tuple[list[Plane], Ints]:
+    """The largest surface that has no plane yet founds one, and takes every other that lies in it."""
+    starts = run_starts(owners)
+    outlines_m = np.split(corners_m, starts[1:])
+    plane_of = np.full(len(normals), -1)
+    planes: list[Plane] = []
+    for index, normal in enumerate(normals):
+        if plane_of[index] >= 0:
+            continue
+        offset_m = float((outlines_m[index] @ normal).mean())
+        plane_of[index] = len(planes)
+        near = np.flatnonzero(np.abs(corners_m[starts[index:]] @ normal - offset_m) <= TOUCH_M) + index
+        for other in near[(plane_of[near] < 0) & (np.abs(normals[near] @ normal) > _MIN_PARALLEL_COSINE)]:
+            if np.abs(outlines_m[other] @ normal - offset_m).max() <= TOUCH_M:
+                plane_of[other] = len(planes)
+        planes.append(Plane(len(planes), _axes(normal, outlines_m[index]), offset_m))
+    return planes, plane_of
+
+
+def _axes(normal: Floats, outline_m: Floats) -> Floats:
+    """u is level, and on a floor along its longest side, so that rectangular rooms make few pieces."""
+    x, y, z = normal
+    if abs(z) < _MIN_PARALLEL_COSINE:
+        u = np.array([-y, x, 0.0])
+    else:
+        sides_m = np.diff(outline_m, axis=0)
+        u = sides_m[np.linalg.norm(sides_m, axis=1).argmax()]
+        u = u - (u @ normal) * normal
+    u /= np.linalg.norm(u)
+    return np.array([u, (y * u[2] - z * u[1], z * u[0] - x * u[2], x * u[1] - y * u[0]), normal])
+
+
+def weld(planes: list[Plane], plane_of: Ints, corners_m: Floats, owners: Ints) -> Floats:
+    """Each corner's (u, v), moved within its plane onto the planes of the other surfaces that it touches."""
+    axes, offsets_m = (
+        np.array([plane.axes for plane in planes]),
+        np.array([plane.offset_m for plane in planes]),
+    )
+    own = plane_of[owners]
+    heights_m = np.einsum("ij,ij->i", corners_m, axes[own, 2]) - offsets_m[own]
+    corners_m = corners_m - heights_m[:, None] * axes[own, 2]
+    boxes_m = boxes_of_runs_m(corners_m, owners)
+    corner, surface = overlapping_boxes(np.stack([corners_m, corners_m], axis=1), boxes_m, TOUCH_M)
+    corner, other = np.divmod(np.unique(corner * len(planes) + plane_of[surface]), len(planes))
+    gaps_m = offsets_m[other] - np.einsum("ij,ij->i", corners_m[corner], axes[other, 2])
+    slopes = np.einsum("ijk,ik->ij", axes[own[corner], :2], axes[other, 2])
+    touches = (np.abs(gaps_m) <= TOUCH_M) & (np.linalg.norm(slopes, axis=1) > _MIN_WELD_SINE)
+    corner, gaps_m, slopes = corner[touches], gaps_m[touches], slopes[touches]
+    normal_matrices, pulls_m = np.zeros((len(corners_m), 2, 2)), np.zeros((len(corners_m), 2))
+    np.add.at(normal_matrices, corner, slopes[:, :, None] * slopes[:, None, :])
+    np.add.at(pulls_m, corner, slopes * gaps_m[:, None])
+    moves_m = np.einsum("ijk,ik->ij", np.linalg.pinv(normal_matrices, rcond=1e-4, hermitian=True), pulls_m)
+    moves_m[np.linalg.norm(moves_m, axis=1) > 3.0 * TOUCH_M] = 0.0
+    return np.einsum("ijk,ik->ij", axes[own, :2], corners_m) + moves_m
