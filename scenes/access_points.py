@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from scenes import projection
 from scenes.antenna_files import parse_antenna
 from scenes.antennas import Antenna
 from scenes.arrays import as_points
@@ -47,16 +48,21 @@ def check_names(aps: Sequence[AccessPoint]) -> None:
         raise InputError(f"more than one AP is named {twice[0]!r}")
 
 
-def read_access_points(path: PathLike, *, antenna: Antenna | None = None) -> tuple[AccessPoint, ...]:
-    """Read `name,x,y,z` and the optional columns. `antenna` is for the rows that name none."""
+def read_access_points(
+    path: PathLike, *, antenna: Antenna | None = None, crs: str | None = None
+) -> tuple[AccessPoint, ...]:
+    """Read `name,x,y,z` and the optional columns. `antenna` is for the rows that name none.
+
+    With the building's `crs`, `lon` and `lat` may stand for x and y.
+    """
     table = read_table(
         path,
-        numeric=("x", "y", "z", "power_dbm", *_ANGLES),
+        numeric=("z", *projection.COLUMNS, "power_dbm", *_ANGLES),
         text=("name", "frequency_hz", "antenna", "polarisation", "polarization"),
     )
     if "name" not in table.frame:
         raise InputError(f"{table.path}: has no column 'name'")
-    positions_m = np.column_stack([table.numbers(axis) for axis in "xyz"])
+    positions_m = np.column_stack([projection.table_xy_m(table, crs), table.numbers("z")])
     powers_dbm = table.numbers("power_dbm", default=DEFAULT_POWER_DBM)
     angles_deg = {name: table.numbers(name, default=np.nan) for name in _ANGLES}
     polarisations = table.texts("polarisation" if "polarisation" in table.frame else "polarization")

@@ -94,6 +94,7 @@ class Label:
     names: tuple[str, ...] = ()  # Of its material, layer, group or type, the most telling first.
     material: str | None = None  # Stated, as `parse_slab` reads it.
     thickness_m: float | None = None  # Stated.
+    sheet_m: float | None = None  # The format's thickness for a sheet that states none.
     front: tuple[float, ...] | None = None  # Where the first of unlike layers faces.
 
     @property

@@ -1,6 +1,7 @@
 """Giving each thing its slab: by `--material`, else as the file states, else by a guess that is reported."""
 
 from collections import defaultdict
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from scenes.errors import InputError, about, unknown
@@ -67,6 +68,11 @@ class Palette:
     def _chosen(self, label: Label) -> str | None:
         return self.assigned(*label.names, label.kind, label.material or "", label.role) or label.material
 
+    def simplified(self, label: Label) -> Label:
+        """The label without the names that have no bearing on its material."""
+        names = [name for name in label.names if self.assigned(name, wildcard=False) or material_in(name)]
+        return replace(label, names=tuple(names))
+
     def is_known(self, label: Label) -> bool:
         """Whether the user or the file names its material."""
         return self._chosen(label) is not None
@@ -98,7 +104,7 @@ class Palette:
         is_board = label.role in ("door", "window", "railing") or usual.name in ("glass", "metal")
         if is_board and (measured_m or 0.0) > MAX_BOARD_M:
             measured_m = None
-        slab = self.parse(text, label.thickness_m or measured_m)
+        slab = self.parse(text, label.thickness_m or measured_m or label.sheet_m)
         if slab and not chosen:
             self.note_guess(subject, slab)
         return slab

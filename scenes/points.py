@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from scenes import projection
 from scenes.arrays import Floats, as_points
 from scenes.files import PathLike
 from scenes.site import Site
@@ -14,7 +15,7 @@ def read_points(path: PathLike, site: Site) -> tuple[Floats, pd.DataFrame]:
 
     A row without z is at the site's receiver height, on its `floor` or else on the lowest.
     """
-    table = read_table(path, numeric=("x", "y", "z", "floor"))
+    table = read_table(path, numeric=(*projection.COLUMNS, "z", "floor"))
     elevations_m = {float(storey.floor): storey.elevation_m for storey in site.building.storeys}
     floors = table.numbers("floor", default=min(elevations_m))
     z_m = table.numbers("z", default=np.nan)
@@ -23,5 +24,6 @@ def read_points(path: PathLike, site: Site) -> tuple[Floats, pd.DataFrame]:
             known = ", ".join(f"{floor:g}" for floor in elevations_m)
             raise table.error(int(row), f"the building has no floor {floors[row]:g}, only {known}")
         z_m[row] = elevations_m[floors[row]] + site.settings.height_m
-    points_m = as_points(np.column_stack([table.numbers("x"), table.numbers("y"), z_m]), str(table.path))
-    return points_m, table.frame.assign(z=z_m).reset_index(drop=True)
+    xy_m = projection.table_xy_m(table, site.building.crs)
+    points_m = as_points(np.column_stack([xy_m, z_m]), str(table.path))
+    return points_m, table.frame.assign(x=xy_m[:, 0], y=xy_m[:, 1], z=z_m).reset_index(drop=True)

@@ -7,8 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from scenes.arrays import Floats
-from scenes.errors import InputError
+from scenes.errors import InputError, about
+from scenes.tables import Table
 
+_LON, _LAT = ("lon", "longitude", "lng"), ("lat", "latitude")
+COLUMNS = ("x", "y", *_LON, *_LAT)
 LONLAT = "OGC:CRS84"
 MAX_SCALE_ERROR = 0.002  # A national grid or UTM is good enough to trace in; Web Mercator is not.
 
@@ -45,6 +48,24 @@ def _transform(crs: str | None, a: Floats, b: Floats, direction: str) -> tuple[F
     result = _transformer(crs).transform(a.ravel().tolist(), b.ravel().tolist(), direction=direction)
     first, second = np.where(np.isnan(a + b), np.nan, np.reshape(result, (2, *a.shape)))
     return first, second
+
+
+def table_xy_m(table: Table, crs: str | None) -> Floats:
+    """The (n, 2) positions in a table read with `COLUMNS`: x and y, or else longitude and latitude."""
+    lon, lat = (next((name for name in names if name in table.frame), None) for names in (_LON, _LAT))
+    if "x" in table.frame or lon is None or lat is None:
+        lon, lat = "x", "y"
+    first, second = table.numbers(lon), table.numbers(lat)
+    if lon == "x" and not (crs and _near_origin(crs, first, second)):
+        return np.column_stack([first, second])
+    with about(table.path):
+        return np.column_stack(to_metres(crs, first, second))
+
+
+def _near_origin(crs: str, x: Floats, y: Floats) -> bool:
+    """Whether x and y are the degrees of the building itself, as GIS programs export points."""
+    lon_deg, lat_deg = to_lonlat(crs, 0.0, 0.0)
+    return bool(np.hypot(x - lon_deg, y - lat_deg).max() < 0.03)
 
 
 def local_crs(lon_deg: float, lat_deg: float) -> str:

@@ -71,7 +71,7 @@ def enclosed(ends_m: Floats) -> shapely.Geometry:
     if shapely.length(lines[stray]).sum() > 0.02 * shapely.length(lines).sum():
         return hull
     # The rooms follow the walls exactly, so they are the better outline when no gap has cost one.
-    return rooms if inside.area - rooms.area < 1.0 else core.buffer(0.1, join_style="mitre")
+    return rooms if inside.area - rooms.area < 1.0 else core.buffer(0.1, join_style="mitre").union(rooms)
 
 
 def footprint(building: Building, storey: Storey) -> shapely.Geometry:

@@ -107,6 +107,13 @@ class Settings(StrictModel):
     units: str | None = Field(default=None, description="The plan's unit: m, cm, mm, in or ft.")
     up: str | None = Field(default=None, description="A mesh's up axis: x, y or z.")
 
+    layers: list[str] = Field(
+        default=[], description="The wall layers of a DXF; * matches anything. Repeatable."
+    )
+    crop: str | None = Field(
+        default=None, description="XMIN,YMIN,XMAX,YMAX: the part of a DXF to read, in its own units."
+    )
+
     # The radios
     frequency_hz: Annotated[float, BeforeValidator(parse_frequency_hz)] = Field(
         default=2.4e9, alias="frequency", description="Carrier, unless the AP has its own: 2.4GHz, wifi5, ..."

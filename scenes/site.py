@@ -81,7 +81,7 @@ def load_site(
     if aps is None or (isinstance(aps, Sequence) and not isinstance(aps, str)):
         site = Site(building, tuple(aps or ()), settings, (path, plan))
     else:
-        listed = read_access_points(aps, antenna=parse_antenna(settings.antenna))
+        listed = read_access_points(aps, antenna=parse_antenna(settings.antenna), crs=building.crs)
         with about(aps):
             site = Site(building, listed, settings, (path, plan, Path(aps)))
     with about(plan):

@@ -14,6 +14,7 @@ import numpy as np
 from scenes.arrays import MAX_COORDINATE_M, Floats
 from scenes.errors import InputError, about
 from scenes.files import decode
+from scenes.readers.parsing import parsing
 
 MAX_UNZIPPED_BYTES = 500_000_000
 MAX_LEVEL = 300
@@ -147,18 +148,13 @@ def _ring(points: Any, fewest: int) -> Floats:
 def _read_archive(path: Path) -> list[Feature]:
     """WRLD lists a file for each level in a manifest; IMDF has levels as features that others refer to."""
     documents = {}
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_UNZIPPED_BYTES:
-                raise InputError(f"unzips to more than the limit of {MAX_UNZIPPED_BYTES / 1e6:g} MB")
-            for member in map(PurePosixPath, sorted(archive.namelist())):
-                if member.suffix.lower() in (".json", ".geojson") and not member.name.startswith("."):
-                    with about(member):
-                        documents[member.name] = _parse(archive.read(str(member)))
-    except InputError:
-        raise
-    except Exception as error:  # zipfile lets through whatever its decompressors raise.
-        raise InputError(f"cannot be unzipped: {error}") from None
+    with parsing("a zip archive"), zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_UNZIPPED_BYTES:
+            raise InputError(f"unzips to more than the limit of {MAX_UNZIPPED_BYTES / 1e6:g} MB")
+        for member in map(PurePosixPath, sorted(archive.namelist())):
+            if member.suffix.lower() in (".json", ".geojson") and not member.name.startswith("."):
+                with about(member):
+                    documents[member.name] = _parse(archive.read(str(member)))
     documents = {name: document for name, document in documents.items() if isinstance(document, dict)}
     listed = {
         level["filename"]: level.get("z_order", index)

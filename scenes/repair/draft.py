@@ -6,7 +6,6 @@ from itertools import groupby
 import numpy as np
 import shapely
 
-from scenes.arrays import Floats
 from scenes.building import Building, Storey, Surface
 from scenes.errors import InputError
 from scenes.labels import Label
@@ -20,6 +19,7 @@ from scenes.tables import name_key
 
 MAX_SURFACES = 100_000
 MIN_COVER = 0.5  # A storey has a floor or a ceiling if this much of it is covered.
+MIN_INNER_COVER = 0.15  # Between storeys, where the rest is a court or an atrium.
 FLOOR_REACH_M = 1.0  # A slab this near a level belongs to it.
 DIGITS = 9  # Nanometres, so that a wall which was not touched comes out as it was typed.
 
@@ -67,7 +67,7 @@ class Draft:
         for storey in storeys:
             bottom_m, top_m = storey.elevation_m, storey.elevation_m + storey.height_m
             walls = [panels[i] for i in np.flatnonzero(built & steep & (low_m < top_m) & (high_m > bottom_m))]
-            rings = [(_rings_m(wall), wall.normal) for wall in walls]
+            rings = [(wall.rings_m(), wall.normal) for wall in walls]
             heights_m = bottom_m + storey.height_m * np.array([0.1, 0.5, 0.9])
             inside = enclosed(np.concatenate([cut(rings, z_m)[0] for z_m in heights_m]))
             middle_m = (bottom_m + top_m) / 2.0
@@ -79,7 +79,11 @@ class Draft:
                     panels[i].cast(panels[i].shape, np.eye(3)) for i in np.flatnonzero(built & ~steep & near)
                 ]
                 cover = shapely.union_all(shapely.make_valid(covers)) if covers else shapely.Polygon()
-                if inside.intersection(cover).area < MIN_COVER * inside.area:
+                is_between = storey is not (storeys[0] if kind == "floor" else storeys[-1])
+                if (
+                    inside.intersection(cover).area
+                    < (MIN_INNER_COVER if is_between else MIN_COVER) * inside.area
+                ):
                     parts = wanted.get(round(z_m, 6), ("", []))[1]
                     wanted[round(z_m, 6)] = (kind, [*parts, inside])
         slabs = [
@@ -107,15 +111,9 @@ class Draft:
                 slabs.append(slab.flipped() if is_reversed else slab)
         if not slabs:
             return None
-        outline_m, *holes_m = (np.round(ring_m, DIGITS) + 0.0 for ring_m in _rings_m(panel))
+        outline_m, *holes_m = (np.round(ring_m, DIGITS) + 0.0 for ring_m in panel.rings_m())
         slab = slabs[0] if len(slabs) == 1 else _laminate(slabs)
         return Surface(outline_m, slab, tuple(holes_m), panel.label.kind, panel.reflects)
-
-
-def _rings_m(panel: Panel) -> list[Floats]:
-    shape = shapely.orient_polygons(panel.shape)
-    rings = shapely.get_rings(shape) if shapely.get_num_interior_rings(shape) else [shape]
-    return [panel.lift(shapely.get_coordinates(ring)[:-1]) for ring in rings]
 
 
 def _laminate(slabs: list[Slab]) -> Slab:

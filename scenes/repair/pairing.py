@@ -41,7 +41,7 @@ class _Pair(NamedTuple):
     overlap: shapely.Geometry  # In the plane of the big face.
 
 
-def pair_faces(faces: list[Panel], palette: Palette, *, min_m: float = 0.0) -> list[Panel]:
+def pair_faces(faces: list[Panel], palette: Palette, *, min_m: float = GAP_M) -> list[Panel]:
     """Slabs for the faces that pair up, and the faces that neither do nor are the rim of a slab."""
     batch = Batch(faces)
     metal = {label: palette.is_metal(label) for label in {face.label for face in faces}}
@@ -119,10 +119,11 @@ def _candidates(faces: list[Panel], batch: Batch, is_metal: Bools, min_m: float)
     from_small_m = batch.heights_m(small, centres_m)
     from_big_m = -from_small_m * np.sign(dots(batch.normals[big], batch.normals[small]))
     depth_m, areas_m2 = np.abs(from_small_m), shapely.area(overlaps)
-    keep = (depth_m > max(min_m, 1e-6)) & (depth_m <= np.minimum(limit_m[big], limit_m[small]))
+    is_sure = oriented[big] & oriented[small]
+    # Sheets that are closer than any wall is thin are one sheet drawn twice.
+    keep = (depth_m > np.where(is_sure, 1e-6, min_m)) & (depth_m <= np.minimum(limit_m[big], limit_m[small]))
     keep &= ~(oriented[big] & (from_big_m > 0.0)) & ~(oriented[small] & (from_small_m > 0.0))
     backed_m2 = np.bincount(np.r_[big, small], np.tile(areas_m2 * keep, 2), len(faces))
-    is_sure = oriented[big] & oriented[small]
     keep &= is_sure | (backed_m2[big] >= MIN_SHARE * batch.areas_m2[big])
     # Inside a solid the nearest face is the other side. Among sheets it may be plaster or a handrail.
     is_usual = (depth_m >= USUAL_WALL_M[0]) & (depth_m <= USUAL_WALL_M[1])

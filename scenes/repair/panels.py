@@ -56,6 +56,12 @@ class Panel:
     def corners_m(self) -> Floats:
         return self.lift(shapely.get_coordinates(self.shape))
 
+    def rings_m(self) -> list[Floats]:
+        """The outline, anticlockwise from the front, and then the holes; none closed."""
+        shape = shapely.orient_polygons(self.shape)
+        rings = shapely.get_rings(shape) if shapely.get_num_interior_rings(shape) else [shape]
+        return [self.lift(shapely.get_coordinates(ring)[:-1]) for ring in rings]
+
     def cast(self, shape: shapely.Geometry, onto: Floats) -> shapely.Geometry:
         """A shape in this plane, projected on a plane with the axes `onto`."""
         return shapely.transform(shape, lambda points_m: self.lift(points_m) @ onto[:2].T)
@@ -66,9 +72,6 @@ class Panel:
 
     def reshaped(self, shape: shapely.Geometry) -> list["Panel"]:
         return [replace(self, shape=part) for part in polygons_in(shape)]
-
-    def rekinded(self, kind: str) -> "Panel":
-        return replace(self, plies=tuple(Ply(replace(p.label, kind=kind), p.measured_m) for p in self.plies))
 
 
 def axes_for(normal: Sequence[float] | Floats) -> Floats:

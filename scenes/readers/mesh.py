@@ -1,0 +1,96 @@
+"""Triangle meshes: OBJ, STL, PLY, glTF and COLLADA."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from scenes.arrays import Floats
+from scenes.building import Building
+from scenes.errors import InputError
+from scenes.labels import Label, role_in
+from scenes.palette import listing
+from scenes.readers.mesh_files import Mesh, read_mesh
+from scenes.repair.clutter import sort_clutter
+from scenes.repair.draft import Draft
+from scenes.repair.faces import flat_faces
+from scenes.repair.pairing import pair_faces
+from scenes.repair.pose import pose
+from scenes.repair.stacking import stack
+from scenes.repair.storeys import find_storeys, name_kinds
+from scenes.settings import Settings
+
+MAX_TRIANGLES = 2_000_000
+# Whether a thing is a wall, a floor or a ceiling is plain from its slope, and names often mislead.
+_NAMED_ROLES = ("door", "window", "column", "railing", "stairs", "cubicle", "furniture", "exterior", "core")
+
+
+def read(path: Path, settings: Settings) -> Building:
+    return from_mesh(read_mesh(path), Draft(settings))
+
+
+def label_of(names: tuple[str, ...]) -> Label:
+    role = next(filter(None, map(role_in, names)), "")
+    return Label(role if role in _NAMED_ROLES else "", tuple(dict.fromkeys(filter(None, names))))
+
+
+def from_mesh(mesh: Mesh, draft: Draft) -> Building:
+    parts = [(label_of(names), triangles) for names, triangles in mesh.parts]
+    return from_triangles(parts, draft, unit_m=mesh.unit_m, up=mesh.up)
+
+
+def from_triangles(
+    parts: list[tuple[Label, Floats]],
+    draft: Draft,
+    *,
+    unit_m: float | None,
+    up: str | None,
+    trusted: bool = False,
+) -> Building:
+    """`unit_m` and `up` are what the file declares; unless `trusted`, they are checked against its shape."""
+    parts = _wanted([(label, triangles) for label, triangles in parts if len(triangles)], draft)
+    triangles = np.concatenate([triangles for _, triangles in parts])
+    if len(triangles) > MAX_TRIANGLES:
+        raise InputError(f"has {len(triangles):,} triangles, and the limit is {MAX_TRIANGLES:,}; simplify it")
+    owners = np.repeat(np.arange(len(parts)), [len(triangles) for _, triangles in parts])
+    if not (fine := np.isfinite(triangles).all(axis=(1, 2))).all():
+        raise InputError(
+            f"triangle {fine.argmin()} has a corner that is not finite: {triangles[fine.argmin()].tolist()}"
+        )
+    triangles_m = triangles @ pose(triangles, draft, unit_m=unit_m, up=up, trusted=trusted).T
+    # Parts that will get the same material may merge, whatever their names.
+    labels = [draft.palette.simplified(label) for label, _ in parts]
+    index = {label: k for k, label in enumerate(dict.fromkeys(labels))}
+    faces = flat_faces(triangles_m, np.array([index[label] for label in labels])[owners], list(index), draft)
+    # A sheet whose thickness is stated is already a whole wall.
+    is_whole = [bool(face.label.thickness_m) and not face.oriented for face in faces]
+    panels = pair_faces(
+        [face for face, whole in zip(faces, is_whole, strict=True) if not whole], draft.palette
+    )
+    draft.note(sum(panel.thickness_m > 0.0 for panel in panels), "paired opposite faces into {} slabs")
+    panels += [face for face, whole in zip(faces, is_whole, strict=True) if whole]
+    panels = stack(panels, draft.palette)
+    storeys = find_storeys(panels, draft.settings)
+    return draft.finish(name_kinds(sort_clutter(panels, storeys, draft), storeys), storeys)
+
+
+def _wanted(parts: list[tuple[Label, Floats]], draft: Draft) -> list[tuple[Label, Floats]]:
+    if not parts:
+        raise InputError("has no faces; a point cloud or a wireframe must be meshed first")
+    kept, furniture = [], []
+    for label, triangles in parts:
+        if draft.palette.is_left_out(label):
+            continue
+        if label.kind != "furniture":
+            kept.append((label, triangles))
+        elif label.material or draft.palette.assigned(*label.names, label.kind, wildcard=False):
+            kept.append((replace(label, kind="", names=(*label.names, label.kind)), triangles))
+        else:
+            furniture.append((label, triangles))
+    if not kept and not furniture:
+        raise InputError("has nothing left once the things of material 'none' are left out")
+    if not kept:
+        return [(replace(label, kind=""), triangles) for label, triangles in furniture]
+    names = dict.fromkeys(next(n for n in label.names if role_in(n) == "furniture") for label, _ in furniture)
+    draft.note(len(furniture), "left out {} parts named as furniture: " + listing(list(names)))
+    return kept

@@ -1,0 +1,60 @@
+"""Keeping small things from multiplying the beam tree: they attenuate, but do not reflect."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from scenes.arrays import Floats
+from scenes.building import FURNITURE, Storey
+from scenes.repair.draft import Draft
+from scenes.repair.panels import Batch, Panel, Ply, widths_m
+
+BUSY_PANELS = 100  # A scene with fewer is traced as it is.
+MIN_MIRROR_M = 0.3  # Narrower than a few wavelengths, a surface scatters more than it reflects.
+MIN_MIRROR_M2 = 0.8
+MIN_KEPT_M = 0.04
+MIN_KEPT_M2 = 0.05
+MAX_FURNITURE_M = 1.5  # Above the floor.
+MAX_FURNITURE_M2 = 4.0
+
+
+def sort_clutter(
+    panels: list[Panel], storeys: list[Storey], draft: Draft, *, furniture: bool = True
+) -> list[Panel]:
+    """With `furniture`, low things become furniture and scraps go; without, every panel is part of a wall."""
+    if len(panels) < BUSY_PANELS:
+        return panels
+    batch = Batch(panels)
+    # Panels that were stacked on one plane share their axes, and reflect as one.
+    patches = np.unique([id(panel.axes) for panel in panels], return_inverse=True)[1]
+
+    def most(values: Floats) -> Floats:
+        largest = np.full(patches.max() + 1, -np.inf)
+        np.maximum.at(largest, patches, values)
+        return largest[patches]
+
+    area_m2, width_m = np.bincount(patches, batch.areas_m2)[patches], most(widths_m(batch.shapes))
+    elevations_m = np.array([storey.elevation_m for storey in storeys])
+    low_m, high_m = -most(-batch.boxes_m[:, 0, 2]), most(batch.boxes_m[:, 1, 2])
+    floor_m = elevations_m[np.maximum(np.searchsorted(elevations_m, low_m + 0.1) - 1, 0)]
+    is_low = (
+        furniture
+        & (high_m > floor_m + 0.1)
+        & (high_m < floor_m + MAX_FURNITURE_M)
+        & (area_m2 < MAX_FURNITURE_M2)
+    )
+    is_scrap = (
+        furniture
+        & ((width_m < MIN_KEPT_M) | (area_m2 < MIN_KEPT_M2))
+        & (is_low | (batch.thickness_m > 0.0) | (width_m < MIN_KEPT_M))
+    )
+    is_quiet = is_low | (width_m < MIN_MIRROR_M) | (area_m2 < MIN_MIRROR_M2)
+    kept = []
+    for panel, low, scrap, quiet in zip(panels, is_low, is_scrap, is_quiet, strict=True):
+        if low and not panel.label.kind:
+            panel = replace(panel, plies=(Ply(replace(panel.label, kind=FURNITURE, thickness_m=None)),))
+        if not scrap:
+            kept.append(replace(panel, reflects=False) if quiet else panel)
+    draft.note(int(is_scrap.sum()), "left out {} scraps of trim")
+    draft.note(int((is_quiet & ~is_scrap).sum()), "{} small surfaces attenuate but do not reflect")
+    return kept

@@ -1,0 +1,171 @@
+"""Which way is up in a mesh, and how long its unit is."""
+
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from scenes.arrays import Floats
+from scenes.building import WALL_MAX_NORMAL_Z
+from scenes.errors import InputError, unknown
+from scenes.repair.draft import Draft
+from scenes.repair.panels import dots
+from scenes.units import (
+    DOOR_HEAD_M,
+    EXTENT_M,
+    HALL_M,
+    STOREY_M,
+    UNITS_M,
+    check_extent,
+    choose_unit,
+    parse_unit,
+    rivals,
+    unit_of,
+    usualness,
+)
+
+# Right-handed turns that bring an axis to z.
+_TURNS = {
+    "x": np.array([[0.0, 1, 0], [0, 0, 1], [1, 0, 0]]),
+    "y": np.array([[1.0, 0, 0], [0, 0, -1], [0, 1, 0]]),
+    "z": np.eye(3),
+}
+_UNIT_PRIORS = {"m": 10.0, "mm": 3.0, "cm": 2.0, "in": 1.0, "ft": 0.5}
+DECLARED_UP_ODDS = 3.0
+MIN_ROOM_M = 1.5
+ROOM_HEIGHT_M = (2.2, 4.5)
+SOUNDINGS = 16
+MAX_WEIGHED = 50_000  # The largest triangles.
+SQUARE_SINE = 0.02
+MIN_PARTITIONING = 10.0  # Length of wall faces over the side of the floor: 4 for a bare hall.
+
+
+class _Stance(NamedTuple):
+    """A mesh with one axis taken as up. Lengths are in its own unit."""
+
+    size: Floats
+    odds: float  # From what does not depend on the unit.
+    planes: int
+    storey: float
+    door_head: float | None = None
+    is_raked: bool = False  # A floor that climbs is an auditorium's, and those are high.
+
+    def fit(self, unit_m: float) -> float:
+        head = usualness(self.door_head and self.door_head * unit_m, DOOR_HEAD_M)
+        return head * usualness(self.storey * unit_m, HALL_M if self.is_raked else STOREY_M)
+
+
+def _quantile(values: Floats, weights: Floats, share: float) -> float:
+    return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
+
+
+def _stance(triangles: Floats) -> _Stance:
+    triangles = triangles - triangles.min(axis=(0, 1))
+    normals = np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0])
+    areas = np.linalg.norm(normals, axis=1) / 2.0
+    if not areas.any():
+        raise InputError("its faces have no area")
+    kept = np.argsort(-areas)[: min(np.count_nonzero(areas), MAX_WEIGHED)]
+    size, triangles, areas = triangles.max(axis=(0, 1)), triangles[kept], areas[kept]
+    normals = normals[kept] / (2.0 * areas[:, None])
+    is_upright, is_level = np.abs(normals[:, 2]) < SQUARE_SINE, np.hypot(*normals[:, :2].T) < SQUARE_SINE
+    is_steep = np.abs(normals[:, 2]) < WALL_MAX_NORMAL_Z
+    slenderness = size[2] / max(size[:2].min(), 1e-12)
+    squareness = areas[is_upright | is_level].sum() / areas.sum()
+    odds = float(np.exp(8.0 * (squareness - 1.0)) * (0.2 / slenderness**2 if slenderness > 1.001 else 1.0))
+    offsets = dots(normals, triangles[:, 0]) / size.max()
+    planes = len(np.unique(np.abs(np.c_[normals, offsets][:2000]).round(2), axis=0))
+    if not is_steep.any():
+        return _Stance(size, odds, planes, 1e-9)
+    foot = _quantile(triangles[is_steep, :, 2].min(axis=1), areas[is_steep], 0.1)
+    head = _quantile(triangles[is_steep, :, 2].max(axis=1), areas[is_steep], 0.9)
+    floors, gaps = _soundings(triangles[~is_steep], normals[~is_steep], size, (foot, head))
+    is_covered = gaps.sum() > 0.15 * SOUNDINGS**2 * (head - foot)
+    storey = _quantile(gaps, gaps, 0.5) if is_covered else head - foot
+    is_partitioned = areas[is_upright].sum() > MIN_PARTITIONING * (head - foot) * np.sqrt(size[0] * size[1])
+    door_head = _door_head(triangles[is_upright] - (0.0, 0.0, foot), storey) if is_partitioned else None
+    is_raked = is_covered and not is_partitioned and np.ptp(np.quantile(floors, [0.25, 0.75])) > 0.15 * storey
+    return _Stance(size, odds, planes, storey, door_head, bool(is_raked and storey > 0.5 * (head - foot)))
+
+
+def _soundings(
+    triangles: Floats, normals: Floats, size: Floats, span: tuple[float, float]
+) -> tuple[Floats, Floats]:
+    """Along a grid of plumb lines: the lowest face on each, and the gaps between faces within `span`."""
+    steps = (np.arange(SOUNDINGS) + 0.43) / SOUNDINGS
+    points = np.stack(np.meshgrid(steps * size[0], steps * size[1]), axis=-1).reshape(-1, 2)
+    face, line = shapely.STRtree(shapely.points(points)).query(
+        shapely.polygons(triangles[:, :, :2]), "intersects"
+    )
+    z = (
+        triangles[face, 0, 2]
+        - dots(normals[face, :2], points[line] - triangles[face, 0, :2]) / normals[face, 2]
+    )
+    z = np.clip(z, *span)
+    order = np.lexsort((z, line))
+    is_lowest = np.diff(line[order], prepend=-1) != 0
+    return z[order][is_lowest], np.diff(z[order], prepend=0.0)[~is_lowest]
+
+
+def _door_head(uprights: Floats, storey: float) -> float | None:
+    """The height at which the walls grow longest at once, as lintels close their openings."""
+    z, ends = uprights[..., 2], np.roll(uprights, -1, axis=1)
+    is_level = np.abs(ends[..., 2] - z) < 1e-4 * storey
+    gains = (np.linalg.norm(ends - uprights, axis=2) * np.sign(np.roll(z, -2, axis=1) - z))[is_level]
+    steps, heights = np.histogram(z[is_level], 20, (0.51 * storey, 0.87 * storey), weights=gains)
+    length = gains[np.abs(z[is_level]) < 0.1 * storey].sum()
+    return float(heights[steps.argmax() + 1]) if steps.max() > 0.03 * length > 0.0 else None
+
+
+def pose(triangles: Floats, draft: Draft, *, unit_m: float | None, up: str | None, trusted: bool) -> Floats:
+    """The matrix that brings a mesh to metres with z up."""
+    settings = draft.settings
+    unit = parse_unit(settings.units) if settings.units else None
+    declared = unit_m and unit_of(unit_m)
+    scale = 1.0
+    if unit_m and not declared and not unit:
+        scale, declared = unit_m, "m"
+    if trusted:
+        unit = unit or declared or "m"
+    chosen = settings.up.strip().casefold().lstrip("+") if settings.up else up if trusted else None
+    if chosen is not None and chosen not in _TURNS:
+        raise InputError(f"--up: {unknown('axis', chosen, _TURNS)}")
+    axes = [chosen] if chosen else list(dict.fromkeys([up or "z", "z", "y"]))
+    stances = {axis: _stance(scale * triangles @ _TURNS[axis].T) for axis in axes}
+    axis = chosen or _choose_up(stances, unit, declared or None, up, draft)
+    stance = stances[axis]
+    if unit is None:
+        unit, note = choose_unit(float(stance.size.max()), stance.fit, _UNIT_PRIORS, declared or None)
+        draft.note(bool(note), note)
+    check_extent(float(stance.size.max()) * UNITS_M[unit], unit)
+    return scale * UNITS_M[unit] * _TURNS[axis]
+
+
+def _choose_up(
+    stances: dict[str, _Stance], unit: str | None, declared_unit: str | None, up: str | None, draft: Draft
+) -> str:
+    usual = up or "z"
+
+    def fit(stance: _Stance, name: str) -> float:
+        extent_m = float(stance.size.max()) * UNITS_M[name]
+        prior = _UNIT_PRIORS[name] * (10.0 if name == declared_unit else 1.0)
+        return prior * stance.odds * stance.fit(UNITS_M[name]) * usualness(extent_m, EXTENT_M)
+
+    units = {
+        axis: unit or max(UNITS_M, key=lambda name: fit(stance, name)) for axis, stance in stances.items()
+    }
+    odds = {
+        axis: fit(s, units[axis]) * (DECLARED_UP_ODDS if axis == up else 1.0) for axis, s in stances.items()
+    }
+    best, *others = rivals(odds)
+    stance, unit_m = stances[best], UNITS_M[units[best]]
+    # A screen, a wedge or a box says little about which way is up, unless it is plainly a room.
+    is_room = stance.planes >= 4 and ROOM_HEIGHT_M[0] <= stance.storey * unit_m <= ROOM_HEIGHT_M[1]
+    if stance.size.min() * unit_m < MIN_ROOM_M or (stance.planes <= 8 and (others or not is_room)):
+        best = usual
+    elif others and not (best == up or (up is None and best == "z" and odds[best] > 2.0 * odds[others[0]])):
+        raise InputError(f"it could stand with {best} or with {others[0]} up; set --up")
+    if best != up:
+        said = f"says {up}, which would stand it on its side" if up else "does not say"
+        draft.notes.append(f"took {best} as up; the file {said}")
+    return best
