@@ -35,6 +35,7 @@ _ROLES = {
 _MATERIALS = {
     "stud_wall": r"drywall|stud ?walls?|stud partitions?|trockenbau\w*|pladur",
     "air": r"air|studs?|cavity|voids?|insul\w*|\w*dammung|wool|framing|furring|joists?|firring|luft\w*"
+    r"|dimensional lumber"
     r"|membranes?"
     r"|vapou?r|barriers?|eps|xps",
     "ceiling_board": r"ceiling ?(board|tile)s?|acoustic\w*",

@@ -85,7 +85,7 @@ class Palette:
         return name_key(self._chosen(label) or "") == LEAVE_OUT
 
     def is_metal(self, label: Label) -> bool:
-        slab = self.parse(self._chosen(label) or self._guess(label, None)[1])
+        slab = self.parse(self._chosen(label) or self.guess(label, None)[1])
         return slab is not None and slab.name == "metal"
 
     def slab(self, label: Label, measured_m: float | None = None) -> Slab | None:
@@ -97,7 +97,7 @@ class Palette:
 
     def _resolve(self, label: Label, measured_m: float | None) -> Slab | None:
         chosen = self._chosen(label)
-        subject, text = ("", chosen) if chosen else self._guess(label, label.thickness_m or measured_m)
+        subject, text = ("", chosen) if chosen else self.guess(label, label.thickness_m or measured_m)
         usual = self.parse(text)
         if usual is None:
             return None
@@ -106,13 +106,13 @@ class Palette:
             measured_m = None
         slab = self.parse(text, label.thickness_m or measured_m or label.sheet_m)
         if slab and not chosen:
-            self.note_guess(subject, slab)
+            self.note_guess(subject, slab.name, slab.thickness_m)
         return slab
 
     def parse(self, text: str, thickness_m: float | None = None) -> Slab | None:
         return None if name_key(text) == LEAVE_OUT else parse_slab(text, self.named, thickness_m=thickness_m)
 
-    def _guess(self, label: Label, thickness_m: float | None) -> tuple[str, str]:
+    def guess(self, label: Label, thickness_m: float | None) -> tuple[str, str]:
         """The key by which the user can change the guess, and the guess."""
         for name in (*label.names, label.kind):
             if (material := material_in(name)) and material != "air":
@@ -120,8 +120,8 @@ class Palette:
         is_thin = (thickness_m or MAX_BOARD_M) < MAX_BOARD_M
         return label.kind, _BY_ROLE.get(label.role, "plasterboard" if is_thin else "brick")
 
-    def note_guess(self, subject: str, slab: Slab) -> None:
-        self._guesses[slab.name][subject].append(slab.thickness_m)
+    def note_guess(self, subject: str, material: str, thickness_m: float) -> None:
+        self._guesses[material][subject].append(thickness_m)
 
     def report(self) -> list[str]:
         """The guesses. Raises for a `--material` key that matched nothing, which is nearly always a slip."""

@@ -74,8 +74,12 @@ def enclosed(ends_m: Floats) -> shapely.Geometry:
     return rooms if inside.area - rooms.area < 1.0 else core.buffer(0.1, join_style="mitre").union(rooms)
 
 
+def cut_heights_m(storey: Storey) -> Floats:
+    """Under the windows, through them, and over the doors."""
+    return storey.elevation_m + storey.height_m * np.array([0.1, 0.5, 0.9])
+
+
 def footprint(building: Building, storey: Storey) -> shapely.Geometry:
     """The inside of a storey: what its outer walls enclose or, where they are open, their convex hull."""
-    heights_m = storey.elevation_m + storey.height_m * np.array([0.1, 0.5, 0.9])
-    inside = enclosed(np.concatenate([section(building, z_m).ends_m for z_m in heights_m]))
+    inside = enclosed(np.concatenate([section(building, z_m).ends_m for z_m in cut_heights_m(storey)]))
     return shapely.box(*building.bounds_m[:, :2].ravel()) if inside.is_empty else inside

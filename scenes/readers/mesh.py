@@ -47,7 +47,7 @@ def from_triangles(
     up: str | None,
     trusted: bool = False,
 ) -> Building:
-    """`unit_m` and `up` are what the file declares; unless `trusted`, they are checked against its shape."""
+    """The keywords are those of `pose`."""
     parts = _wanted([(label, triangles) for label, triangles in parts if len(triangles)], draft)
     triangles = np.concatenate([triangles for _, triangles in parts])
     if len(triangles) > MAX_TRIANGLES:

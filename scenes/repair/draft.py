@@ -4,7 +4,6 @@ from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
-import shapely
 
 from scenes.building import Building, Storey, Surface
 from scenes.errors import InputError
@@ -12,15 +11,12 @@ from scenes.labels import Label
 from scenes.materials import Layer, Slab
 from scenes.palette import LEAVE_OUT, Palette
 from scenes.repair.joints import bridge_gaps, close_joints
-from scenes.repair.panels import Batch, Panel, level_panels
-from scenes.sections import cut, enclosed
+from scenes.repair.panels import Panel, level_panels
+from scenes.repair.storeys import missing_levels
 from scenes.settings import Settings
 from scenes.tables import name_key
 
 MAX_SURFACES = 100_000
-MIN_COVER = 0.5  # A storey has a floor or a ceiling if this much of it is covered.
-MIN_INNER_COVER = 0.15  # Between storeys, where the rest is a court or an atrium.
-FLOOR_REACH_M = 1.0  # A slab this near a level belongs to it.
 DIGITS = 9  # Nanometres, so that a wall which was not touched comes out as it was typed.
 
 
@@ -59,40 +55,14 @@ class Draft:
     def _missing_slabs(self, panels: list[Panel], storeys: list[Storey]) -> list[Panel]:
         if not self.adds_slabs:
             return []
-        batch = Batch(panels)
-        low_m, high_m = batch.boxes_m[:, :, 2].T
-        built = np.array([panel.label.role != "furniture" for panel in panels])
-        steep = np.array([panel.is_steep for panel in panels])
-        wanted: dict[float, tuple[str, list[shapely.Geometry]]] = {}
-        for storey in storeys:
-            bottom_m, top_m = storey.elevation_m, storey.elevation_m + storey.height_m
-            walls = [panels[i] for i in np.flatnonzero(built & steep & (low_m < top_m) & (high_m > bottom_m))]
-            rings = [(wall.rings_m(), wall.normal) for wall in walls]
-            heights_m = bottom_m + storey.height_m * np.array([0.1, 0.5, 0.9])
-            inside = enclosed(np.concatenate([cut(rings, z_m)[0] for z_m in heights_m]))
-            middle_m = (bottom_m + top_m) / 2.0
-            for kind, z_m, near in (
-                ("floor", bottom_m, (low_m < middle_m) & (high_m > bottom_m - FLOOR_REACH_M)),
-                ("ceiling", top_m, (high_m > middle_m) & (low_m < top_m + FLOOR_REACH_M)),
-            ):
-                covers = [
-                    panels[i].cast(panels[i].shape, np.eye(3)) for i in np.flatnonzero(built & ~steep & near)
-                ]
-                cover = shapely.union_all(shapely.make_valid(covers)) if covers else shapely.Polygon()
-                is_between = storey is not (storeys[0] if kind == "floor" else storeys[-1])
-                if (
-                    inside.intersection(cover).area
-                    < (MIN_INNER_COVER if is_between else MIN_COVER) * inside.area
-                ):
-                    parts = wanted.get(round(z_m, 6), ("", []))[1]
-                    wanted[round(z_m, 6)] = (kind, [*parts, inside])
+        built = [panel for panel in panels if panel.label.role != "furniture"]
         slabs = [
             panel
-            for z_m, (kind, parts) in wanted.items()
-            for panel in level_panels(shapely.union_all(parts), z_m, self._slab_label(kind))
+            for z_m, (kind, shape) in missing_levels(built, storeys).items()
+            for panel in level_panels(shape, z_m, self._slab_label(kind))
         ]
         if slabs:
-            heights = ", ".join(f"{z_m:.4g}" for z_m in wanted)
+            heights = ", ".join(dict.fromkeys(f"{slab.offset_m:.4g}" for slab in slabs))
             self.notes.append(f"added slabs of {self.palette.slab(slabs[0].label)} at z = {heights} m")
         return slabs
 

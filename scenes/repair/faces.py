@@ -4,15 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 import shapely
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from scenes.arrays import Bools, Floats, Ints
 from scenes.building import PLANE_TOLERANCE_M
 from scenes.labels import Label
 from scenes.repair.draft import Draft
 from scenes.repair.outlines import MAX_SKIN_M
-from scenes.repair.panels import Panel, Ply, axes_for, dots, fuse, polygons_in
+from scenes.repair.panels import Panel, Ply, axes_for, components, dots, fuse, polygons_in
 
 WELD_M = 1e-4
 FLAT_COS = np.cos(np.radians(1.0))
@@ -36,11 +34,6 @@ class _Joins(NamedTuple):
     only_two: Bools
     agree: Bools  # Whether they are wound the same way.
     open_sides: Ints  # The triangle of each edge that nothing shares.
-
-
-def components(count: int, a: Ints, b: Ints) -> Ints:
-    links = coo_array((np.ones(len(a), dtype=bool), (a, b)), shape=(count, count))
-    return connected_components(links, directed=False)[1].astype(np.int64)
 
 
 def _distinct(rows: Ints) -> tuple[Ints, Ints]:

@@ -2,21 +2,25 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 import shapely
 
-from scenes.arrays import Bools, Floats
+from scenes.arrays import Bools, Floats, Ints
 from scenes.building import PLANE_TOLERANCE_M
 from scenes.palette import Palette
 from scenes.repair.panels import (
     GAP_M,
+    PARALLEL_COS,
     Batch,
     Panel,
     Ply,
+    Shapes,
     axes_for,
     boxes_meeting,
+    components,
     dots,
     fuse,
     grown,
@@ -29,9 +33,10 @@ MAX_SOLID_M = 1.5  # Between two faces that are known to have matter between the
 MAX_METAL_M = 0.01  # Waves go round thicker metal, never through it, so it keeps its faces and wedges.
 USUAL_WALL_M = (0.06, 0.5)
 MIN_ASPECT = 2.0  # What is no wider than this many thicknesses is a pillar or a block, and keeps its faces.
-MIN_SHARE = (
-    0.4  # A sheet with less of its area backed by others has things near it, and is no face of theirs.
-)
+MIN_SHARE = 0.4  # A sheet with less of its area backed by others merely has things near it.
+IN_LINE = 0.15  # Of their thickness, by which pieces of one wall may differ.
+MAX_OPENING_M = 3.0  # Between two pieces of one wall.
+MAX_PIER_GAP_M, MIN_PIERS = 2.0, 4  # A row of pillars this close is a wall with windows.
 
 
 class _Pair(NamedTuple):
@@ -39,10 +44,22 @@ class _Pair(NamedTuple):
     small: int
     depth_m: float
     overlap: shapely.Geometry  # In the plane of the big face.
+    row: int  # Numbers the pairs that are in line with each other and equally deep.
+    is_pier: bool
 
 
-def pair_faces(faces: list[Panel], palette: Palette, *, min_m: float = GAP_M) -> list[Panel]:
-    """Slabs for the faces that pair up, and the faces that neither do nor are the rim of a slab."""
+def pair_faces(
+    faces: list[Panel],
+    palette: Palette,
+    *,
+    min_m: float = GAP_M,
+    max_m: float = MAX_WALL_M,
+    known_m: float = 0.0,
+) -> list[Panel]:
+    """Slabs for the faces that pair up, and the faces that neither do nor are the rim of a slab.
+
+    Sheets pair between `min_m` and `max_m` apart. `known_m` is the thickness that the file states, if any.
+    """
     batch = Batch(faces)
     metal = {label: palette.is_metal(label) for label in {face.label for face in faces}}
     is_metal = np.array([metal[face.label] for face in faces], dtype=bool)
@@ -50,16 +67,20 @@ def pair_faces(faces: list[Panel], palette: Palette, *, min_m: float = GAP_M) ->
     free = list(batch.shapes)
     slabs: list[Panel] = []
     slabs_of: dict[int, list[int]] = defaultdict(list)
-    for big, small, depth_m, overlap in _candidates(faces, batch, is_metal, min_m):
+    known_rows = set()
+    pairs = _candidates(faces, batch, is_metal, min_m, max_m)
+    stated = [pair._replace(is_pier=True) for pair in pairs if abs(pair.depth_m - known_m) < 0.02 * known_m]
+    for big, small, depth_m, overlap, row, is_pier in stated + pairs:
         if free[big].is_empty or free[small].is_empty:
             continue
         if slabs_of[big] or slabs_of[small]:
             overlap = _common(free[big], faces[small].cast(free[small], faces[big].axes))
-        # A stub beside a door is too short to tell, unless the wall that it belongs to is already known.
-        known = any(abs(slabs[k].thickness_m - depth_m) < 0.005 for k in slabs_of[big] + slabs_of[small])
+        # A stub beside a door or a pier between windows is too short to tell, except by the wall it is in.
+        known = is_pier or row in known_rows
         is_wide = max(face_widths_m[big], face_widths_m[small]) > MIN_ASPECT * depth_m * 1.001
         parts = [p for p in polygons_in(overlap) if known or (is_wide and widths_m(p) > 0.9 * depth_m)]
         for part in parts:
+            known_rows.add(row)
             slabs_of[big].append(len(slabs))
             slabs_of[small].append(len(slabs))
             slabs.append(_slab_between(faces[big], faces[small], part, depth_m))
@@ -86,9 +107,7 @@ def pair_faces(faces: list[Panel], palette: Palette, *, min_m: float = GAP_M) ->
         for k, slab in enumerate(slabs)
         for part in (slab.reshaped(fuse([slab.shape, *extras[k]])) if k in extras else [slab])
     ]
-    return slabs + [
-        sheet for sheet, is_rim in zip(sheets, _are_rims(sheets, slabs), strict=True) if not is_rim
-    ]
+    return list(compress(slabs + sheets, ~_are_rims(slabs + sheets, len(slabs))))
 
 
 def _common(a: shapely.Geometry, b: shapely.Geometry) -> shapely.Geometry:
@@ -99,12 +118,12 @@ def _without(a: shapely.Geometry, b: shapely.Geometry) -> shapely.Geometry:
     return shapely.MultiPolygon(polygons_in(a.difference(b.buffer(1e-9, join_style="mitre"))))
 
 
-def _candidates(faces: list[Panel], batch: Batch, is_metal: Bools, min_m: float) -> list[_Pair]:
+def _candidates(faces: list[Panel], batch: Batch, is_metal: Bools, min_m: float, max_m: float) -> list[_Pair]:
     """Faces that overlap across a wall's depth, the likeliest pairs first."""
     oriented = np.array([face.oriented for face in faces], dtype=bool)
     face_widths_m = widths_m(batch.shapes)
-    limit_m = np.where(is_metal, MAX_METAL_M, np.where(oriented, MAX_SOLID_M, MAX_WALL_M))
-    big, small = batch.parallel_pairs(np.minimum(limit_m, face_widths_m) / 1.8)
+    limit_m = np.where(is_metal, MAX_METAL_M, np.where(oriented, MAX_SOLID_M, max_m))
+    big, small = batch.parallel_pairs(np.minimum(limit_m, 3.0 * face_widths_m) / 1.8)
     rank = np.argsort(np.argsort(batch.areas_m2, kind="stable"))
     keep = (rank[big] > rank[small]) & (is_metal[big] == is_metal[small])
     big, small = big[keep], small[keep]
@@ -129,7 +148,39 @@ def _candidates(faces: list[Panel], batch: Batch, is_metal: Bools, min_m: float)
     is_usual = (depth_m >= USUAL_WALL_M[0]) & (depth_m <= USUAL_WALL_M[1])
     merit = areas_m2 * np.where(is_usual, 1.0, 0.5) / (1.0 + depth_m)
     order = np.lexsort((-merit, np.where(is_sure, depth_m.round(3), np.inf)))
-    return [_Pair(big[k], small[k], float(depth_m[k]), overlaps[k]) for k in order if keep[k]]
+    order = order[keep[order]]
+    big, small, depth_m, overlaps = big[order], small[order], depth_m[order], overlaps[order]
+    middles_m = centres_m[order] + batch.normals[big] * from_big_m[order, None] / 2.0
+    rows, are_piers = _rows(batch, big, overlaps, middles_m, depth_m)
+    return list(
+        map(_Pair, big.tolist(), small.tolist(), depth_m.tolist(), overlaps, rows.tolist(), are_piers)
+    )
+
+
+def _rows(
+    batch: Batch, big: Ints, overlaps: Shapes, middles_m: Floats, depth_m: Floats
+) -> tuple[Ints, Bools]:
+    """Which row each pair belongs to, and whether it is one of many short ones close together."""
+    sizes_m = np.einsum(
+        "ni,nij->nj", np.ptp(shapely.bounds(overlaps).reshape(-1, 2, 2), axis=1), np.abs(batch.axes[big, :2])
+    )
+    normals, is_tall = batch.normals[big], sizes_m[:, 2] > 1.5
+
+    slack_m = IN_LINE * depth_m
+
+    def linked(gap_m: float) -> Ints:
+        margins_m = (
+            sizes_m / 2.0 + slack_m[:, None] + np.abs(batch.axes[big, 0]) * (gap_m / 2.0 * is_tall)[:, None]
+        )
+        boxes_m = grown(np.stack([middles_m, middles_m], axis=1), margins_m)
+        i, j = boxes_meeting(boxes_m, boxes_m)
+        keep = np.abs(dots(normals[i], normals[j])) > PARALLEL_COS
+        keep &= np.abs(depth_m[i] - depth_m[j]) < slack_m[i]
+        keep &= np.abs(dots(normals[i], middles_m[j] - middles_m[i])) < slack_m[i]
+        return components(len(big), i[keep], j[keep])
+
+    close = linked(MAX_PIER_GAP_M)
+    return linked(MAX_OPENING_M), is_tall & (np.bincount(close, is_tall)[close] >= MIN_PIERS)
 
 
 def _slab_between(big: Panel, small: Panel, overlap: shapely.Polygon, depth_m: float) -> Panel:
@@ -141,26 +192,34 @@ def _slab_between(big: Panel, small: Panel, overlap: shapely.Polygon, depth_m: f
     return Panel(axes, offset_m, big.cast(overlap, axes), (Ply(big.label, depth_m),), depth_m)
 
 
-def _are_rims(sheets: list[Panel], slabs: list[Panel]) -> Bools:
-    """Which sheets are the ends, tops and reveals of slabs: narrow, and within them all the way round."""
-    if not sheets or not slabs:
-        return np.zeros(len(sheets), dtype=bool)
-    rims, solids = Batch(sheets), Batch(slabs)
-    _, ring = shapely.get_coordinates(shapely.get_rings(rims.shapes), return_index=True)
+def _are_rims(panels: list[Panel], slab_count: int) -> Bools:
+    """Which panels are the ends, tops and reveals of the slabs: narrow, and within them all the way round.
+
+    The slabs come first. The two jambs of a pier may have paired too, which makes a slab across a slab.
+    """
+    batch = Batch(panels)
+    _, ring = shapely.get_coordinates(shapely.get_rings(batch.shapes), return_index=True)
     runs_on = np.flatnonzero(ring[:-1] == ring[1:])
-    owners = np.tile(rims.owners[runs_on], 2)
-    points_m: Floats = np.r_[
-        rims.corners_m[runs_on], (rims.corners_m[runs_on] + rims.corners_m[runs_on + 1]) / 2
-    ]
-    reach_m = solids.thickness_m / 2.0 + GAP_M
-    p, q = boxes_meeting(np.stack([points_m, points_m], axis=1), grown(solids.boxes_m, 1.5 * reach_m))
-    keep = np.abs(solids.heights_m(q, points_m[p])) <= reach_m[q]
+    starts_m, owners = batch.corners_m[runs_on], np.tile(batch.owners[runs_on], 2)
+    points_m: Floats = np.r_[starts_m, (starts_m + batch.corners_m[runs_on + 1]) / 2.0]
+    reach_m = batch.thickness_m[:slab_count] / 2.0 + GAP_M
+    p, q = boxes_meeting(
+        np.stack([points_m, points_m], axis=1), grown(batch.boxes_m[:slab_count], 1.5 * reach_m)
+    )
+    is_slab, own = owners[p] < slab_count, owners[p]
+    rank = np.argsort(np.argsort(batch.thickness_m.round(3), kind="stable"))
+    is_across = (rank[own] < rank[q]) & (np.abs(dots(batch.normals[own], batch.normals[q])) < 0.5)
+    keep = (~is_slab | is_across) & (np.abs(batch.heights_m(q, points_m[p])) <= reach_m[q])
+    p, q, is_slab = p[keep], q[keep], is_slab[keep]
+    shapely.prepare(batch.shapes)
+    keep = shapely.dwithin(
+        batch.shapes[q], shapely.points(batch.flatten(q, points_m[p])), np.where(is_slab, GAP_M, reach_m[q])
+    )
     p, q = p[keep], q[keep]
-    shapely.prepare(solids.shapes)
-    keep = shapely.dwithin(solids.shapes[q], shapely.points(solids.flatten(q, points_m[p])), reach_m[q])
-    p, q = p[keep], q[keep]
-    depth_m = np.zeros(len(sheets))
-    np.maximum.at(depth_m, owners[p], solids.thickness_m[q])
-    outside = np.bincount(np.delete(owners, p), minlength=len(sheets))
-    is_within = outside <= 0.1 * np.bincount(owners, minlength=len(sheets))
-    return is_within & (widths_m(rims.shapes) <= 1.5 * depth_m + GAP_M)
+    depth_m = np.zeros(len(panels))
+    np.maximum.at(depth_m, owners[p], batch.thickness_m[q])
+    outside = np.bincount(np.delete(owners, p), minlength=len(panels))
+    is_within = outside <= 0.1 * np.bincount(owners, minlength=len(panels))
+    return is_within & (
+        widths_m(batch.shapes) <= np.where(batch.thickness_m > 0.0, 1.0, 1.5) * depth_m + GAP_M
+    )

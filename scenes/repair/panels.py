@@ -137,6 +137,14 @@ def boxes_meeting(first_m: Floats, second_m: Floats) -> tuple[Ints, Ints]:
     return i[level], j[level]
 
 
+def components(count: int, a: Ints, b: Ints) -> Ints:
+    """The number of each item's group, where `a` and `b` are linked."""
+    from scipy.sparse import coo_array, csgraph  # Slow to import, and plain centre lines never need it.
+
+    links = coo_array((np.ones(len(a), dtype=bool), (a, b)), shape=(count, count))
+    return csgraph.connected_components(links, directed=False)[1].astype(np.int64)
+
+
 def grown(boxes_m: Floats, margin_m: Floats | float) -> Floats:
     """Boxes with a margin each, or one for each of their axes."""
     margins_m = np.asarray(margin_m)

@@ -118,7 +118,10 @@ def _door_head(uprights: Floats, storey: float) -> float | None:
 
 
 def pose(triangles: Floats, draft: Draft, *, unit_m: float | None, up: str | None, trusted: bool) -> Floats:
-    """The matrix that brings a mesh to metres with z up."""
+    """The matrix that brings a mesh to metres with z up.
+
+    `unit_m` and `up` are what the file declares. They are checked, unless `trusted`.
+    """
     settings = draft.settings
     unit = parse_unit(settings.units) if settings.units else None
     declared = unit_m and unit_of(unit_m)

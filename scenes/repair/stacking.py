@@ -13,6 +13,7 @@ from scenes.repair.panels import GAP_M, Batch, Panel, Ply, fuse, polygons_in, wi
 
 MIN_PLY_M = 0.005
 MIN_OVERLAP = 0.2  # Of the smaller panel, for it to lie against the larger and not merely beside it.
+MAX_SHIFT_M = 0.35
 SHEET_WEIGHT_M = 0.02
 
 
@@ -55,7 +56,7 @@ def _groups(panels: list[Panel], slack_m: float) -> list[list[tuple[int, _Piece]
     against = common_m2 > MIN_OVERLAP * np.minimum(batch.areas_m2[host], batch.areas_m2[guest])
     reach_m = np.where(
         against,
-        (thickness_m[host] + thickness_m[guest]) / 2.0 + slack_m,
+        np.minimum((thickness_m[host] + thickness_m[guest]) / 2.0, MAX_SHIFT_M) + slack_m,
         np.maximum(thickness_m[host], thickness_m[guest]) / 2.0 + PLANE_TOLERANCE_M,
     )
     guests_of = defaultdict(list)
@@ -135,10 +136,10 @@ def _merged(pieces: list[_Piece]) -> list[Panel]:
 
 def _combined(host: _Piece, guest: _Piece) -> _Piece:
     """What stands where two pieces overlap."""
-    if host.panel.label.role in OPENINGS:
-        return host
-    if guest.panel.label.role in OPENINGS:
-        return guest
+    roles = (host.panel.label.role, guest.panel.label.role)
+    for role in ("door", "opening", "window"):
+        if role in roles:
+            return host if role == roles[0] else guest
     if guest.panel.thickness_m == 0.0:
         is_inlay = host.panel.thickness_m == 0.0 and guest.panel.label != host.panel.label
         return (

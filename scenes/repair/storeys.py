@@ -1,14 +1,15 @@
 """Finding the storeys of a model from its floors and walls."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import shapely
 
-from scenes.arrays import Floats
+from scenes.arrays import Bools, Floats
 from scenes.building import Storey
-from scenes.repair.panels import Batch, Panel, Ply
-from scenes.sections import cut
+from scenes.repair.panels import Batch, Panel, Ply, widths_m
+from scenes.sections import cut, cut_heights_m, enclosed
 from scenes.settings import Settings
 
 MIN_STOREY_M = 2.0
@@ -16,6 +17,11 @@ LEVEL_M = 0.02  # Heights this close are one.
 MIN_FLOOR_SHARE = 0.15  # Of the area within the walls.
 MIN_WALL_SHARE = 0.25  # Of the walls that the fullest height has.
 LEVEL_NORMAL_Z = 0.999
+STEP_M = 0.3
+MIN_COVER = 0.5  # A storey has a floor or a ceiling if this much of it is covered.
+MIN_INNER_COVER = 0.15  # Between storeys, where the rest is a court or an atrium.
+SLAB_REACH_M = 1.0  # A slab this near a level belongs to it.
+_NONE = np.empty(0)
 
 
 def _peaks(heights_m: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -25,8 +31,10 @@ def _peaks(heights_m: Floats, weights: Floats) -> tuple[Floats, Floats]:
     return heights_m[order][np.diff(bins[order], append=-1) != 0], np.bincount(bins, weights).astype(float)
 
 
-def find_storeys(panels: list[Panel], settings: Settings, named_m: Floats | None = None) -> list[Storey]:
-    """A storey is a large floor, or one of the levels `named_m`, with walls standing on it."""
+def find_storeys(
+    panels: list[Panel], settings: Settings, named_m: Floats = _NONE, sills_m: Floats = _NONE
+) -> list[Storey]:
+    """A storey is a large floor, a level that is named or one that doors open on, with walls on it."""
     batch = Batch(panels)
     low_m, high_m = batch.boxes_m[:, :, 2].T
     steep = np.array([panel.is_steep for panel in panels], dtype=bool)
@@ -55,11 +63,21 @@ def find_storeys(panels: list[Panel], settings: Settings, named_m: Floats | None
     ]
     feet_m, weights = _peaks(low_m[steep], batch.areas_m2[steep])
     foot_m = float(feet_m[weights.argmax()])
+
+    def use(z_m: float) -> tuple[int, float]:
+        """Of two close levels, such as a foundation and a floor, people walk on the one with doors."""
+        return int((np.abs(sills_m - z_m) < STEP_M).sum()), float(
+            weights[np.abs(feet_m - z_m) < STEP_M].sum()
+        )
+
     floors_m: list[float] = []
-    for z_m in [*(() if named_m is None else named_m.tolist()), *candidates]:
+    by_doors_m = sorted(set(sills_m.round(2).tolist()), key=use)[-1:]
+    for z_m in [*sorted(named_m.tolist(), key=use, reverse=True), *candidates, *by_doors_m]:
         if has_walls(z_m) and all(abs(z_m - other_m) >= MIN_STOREY_M for other_m in floors_m):
             floors_m.append(z_m)
-    if not floors_m or (named_m is None and foot_m <= min(floors_m) - MIN_STOREY_M and has_walls(foot_m)):
+    if not floors_m or (
+        not len(named_m) + len(sills_m) and foot_m <= min(floors_m) - MIN_STOREY_M and has_walls(foot_m)
+    ):
         floors_m.append(foot_m)
     floors_m.sort()
 
@@ -73,6 +91,47 @@ def find_storeys(panels: list[Panel], settings: Settings, named_m: Floats | None
         Storey(k - ground, round(z_m, 6) + 0.0, round(float(heights_m[k]), 6))
         for k, z_m in enumerate(floors_m)
     ]
+
+
+def missing_levels(panels: list[Panel], storeys: list[Storey]) -> dict[float, tuple[str, shapely.Geometry]]:
+    """The floors and ceilings that the storeys lack: their kind and shape, by height."""
+    batch = Batch(panels)
+    low_m, high_m = batch.boxes_m[:, :, 2].T
+    steep = np.array([panel.is_steep for panel in panels], dtype=bool)
+    is_plate = (high_m - low_m < LEVEL_M) & (widths_m(batch.shapes) > 1.0)
+
+    def from_above(chosen: Bools) -> shapely.Geometry:
+        shadows = [panels[i].cast(panels[i].shape, np.eye(3)) for i in np.flatnonzero(chosen)]
+        return shapely.union_all(shapely.make_valid([*shadows, shapely.Polygon()]))
+
+    missing: dict[float, tuple[str, shapely.Geometry]] = {}
+    for storey in storeys:
+        bottom_m, top_m = storey.elevation_m, storey.elevation_m + storey.height_m
+        walls = [
+            (p.rings_m(), p.normal) for p in compress(panels, steep & (low_m < top_m) & (high_m > bottom_m))
+        ]
+        inside = enclosed(np.concatenate([cut(walls, z_m)[0] for z_m in cut_heights_m(storey)]))
+        middle_m = (bottom_m + top_m) / 2.0
+        for kind, z_m, near, is_outer in (
+            (
+                "floor",
+                bottom_m,
+                (low_m < middle_m) & (high_m > bottom_m - SLAB_REACH_M),
+                storey is storeys[0],
+            ),
+            ("ceiling", top_m, (high_m > middle_m) & (low_m < top_m + SLAB_REACH_M), storey is storeys[-1]),
+        ):
+            covered_m2 = inside.intersection(from_above(near & ~steep)).area
+            if covered_m2 >= (MIN_COVER if is_outer else MIN_INNER_COVER) * inside.area:
+                continue
+            shape = inside
+            if (partial := is_plate & (np.abs(low_m - z_m) < STEP_M)).any():
+                # What there is of it stays, and the rest joins it in its plane.
+                z_m = float(low_m[np.argmax(batch.areas_m2 * partial)])
+                shape = inside.difference(from_above(partial))
+            z_m = round(z_m, 9)
+            missing[z_m] = (kind, shape.union(missing[z_m][1]) if z_m in missing else shape)
+    return missing
 
 
 def name_kinds(panels: list[Panel], storeys: list[Storey]) -> list[Panel]:

@@ -1,0 +1,317 @@
+"""DXF floor plans: single or double lines, outlines and hatches, with doors and windows."""
+
+from collections import defaultdict
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import numpy as np
+import shapely
+
+from scenes.arrays import Floats
+from scenes.building import Building, Storey
+from scenes.errors import InputError, unknown
+from scenes.labels import OPENINGS, Label, material_in, role_in
+from scenes.palette import listing
+from scenes.readers.dxf_strokes import Drawing, Stroke, read_drawing
+from scenes.readers.dxf_survey import (
+    crop_text,
+    doubling,
+    lengths_of,
+    plan_window,
+    segments_of,
+    swings_of,
+    weighted,
+    within,
+)
+from scenes.readers.mesh import from_mesh
+from scenes.readers.mesh_files import Mesh
+from scenes.repair.clutter import sort_clutter
+from scenes.repair.draft import Draft
+from scenes.repair.openings import Symbols, fill_openings
+from scenes.repair.outlines import Span, prisms, sheets
+from scenes.repair.pairing import MAX_SOLID_M, MAX_WALL_M, pair_faces
+from scenes.repair.panels import Panel, Ply, fuse, polygons_in, widths_m
+from scenes.repair.stacking import stack
+from scenes.settings import Settings
+from scenes.tables import name_key
+from scenes.units import (
+    DOOR_M,
+    RUN_M,
+    UNITS_M,
+    WALL_M,
+    check_extent,
+    choose_unit,
+    parse_unit,
+    unit_of,
+    usualness,
+)
+
+MAX_OUTLINED_M = 1.0  # A wider closed outline is a room, not a solid.
+DETAIL_M = 0.005
+MIN_EXTRUSION_M = 0.2
+MIN_STROKE_WIDTH_M = 0.04  # A thinner polyline is only a bold line.
+_UNIT_PRIORS = {"m": 3.0, "mm": 3.0, "cm": 1.5, "in": 1.5, "ft": 0.5}
+_WALL_ROLES = ("wall", "exterior", "core", "column", "cubicle")
+_WALL_MATERIALS = ("concrete", "brick", "plasterboard", "stud_wall")
+
+
+def read(path: Path, settings: Settings) -> Building:
+    return build(read_drawing(path), settings)
+
+
+def build(drawing: Drawing, settings: Settings) -> Building:
+    draft = Draft(settings)
+    faces = {
+        layer: np.concatenate(parts) for layer, parts in drawing.faces.items() if layer not in drawing.hidden
+    }
+    if _is_a_model(faces, drawing.strokes):
+        if settings.crop:
+            raise InputError("is a 3-D model, and --crop is for 2-D plans")
+        named = _named_layers(list(faces), settings) or list(faces)
+        return from_mesh(Mesh([((layer,), faces[layer]) for layer in named], drawing.unit_m, "z"), draft)
+    strokes = drawing.strokes
+    if settings.crop:
+        strokes = _cropped(strokes, _parse_crop(settings.crop))
+    by_layer = defaultdict(list)
+    for stroke in strokes:
+        if stroke.symbol < 0:
+            by_layer[stroke.layer].append(stroke)
+    layers = _wall_layers(by_layer, drawing, draft)
+    strokes = [s for s in strokes if s.layer in layers or s.layer not in drawing.hidden]
+
+    def sort(strokes: list[Stroke]) -> tuple[list[Stroke], list[Stroke]]:
+        walls = [s for s in strokes if s.layer in layers and s.symbol < 0]
+        return walls, [s for s in strokes if _opening_role(s) and (s.symbol >= 0 or s.layer not in layers)]
+
+    walls, openings = sort(strokes)
+    swings = swings_of([stroke for stroke in openings if _opening_role(stroke) != "window"])
+    unit = _unit(segments_of(walls), swings, drawing, draft)
+    unit_m = UNITS_M[unit]
+    if not settings.crop:
+        others = [s for s in strokes if s.layer not in layers and role_in(s.layer) != "annotation"]
+        window, views = plan_window(segments_of(walls), segments_of(others), swings, unit_m)
+        if window is not None:
+            what = f"{views} other drawings on the sheet" if views else "stray lines far from it"
+            draft.notes.append(f"took the plan within --crop={crop_text(window)}, and left out {what}")
+            walls, openings = sort(_cropped(strokes, window))
+            swings = swings[within(swings, window)]
+    check_extent(float(np.ptp(segments_of(walls), axis=(0, 1)).max()) * unit_m, unit)
+    storeys = [Storey(height_m=settings.ceiling_m)]
+    panels = _walls(walls, unit_m, draft)
+    panels = fill_openings(panels, _symbols(openings, swings * unit_m, unit_m), draft)
+    return draft.finish(sort_clutter(panels, storeys, draft, furniture=False), storeys)
+
+
+def _is_a_model(faces: dict[str, Floats], strokes: list[Stroke]) -> bool:
+    """Whether faces in space, not lines, make up the walls."""
+    standing = [
+        t for layer, t in faces.items() if len(t) and role_in(layer) != "furniture" and np.ptp(t[..., 2])
+    ]
+    if not standing:
+        return False
+    lines = segments_of([stroke for stroke in strokes if role_in(stroke.layer) in _WALL_ROLES])
+    return (
+        not len(lines)
+        or np.ptp(np.concatenate(standing), axis=(0, 1))[:2].max() > 0.7 * np.ptp(lines, axis=(0, 1)).max()
+    )
+
+
+def _opening_role(stroke: Stroke) -> str:
+    role = stroke.role or role_in(stroke.layer)
+    return role if role in OPENINGS else ""
+
+
+def _parse_crop(text: str) -> Floats:
+    try:
+        box = np.sort(np.array(text.replace(",", " ").split(), dtype=np.float64).reshape(2, 2), axis=0)
+    except ValueError:
+        box = np.full((2, 2), np.nan)
+    if not (np.isfinite(box).all() and (box[1] > box[0]).all()):
+        raise InputError(f"--crop must be XMIN,YMIN,XMAX,YMAX in the drawing's units, got {text!r}")
+    return box
+
+
+def _cropped(strokes: list[Stroke], box: Floats) -> list[Stroke]:
+    window, kept = shapely.box(*box.ravel()), []
+    for stroke in strokes:
+        low, high = stroke.points.min(axis=0), stroke.points.max(axis=0)
+        if (low >= box[0]).all() and (high <= box[1]).all():
+            kept.append(stroke)
+        elif (low > box[1]).any() or (high < box[0]).any():
+            continue
+        elif stroke.fill is not None:
+            fill = shapely.MultiPolygon(polygons_in(stroke.fill.intersection(window)))
+            kept += [stroke._replace(fill=fill)] if fill.area else []
+        else:
+            pieces = shapely.get_parts(shapely.LineString(stroke.points).intersection(window))
+            kept += [
+                stroke._replace(points=shapely.get_coordinates(piece)) for piece in pieces if piece.length
+            ]
+    return kept
+
+
+def _named_layers(layers: list[str], settings: Settings) -> list[str]:
+    """The layers that `--layers` names. One flag may list several, with commas."""
+    keys = {name_key(layer): layer for layer in layers}
+    named = []
+    for text in settings.layers:
+        for pattern in [text] if name_key(text) in keys else text.split(","):
+            wanted = name_key(pattern)
+            found = [
+                layer
+                for key, layer in keys.items()
+                if wanted in (key, key.rpartition("$")[2]) or fnmatchcase(key, wanted)
+            ]
+            if not found:
+                raise InputError(f"--layers: {unknown('layer', pattern.strip(), layers)}")
+            named += found
+    return named
+
+
+def _wall_layers(by_layer: dict[str, list[Stroke]], drawing: Drawing, draft: Draft) -> set[str]:
+    """By `--layers`; else by name and `--material`; else those without a telling name, doubled if any is."""
+    drawn = {layer: ends for layer, strokes in by_layer.items() if len(ends := segments_of(strokes))}
+    if not drawn:
+        if drawing.solids:
+            raise InputError(
+                "holds only ACIS solids, which are not read; export it as OBJ or IFC, or as a 2-D plan"
+            )
+        raise InputError(
+            "has no lines in its model space" + (" within --crop" if draft.settings.crop else "")
+        )
+    palette = draft.palette
+    chosen = _named_layers(list(drawn), draft.settings)
+    if not chosen:
+        shown = [layer for layer in drawn if layer not in drawing.hidden] or list(drawn)
+        plain = [layer for layer in shown if not role_in(layer)]
+        chosen = [layer for layer in shown if role_in(layer) in _WALL_ROLES]
+        has_walls = any(role_in(layer) != "column" for layer in chosen)
+        by_material = [layer for layer in plain if material_in(layer) in _WALL_MATERIALS]
+        # Beside a wall layer, bare plaster is a finish.
+        chosen += [
+            layer for layer in by_material if not (has_walls and name_key(layer) in ("plaster", "putz"))
+        ]
+        if not has_walls and not by_material:
+            chosen += [layer for layer in plain if doubling(drawn[layer]).distance] or plain
+        chosen += [
+            layer
+            for layer in drawn
+            if palette.assigned(layer, wildcard=False) and role_in(layer) not in OPENINGS
+        ]
+        chosen = chosen or [layer for layer in shown if role_in(layer) == "window"]
+    chosen = [layer for layer in dict.fromkeys(chosen) if not palette.is_left_out(_label(layer))]
+    if not chosen:
+        raise InputError(
+            f"has no layer that looks like walls; name one with --layers, from {listing(list(drawn))}"
+        )
+    unused = [layer for layer in drawn if layer not in chosen and role_in(layer) not in OPENINGS]
+    draft.notes.append(f"took the walls from the layers {listing(chosen)}")
+    draft.note(len(unused), "left out {} layers: " + listing(unused))
+    return set(chosen)
+
+
+def _label(layer: str) -> Label:
+    return Label(role_in(layer) if role_in(layer) in (*_WALL_ROLES, "window") else "wall", (layer,))
+
+
+def _unit(ends: Floats, swings: Floats, drawing: Drawing, draft: Draft) -> str:
+    if draft.settings.units:
+        return parse_unit(draft.settings.units)
+    lengths = lengths_of(ends)
+    weights = np.minimum(lengths, np.quantile(lengths, 0.9)).repeat(2)
+    extent = max(
+        weighted(axis, weights, 0.98) - weighted(axis, weights, 0.02) for axis in ends.reshape(-1, 2).T
+    )
+    thickness, run = doubling(ends).distance, weighted(lengths, lengths)
+    door = weighted(lengths_of(swings), lengths_of(swings)) if len(swings) else None
+
+    def fit(unit_m: float) -> float:
+        sizes = ((thickness, WALL_M), (door, DOOR_M), (run, RUN_M))
+        return float(np.prod([usualness(size and size * unit_m, curve) for size, curve in sizes]))
+
+    unit, note = choose_unit(extent, fit, _UNIT_PRIORS, unit_of(drawing.unit_m) if drawing.unit_m else None)
+    draft.note(bool(note), note)
+    return unit
+
+
+def _walls(strokes: list[Stroke], unit_m: float, draft: Draft) -> list[Panel]:
+    whole_m = (0.0, draft.settings.ceiling_m)
+    solids: dict[tuple[str, Span], list[shapely.Geometry]] = defaultdict(list)
+    lines: dict[tuple[str, Span], list[Floats]] = defaultdict(list)
+    slabs: list[Panel] = []
+    for stroke in strokes:
+        span_m = (stroke.span[0] * unit_m, stroke.span[1] * unit_m) if stroke.span else whole_m
+        key = (stroke.layer, span_m if span_m[1] - span_m[0] >= MIN_EXTRUSION_M else whole_m)
+        points_m, width_m = stroke.points * unit_m, stroke.width * unit_m
+        if stroke.fill is not None:
+            parts = polygons_in(shapely.transform(stroke.fill, lambda points: points * unit_m))
+            solids[key] += [part for part in parts if widths_m(part) <= MAX_SOLID_M]
+        elif width_m >= MIN_STROKE_WIDTH_M:
+            plies = (Ply(_label(stroke.layer), width_m),)
+            slabs += [
+                replace(s, plies=plies, thickness_m=width_m) for s in sheets(points_m, key[1], plies[0].label)
+            ]
+        elif (outline := _solid_outline(points_m)) is not None:
+            solids[key].append(outline)
+        else:
+            lines[key].append(points_m)
+    filled = {key: fuse(shapes).simplify(DETAIL_M) for key, shapes in solids.items() if shapes}
+    # An outline round a hatch, or a line across one, says nothing more.
+    covered = shapely.STRtree(
+        shapely.buffer(shapely.get_parts(list(filled.values()) or [None]), 2.0 * DETAIL_M, join_style="mitre")
+    )
+    loose = []
+    for (layer, span_m), group in lines.items():
+        for points_m in group:
+            line = shapely.LineString(points_m).simplify(DETAIL_M / 5.0)
+            for cover in covered.geometries[covered.query(line, "intersects")]:
+                line = line.difference(cover)
+            for piece in shapely.get_parts(line):
+                loose += sheets(shapely.get_coordinates(piece), span_m, _label(layer))
+    faces = stack(loose, draft.palette, slack_m=DETAIL_M)
+    for (layer, span_m), shape in filled.items():
+        faces += prisms(shape, span_m, _label(layer), caps=not draft.adds_slabs)
+    # Only where loose lines are the way that walls are drawn may two of them be a very thick wall.
+    is_doubled = sum(map(len, lines.values())) > 3 * sum(map(len, solids.values())) and doubling(segments_of(strokes)).share > 0.7
+    paired = pair_faces(faces, draft.palette, max_m=MAX_OUTLINED_M if is_doubled else MAX_WALL_M)
+    draft.note(sum(panel.thickness_m > 0.0 for panel in paired), "paired double lines into {} walls")
+    return stack(paired + slabs, draft.palette)
+
+
+def _solid_outline(points_m: Floats) -> shapely.Polygon | None:
+    if len(points_m) < 4 or np.abs(points_m[0] - points_m[-1]).max() > 2.0 * DETAIL_M:
+        return None
+    outline = shapely.Polygon(points_m[:-1])
+    return outline if outline.is_valid and DETAIL_M / 10.0 < widths_m(outline) <= MAX_OUTLINED_M else None
+
+
+def _symbols(strokes: list[Stroke], swings_m: Floats, unit_m: float) -> Symbols:
+    """A window block is one line along its length. Other strokes stay as they are drawn."""
+    blocks = defaultdict(list)
+    lines_m: dict[Label, list[Floats]] = defaultdict(list)
+    for stroke in strokes:
+        role = _opening_role(stroke)
+        label = Label(role, (stroke.layer,) if role_in(stroke.layer) in (role, "opening") else ())
+        if stroke.symbol >= 0 and role == "window":
+            blocks[label.kind, stroke.symbol].append((label, stroke.points * unit_m))
+        else:
+            lines_m[label].append(segments_of([stroke]) * unit_m)
+    for members in blocks.values():
+        frame = shapely.oriented_envelope(
+            shapely.multipoints(np.concatenate([points for _, points in members]))
+        )
+        corners_m = shapely.get_coordinates(frame)
+        if len(corners_m) == 5:
+            sides_m = (corners_m[:4] + corners_m[1:]) / 2.0
+            corners_m = max(
+                sides_m[::2], sides_m[1::2], key=lambda ends_m: float(lengths_of(ends_m[None])[0])
+            )
+        if len(corners_m) == 2:
+            lines_m[members[0][0]].append(corners_m[None])
+    door = next((label for label in lines_m if label.kind != "window"), Label())
+    return Symbols(
+        {label: np.concatenate(parts) for label, parts in lines_m.items()},
+        swings_m,
+        replace(door, kind="door"),
+    )

@@ -1,0 +1,192 @@
+"""What a DXF file draws, with blocks exploded and curves flattened. Lengths are in its own unit."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import ezdxf.path
+import ezdxf.recover
+import numpy as np
+import shapely
+from ezdxf.render.mesh import MeshBuilder
+from ezdxf.enums import InsertUnits
+from ezdxf.units import conversion_factor
+from scipy.spatial import KDTree
+
+from scenes.arrays import Floats
+from scenes.errors import InputError
+from scenes.labels import OPENINGS, role_in
+from scenes.readers.mesh_files import triangulated
+from scenes.readers.parsing import parsing
+
+CURVE_SAG = 0.002  # Of a curve's size: about 10 degrees a segment.
+MAX_STROKES = 2_000_000
+_CURVES = ("LWPOLYLINE", "POLYLINE", "ARC", "CIRCLE", "ELLIPSE", "SPLINE", "SOLID", "TRACE")
+
+logging.getLogger("ezdxf").addHandler(logging.NullHandler())
+
+
+class Stroke(NamedTuple):
+    layer: str
+    points: Floats  # (n, 2)
+    symbol: int = -1  # Numbers the door or window block that it is part of.
+    role: str = ""  # Of that block.
+    fill: shapely.Geometry | None = None  # Of a hatch or a solid.
+    width: float = 0.0
+    span: tuple[float, float] | None = None  # Bottom and top, where it is extruded.
+
+
+@dataclass
+class Drawing:
+    unit_m: float | None = None
+    hidden: set[str] = field(default_factory=set)
+    strokes: list[Stroke] = field(default_factory=list)
+    faces: dict[str, list[Floats]] = field(default_factory=lambda: defaultdict(list))  # Triangles, by layer.
+    solids: int = 0
+
+
+def read_drawing(path: Path) -> Drawing:
+    with path.open("rb") as file:
+        if file.read(4) == b"AC10":
+            raise InputError("is a DWG file under another name; save it as DXF")
+    with parsing("DXF"):
+        try:
+            document = ezdxf.filemanagement.readfile(path)
+        except (ezdxf.lldxf.const.DXFError, UnicodeError, OSError):
+            if b"EOF" not in path.read_bytes()[-200:]:
+                raise InputError("is not a DXF file, or is cut short") from None
+            document, _ = ezdxf.recover.readfile(path)
+        unit_m = conversion_factor(InsertUnits(document.units), InsertUnits.Meters) if document.units else None
+        hidden = {layer.dxf.name for layer in document.layers if layer.is_off() or layer.is_frozen()}
+        return _collect(Drawing(unit_m, hidden), document.modelspace(), {})
+
+
+def _collect(drawing: Drawing, entities: Iterable[Any], blocks: dict[str, Drawing | None]) -> Drawing:
+    """Each block is read once, into `blocks`, and then placed as often as it is inserted."""
+    for entity in entities:
+        kind = entity.dxftype()
+        layer = entity.dxf.get("layer", "0") if entity.is_supported_dxf_attrib("layer") else "0"
+        if kind == "INSERT" and entity.block() is not None:
+            name = entity.dxf.name
+            if (role := role_in(name) or role_in(layer)) in ("furniture", "annotation"):
+                continue
+            if name not in blocks:
+                blocks[name] = None
+                blocks[name] = _collect(Drawing(), entity.block(), blocks)
+            if (block := blocks[name]) is None:
+                raise InputError(f"the block {name!r} holds itself")
+            if len(drawing.strokes) + entity.mcount * (len(block.strokes) + 1) > MAX_STROKES:
+                raise InputError(f"has more than the limit of {MAX_STROKES:,} lines")
+            for insert in entity.multi_insert() if entity.mcount > 1 else [entity]:
+                _place(drawing, block, np.array(list(insert.matrix44())).reshape(4, 4), layer, role)
+        elif kind == "MLINE":
+            lines = (line for line in entity.virtual_entities() if line.dxftype() == "LINE")
+            drawing.strokes += [stroke for line in lines for stroke in _strokes(line, layer)]
+        elif kind in ("3DSOLID", "BODY", "REGION"):
+            drawing.solids += 1
+        elif kind == "3DFACE":
+            corners = np.array(entity.wcs_vertices())
+            drawing.faces[layer].append(triangulated(corners, [range(len(corners))]))
+        elif kind == "MESH" or (kind == "POLYLINE" and (entity.is_poly_face_mesh or entity.is_polygon_mesh)):
+            mesh = MeshBuilder.from_mesh(entity) if kind == "MESH" else MeshBuilder.from_polyface(entity)
+            drawing.faces[layer].append(triangulated(np.array(mesh.vertices).reshape(-1, 3), mesh.faces))
+        elif kind in ("HATCH", "MPOLYGON"):
+            entity.paths.paths = list(filter(_is_a_loop, entity.paths))
+            rings = [_flattened(path)[:, :2] for path in ezdxf.path.from_hatch(entity) if len(path)]
+            if (fill := _even_odd(rings)).area:
+                drawing.strokes.append(Stroke(layer, np.concatenate(rings), fill=fill))
+        elif kind == "LINE" or kind in _CURVES:
+            drawing.strokes += _strokes(entity, layer)
+    return drawing
+
+
+def _place(drawing: Drawing, block: Drawing, matrix: Floats, layer: str, role: str) -> None:
+    """What a block has on layer 0 takes the layer of its insert. The matrix acts on row vectors."""
+
+    def moved(points: Floats) -> Floats:
+        return points @ matrix[:2, :2] + matrix[3, :2]
+
+    first, scale = len(drawing.strokes), float(np.sqrt(abs(np.linalg.det(matrix[:2, :2]))))
+    for stroke in block.strokes:
+        symbol = (
+            (first + stroke.symbol, stroke.role)
+            if stroke.role
+            else (first, role)
+            if role in OPENINGS
+            else (-1, "")
+        )
+        span = stroke.span and sorted(z * matrix[2, 2] + matrix[3, 2] for z in stroke.span)
+        fill = stroke.fill and shapely.transform(stroke.fill, moved)
+        own = layer if stroke.layer == "0" else stroke.layer
+        drawing.strokes.append(
+            Stroke(
+                own,
+                moved(stroke.points),
+                *symbol,
+                fill,
+                stroke.width * scale,
+                (span[0], span[1]) if span else None,
+            )
+        )
+    for own, parts in block.faces.items():
+        placed = np.concatenate(parts) @ matrix[:3, :3] + matrix[3, :3]
+        drawing.faces[layer if own == "0" else own].append(placed)
+    drawing.solids += block.solids
+
+
+def _is_a_loop(boundary: Any) -> bool:
+    """Editing leaves stray edges in hatches, which would be joined up across the plan."""
+    if not getattr(boundary, "edges", None) or any(edge.type.name != "LINE" for edge in boundary.edges):
+        return True
+    ends = np.array([[*edge.start, *edge.end] for edge in boundary.edges]).reshape(-1, 2)
+    gaps = KDTree(ends).query(ends, k=[2])[0][:, 0]
+    starts_to_ends = np.linalg.norm(ends[::2] - ends[1::2], axis=1)
+    return bool((gaps >= 0.5 * starts_to_ends.repeat(2).clip(min=1e-9)).sum() <= 2)
+
+
+def _flattened(path: Any) -> Floats:
+    if not path.has_curves:
+        return np.array([vertex.xyz for vertex in path.control_vertices()])
+    # Each curve by its own size, since one polyline may hold a wall's sweep and a rounded corner.
+    points = [path.start.xyz]
+    for command in path.commands():
+        piece = ezdxf.path.Path(points[-1])
+        piece.append_path_element(command)
+        sag = CURVE_SAG * 2.0 * max(piece.start.distance(piece.end), 1e-12)
+        points += [vertex.xyz for vertex in piece.flattening(sag, segments=2)][1:]
+    return np.array(points)
+
+
+def _even_odd(rings: list[Floats]) -> shapely.Geometry:
+    fill = shapely.Polygon()
+    for ring in rings:
+        if len(ring) > 3 and np.isfinite(ring).all():
+            area = shapely.make_valid(shapely.Polygon(ring), method="structure", keep_collapsed=False)
+            fill = fill.symmetric_difference(area)
+    return fill
+
+
+def _strokes(entity: Any, layer: str) -> list[Stroke]:
+    kind = entity.dxftype()
+    if kind == "LINE":
+        points = np.array([entity.dxf.start.xyz, entity.dxf.end.xyz])
+    else:
+        points = _flattened(ezdxf.path.make_path(entity))
+    if len(points) < 2:
+        return []
+    if not np.isfinite(points).all():
+        raise InputError(f"the {kind} with handle {entity.dxf.handle} on layer {layer!r} is not finite")
+    width = 0.0
+    if kind == "LWPOLYLINE":
+        width = entity.dxf.const_width or min(min(point[2:4]) for point in entity)
+    elif kind == "POLYLINE":
+        width = entity.dxf.default_start_width
+    rise = entity.dxf.get("thickness", 0.0) if entity.is_supported_dxf_attrib("thickness") else 0.0
+    ends = (
+        sorted((float(points[0, 2]), float(points[0, 2] + rise * entity.dxf.extrusion.z))) if rise else None
+    )
+    fill = _even_odd([points[:, :2]]) if kind in ("SOLID", "TRACE") else None
+    return [Stroke(layer, points[:, :2], -1, "", fill, float(width), (ends[0], ends[1]) if ends else None)]

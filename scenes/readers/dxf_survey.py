@@ -1,0 +1,144 @@
+"""Sizing up a drawing: how thick its walls are, where its doors swing, and which part of it is the plan."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+from scipy.spatial import KDTree
+
+from scenes.arrays import Bools, Floats
+from scenes.errors import InputError
+from scenes.readers.dxf_strokes import Stroke
+from scenes.repair.panels import PARALLEL_COS, components, dots
+
+MAX_PROBES = 2000
+MAX_SLENDERNESS = 0.2  # A parallel line within this share of a line's length is its other face.
+VIEW_GAP_M = 2.0
+MIN_VIEW_M = 2.0
+MIN_VIEW_SEGMENTS = 4
+STRAY_M = 30.0
+CLEAR_LEAD = 2.5
+DOORS_WEIGHT = 4.0
+
+
+def segments_of(strokes: Sequence[Stroke]) -> Floats:
+    """The (n, 2, 2) straight pieces."""
+    lines = [
+        line
+        for stroke in strokes
+        for line in (
+            [stroke.points]
+            if stroke.fill is None
+            else map(shapely.get_coordinates, shapely.get_rings(shapely.get_parts(stroke.fill)))
+        )
+    ]
+    ends = np.concatenate([np.empty((0, 2, 2)), *(np.stack([line[:-1], line[1:]], axis=1) for line in lines)])
+    return ends[(ends[:, 0] != ends[:, 1]).any(axis=1)]
+
+
+def lengths_of(ends: Floats) -> Floats:
+    return np.linalg.norm(ends[:, 1] - ends[:, 0], axis=1)
+
+
+def weighted(values: Floats, weights: Floats, share: float = 0.5) -> float:
+    return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
+
+
+class Doubling(NamedTuple):
+    share: float  # Of the lines' length that has a parallel line close by.
+    distance: float | None  # The usual distance to it, where most lines have one.
+
+
+def doubling(ends: Floats) -> Doubling:
+    lengths = lengths_of(ends)
+    if not len(ends):
+        return Doubling(0.0, None)
+    along = (ends[:, 1] - ends[:, 0]) / lengths[:, None]
+    probed = np.argsort(-lengths)[:MAX_PROBES]
+    middles, across = ends[probed].mean(axis=1), along[probed, ::-1] * (1.0, -1.0)
+    reach = across * MAX_SLENDERNESS * lengths[probed, None]
+    probes = shapely.linestrings(np.stack([middles - reach, middles + reach], axis=1))
+    p, other = shapely.STRtree(shapely.linestrings(ends)).query(probes, "intersects")
+    distances = np.abs(dots(ends[other, 0] - middles[p], along[other, ::-1] * (1.0, -1.0)))
+    keep = (np.abs(dots(along[probed[p]], along[other])) > PARALLEL_COS) & (
+        distances > 1e-3 * lengths[probed[p]]
+    )
+    nearest = np.full(len(probed), np.inf)
+    np.minimum.at(nearest, p[keep], distances[keep])
+    is_double = np.isfinite(nearest)
+    share = float(lengths[probed][is_double].sum() / lengths[probed].sum())
+    return Doubling(share, weighted(nearest[is_double], lengths[probed][is_double]) if share > 0.5 else None)
+
+
+def swings_of(strokes: Sequence[Stroke]) -> Floats:
+    """The (n, 3, 2) hinge and two ends of each stroke that is about a quarter of a circle."""
+    swings = []
+    for stroke in strokes:
+        points = stroke.points
+        if len(points) < 4 or stroke.fill is not None:
+            continue
+        # A polyline may hold the leaf as well as its sweep.
+        steps = np.linalg.norm(np.diff(points, axis=0), axis=1)
+        short = np.flatnonzero(steps < 2.0 * np.median(steps))
+        arc = points[short[0] : short[-1] + 2] - points[0] if len(short) > 2 else points[:0]
+        if len(arc) < 4:
+            continue
+        centre = np.linalg.lstsq(np.c_[2.0 * arc, np.ones(len(arc))], dots(arc, arc))[0][:2]
+        radii = np.linalg.norm(arc - centre, axis=1)
+        if (
+            np.ptp(radii) < 0.05 * radii.mean()
+            and 0.3 < np.linalg.norm(arc[0] - arc[-1]) / radii.mean() < 1.6
+        ):
+            swings.append(np.array([centre, arc[0], arc[-1]]) + points[0])
+    return np.array(swings).reshape(-1, 3, 2)
+
+
+def plan_window(walls: Floats, others: Floats, swings: Floats, unit_m: float) -> tuple[Floats | None, int]:
+    """The (2, 2) box round the floor plan, if walls lie outside it, and how many other views there are.
+
+    Sheets often hold elevations and roof plans too. What is drawn close together is one view.
+    """
+    lines = np.concatenate([walls, others])
+    cell = VIEW_GAP_M / unit_m / 2.0
+    points, line = shapely.get_coordinates(
+        shapely.segmentize(shapely.linestrings(lines), max(cell, lengths_of(lines).sum() / 1e6)),
+        return_index=True,
+    )
+    cells, at = np.unique(np.floor(points / cell), axis=0, return_inverse=True)
+    near = KDTree(cells).query_pairs(2.0, p=np.inf, output_type="ndarray")
+    groups = components(len(cells), *near.T)[at.ravel()[np.searchsorted(line, np.arange(len(walls)))]]
+    boxes = [
+        shapely.multipoints(walls[groups == group].reshape(-1, 2)).envelope for group in np.unique(groups)
+    ]
+    merged = shapely.get_parts(
+        shapely.union_all(shapely.buffer(boxes, cell / 10.0, cap_style="square", join_style="mitre"))
+    )
+    views = []
+    for box in shapely.bounds(merged).reshape(-1, 2, 2):
+        own = walls[within(walls, box)]
+        if np.ptp(box, axis=0).min() * unit_m >= MIN_VIEW_M and len(own) >= MIN_VIEW_SEGMENTS:
+            merit = lengths_of(own).sum() * (0.1 + doubling(own).share)
+            views.append((merit * (DOORS_WEIGHT if within(swings, box).any() else 1.0), box))
+    views.sort(key=lambda view: -view[0])
+    if not views:
+        return None, 0
+    if len(views) > 1 and views[0][0] < CLEAR_LEAD * views[1][0]:
+        choices = " or ".join(f"--crop={crop_text(box)}" for _, box in views[:3])
+        whole = crop_text(np.array([walls.min(axis=(0, 1)) - cell, walls.max(axis=(0, 1)) + cell]))
+        raise InputError(
+            f"holds {len(views)} separate drawings; choose one with {choices}, or all with --crop={whole}"
+        )
+    window = views[0][1] + np.array([[-1.0], [1.0]]) * (cell if len(views) > 1 else STRAY_M / unit_m)
+    return (None if within(walls, window).all() else window), len(views) - 1
+
+
+def within(items: Floats, box: Floats) -> Bools:
+    """Which of some (n, k, 2) items have their middle in a box."""
+    middles = items.mean(axis=1)
+    return ((middles >= box[0]) & (middles <= box[1])).all(axis=1)
+
+
+def crop_text(box: Floats) -> str:
+    step = 10.0 ** np.floor(np.log10(np.ptp(box, axis=0).max()) - 2.0)
+    return ",".join(f"{value * step:.10g}" for value in (*np.floor(box[0] / step), *np.ceil(box[1] / step)))

@@ -1,0 +1,209 @@
+"""Doors, windows and lintels for a 2-D plan, from its symbols and the gaps in its walls."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+from scipy.spatial import KDTree
+
+from scenes.arrays import Floats
+from scenes.labels import Label
+from scenes.repair.draft import Draft
+from scenes.repair.panels import GAP_M, PARALLEL_COS, Panel, Ply, components, dots, upright
+from scenes.repair.stacking import stack
+
+DOOR_HEAD_M = 2.1
+WINDOW_SPAN_M = (0.9, 2.1)
+LEAF_M = (0.4, 1.5)
+MIN_OPENING_M = 0.4
+MAX_PUNCHED_M = 4.0  # Longer glazing runs from floor to ceiling.
+MAX_DOORWAY_M = (1.05, 1.9)  # An empty gap beside a cross wall, and one within a wall.
+FRAME_M = 0.25  # How far a symbol may stop short of its wall, or stand beside it.
+HAIRLINE_M = 0.005
+
+
+class Symbols(NamedTuple):
+    lines_m: dict[Label, Floats]  # (n, 2, 2). The kind is door, window or, if that is not known, opening.
+    swings_m: Floats  # (n, 3, 2): the hinge, and both ends of the arc.
+    door: Label  # Of the swings.
+
+
+class _Walls:
+    """Upright panels as seen from above."""
+
+    def __init__(self, panels: list[Panel]) -> None:
+        self.panels = [panel for panel in panels if panel.is_steep]
+        bounds_m = shapely.bounds([panel.shape for panel in self.panels]).reshape(-1, 2, 2)
+        self.ends_m = np.array([p.lift(box_m)[:, :2] for p, box_m in zip(self.panels, bounds_m, strict=True)])
+        self.ends_m = self.ends_m.reshape(-1, 2, 2)
+        radii_m = [max(panel.thickness_m / 2.0, HAIRLINE_M) for panel in self.panels]
+        self.bodies = shapely.buffer(shapely.linestrings(self.ends_m), radii_m, cap_style="flat")
+        self.tree = shapely.STRtree(self.bodies)
+
+    def distances_m(self, points_m: Floats) -> Floats:
+        points = shapely.points(points_m.reshape(-1, 2))
+        return self.tree.query_nearest(points, return_distance=True, all_matches=False)[1].reshape(
+            points_m.shape[:-1]
+        )
+
+    def ahead(self, point_m: Floats, direction: Floats, reach_m: float) -> tuple[float, Panel] | None:
+        """The first wall in a direction, and how far it is."""
+        ray = shapely.LineString([point_m, point_m + reach_m * direction])
+        hits = self.tree.query(ray, "intersects")
+        if not len(hits):
+            return None
+        distances_m = shapely.distance(shapely.Point(point_m), shapely.intersection(ray, self.bodies[hits]))
+        return float(np.nanmin(distances_m)), self.panels[hits[np.nanargmin(distances_m)]]
+
+    def fit(self, ends_m: Floats) -> tuple[Floats, Panel | None]:
+        """A symbol's line, moved into its wall's plane and stretched to the jambs, and that wall."""
+        along = (ends_m[1] - ends_m[0]) / np.linalg.norm(ends_m[1] - ends_m[0])
+        line = shapely.LineString(ends_m)
+        found = self.tree.query(line, "dwithin", FRAME_M)
+        near = [
+            self.panels[k]
+            for k in found[np.argsort(shapely.distance(line, self.bodies[found]), kind="stable")]
+        ]
+        parallel = [
+            wall
+            for wall in near
+            if abs(wall.axes[0, :2] @ along) > PARALLEL_COS
+            and abs(wall.normal[:2] @ ends_m.mean(axis=0) - wall.offset_m)
+            < wall.thickness_m / 2.0 + FRAME_M / 2.0
+        ]
+        host = max(parallel, key=lambda wall: wall.thickness_m > 0.0, default=None)
+        if host is not None:
+            ends_m = ends_m - np.outer(ends_m @ host.normal[:2] - host.offset_m, host.normal[:2])
+            along = host.axes[0, :2] * np.sign(host.axes[0, :2] @ along)
+        middle_m, half_m = ends_m.mean(axis=0), float(np.linalg.norm(ends_m[1] - ends_m[0])) / 2.0
+        fitted_m = []
+        for way in (-along, along):
+            start_m = max(half_m - FRAME_M, half_m / 2.0)
+            hit = self.ahead(middle_m + start_m * way, way, half_m + FRAME_M - start_m)
+            fitted_m.append(middle_m + way * (start_m + hit[0] if hit and hit[0] > 0.0 else half_m))
+        return np.array(fitted_m), host or next(iter(near), None)
+
+
+def fill_openings(panels: list[Panel], symbols: Symbols, draft: Draft) -> list[Panel]:
+    """The walls with windows, closed doors, and the wall above and below them."""
+    height_m = draft.settings.ceiling_m
+    walls = _Walls(panels)
+    if not walls.panels:
+        return panels
+    added: list[Panel] = []
+
+    def add(ends_m: Floats, span_m: tuple[float, float], label: Label, host: Panel | None) -> None:
+        whole = upright(ends_m[0], ends_m[1], (0.0, height_m), label)
+        if host is None:
+            added.append(whole)
+            return
+        left_m, _, right_m, _ = whole.shape.bounds
+        hole = shapely.box(left_m, span_m[0], right_m, span_m[1])
+        added.extend(whole.reshaped(whole.shape.intersection(hole)) if label.kind else [])
+        # The face of a pier stands for half of it.
+        plies = (
+            host.plies
+            if host.thickness_m or not host.oriented
+            else (Ply(host.label, 2.0 * (host.plies[0].measured_m or 0.0)),)
+        )
+        added.extend(
+            replace(whole, plies=plies, thickness_m=host.thickness_m).reshaped(whole.shape.difference(hole))
+        )
+
+    runs_m = {label: _runs_m(lines_m) for label, lines_m in symbols.lines_m.items()}
+    windows = doors = 0
+    for label in (label for label in runs_m if label.kind == "window"):
+        for ends_m in runs_m[label]:
+            fitted_m, host = walls.fit(ends_m)
+            is_punched = (
+                np.linalg.norm(ends_m[1] - ends_m[0]) <= MAX_PUNCHED_M
+                and (walls.distances_m(fitted_m) < FRAME_M).all()
+            )
+            add(fitted_m, WINDOW_SPAN_M, label, host if is_punched else None)
+            windows += 1
+    walls = _Walls(panels + added)
+    for ends_m in _runs_m(_closed_leaves_m(symbols.swings_m, walls)):
+        fitted_m, host = walls.fit(ends_m)
+        if host is not None:
+            add(fitted_m, (0.0, DOOR_HEAD_M), symbols.door, host)
+            doors += 1
+    # Any other line of a door or an opening counts only if it spans a gap that is still open.
+    walls = _Walls(panels + added)
+    for label in (label for label in runs_m if label.kind != "window"):
+        for ends_m in runs_m[label]:
+            fitted_m, host = walls.fit(ends_m)
+            middle_m = fitted_m.mean(axis=0, keepdims=True)
+            if host and (walls.distances_m(fitted_m) < GAP_M).all() and walls.distances_m(middle_m)[0] > 0.15:
+                is_door = label.kind == "door"
+                add(
+                    fitted_m,
+                    (0.0, DOOR_HEAD_M) if is_door else WINDOW_SPAN_M,
+                    replace(label, kind="door" if is_door else "window"),
+                    host,
+                )
+                doors, windows = doors + is_door, windows + (not is_door)
+    doorways = _doorways(_Walls(panels + added))
+    for ends_m, wall in doorways:
+        add(ends_m, (0.0, DOOR_HEAD_M), Label(), wall)
+    draft.note(
+        windows,
+        "put in {} windows, "
+        + "from {:g} to {:g} m high where they are holes in a wall".format(*WINDOW_SPAN_M),
+    )
+    draft.note(doors, f"put in {{}} closed doors, {DOOR_HEAD_M:g} m high")
+    draft.note(len(doorways), f"put lintels at {DOOR_HEAD_M:g} m over {{}} open doorways")
+    return stack(panels + added, draft.palette) if added else panels
+
+
+def _runs_m(ends_m: Floats) -> Floats:
+    """One line for each bundle of parallel ones, such as the panes and sills of a window."""
+    lengths_m = np.linalg.norm(ends_m[:, 1] - ends_m[:, 0], axis=1)
+    ends_m, lengths_m = ends_m[lengths_m > FRAME_M], lengths_m[lengths_m > FRAME_M]
+    if not len(ends_m):
+        return ends_m
+    along, lines = (ends_m[:, 1] - ends_m[:, 0]) / lengths_m[:, None], shapely.linestrings(ends_m)
+    a, b = shapely.STRtree(lines).query(lines, "dwithin", 0.6 * FRAME_M)
+    is_parallel = np.abs(dots(along[a], along[b])) > np.cos(np.radians(2.0))
+    bundles = components(len(lines), a[is_parallel], b[is_parallel])
+    runs_m = []
+    for members in np.split(np.argsort(bundles), np.cumsum(np.bincount(bundles))[:-1]):
+        direction = along[members[lengths_m[members].argmax()]]
+        centre_m = np.average(ends_m[members].mean(axis=1), axis=0, weights=lengths_m[members])
+        stops_m = (ends_m[members] - centre_m) @ direction
+        if np.ptp(stops_m) >= MIN_OPENING_M:
+            runs_m.append(centre_m + np.outer([stops_m.min(), stops_m.max()], direction))
+    return np.array(runs_m).reshape(-1, 2, 2)
+
+
+def _closed_leaves_m(swings_m: Floats, walls: _Walls) -> Floats:
+    """Of a swing's two positions, the closed one crosses open floor and ends at a jamb or at another leaf."""
+    radii_m = np.linalg.norm(swings_m[:, 1] - swings_m[:, 0], axis=1)
+    swings_m = swings_m[(radii_m >= LEAF_M[0]) & (radii_m <= LEAF_M[1])]
+    if not len(swings_m):
+        return np.empty((0, 2, 2))
+    tips_m = swings_m[:, 1:]
+    to_leaf_m = KDTree(tips_m.reshape(-1, 2)).query(tips_m, k=[2])[0][..., 0]
+    merits_m = walls.distances_m((tips_m + swings_m[:, :1]) / 2.0) - 2.0 * np.minimum(
+        walls.distances_m(tips_m), to_leaf_m
+    )
+    return np.stack([swings_m[:, 0], tips_m[np.arange(len(tips_m)), merits_m.argmax(axis=1)]], axis=1)
+
+
+def _doorways(walls: _Walls) -> list[tuple[Floats, Panel]]:
+    """The gaps of a door's width between a wall's free end and the next wall."""
+    points = shapely.points(walls.ends_m.reshape(-1, 2))
+    touching = np.bincount(walls.tree.query(points, "dwithin", GAP_M)[0], minlength=len(points))
+    doorways = {}
+    for k in np.flatnonzero(touching <= 1):
+        wall, start_m = walls.panels[k // 2], walls.ends_m[k // 2, k % 2]
+        way = wall.axes[0, :2] * (1.0 if k % 2 else -1.0)
+        if wall.label.role == "column" or not (
+            hit := walls.ahead(start_m + GAP_M * way, way, MAX_DOORWAY_M[1])
+        ):
+            continue
+        gap_m, is_in_line = hit[0] + GAP_M, abs(hit[1].normal @ wall.normal) > PARALLEL_COS
+        if MIN_OPENING_M < gap_m <= MAX_DOORWAY_M[int(is_in_line)]:
+            ends_m = np.array([start_m, start_m + gap_m * way])
+            doorways[tuple((ends_m.mean(axis=0) + 1e-4).round(1))] = (ends_m, wall)
+    return list(doorways.values())
