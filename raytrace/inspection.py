@@ -21,10 +21,10 @@ PLANS = (".toml", ".geojson", ".xml")
 def describe(site: "Site") -> dict[str, Any]:
     """The facts that `raytrace inspect --json` prints."""
     building = site.building
-    low_m, high_m = building.bounds_m
+    low_m = building.bounds_m[0]
     counts = Counter(str(surface.slab) for surface in building.surfaces)
     return {
-        "extent_m": (high_m - low_m).round(3).tolist(),
+        "extent_m": building.extent_m.round(3).tolist(),
         "origin_m": (low_m.round(3) + 0.0).tolist(),
         "storeys": len(building.storeys),
         "floors": [
@@ -48,7 +48,7 @@ def _report(facts: dict[str, Any]) -> str:
         materials[MAX_LISTED:] = [f"{len(materials) - MAX_LISTED} more"]
     rows = {
         "walls": [
-            "{:g} x {:g} x {:g} m, from ({:.10g}, {:.10g}, {:g})".format(
+            "{:g} x {:g} x {:g} m, centre lines from ({:.10g}, {:.10g}, {:g})".format(
                 *facts["extent_m"], *facts["origin_m"]
             )
         ],

@@ -4,6 +4,8 @@ from .antennas import Antenna as Antenna
 from .building import Building as Building
 from .building import Storey as Storey
 from .building import Surface as Surface
+from .constructors import from_shapely as from_shapely
+from .constructors import from_trimesh as from_trimesh
 from .errors import InputError as InputError
 from .generator import generate_office as generate_office
 from .materials import Layer as Layer

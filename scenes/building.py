@@ -86,6 +86,12 @@ class Building:
     storeys: tuple[Storey, ...] = (Storey(),)
     assumptions: tuple[str, ...] = ()  # What a reader guessed, repaired or left out.
     crs: str | None = None  # The PROJ definition of x and y, for a plan in longitude and latitude.
+    drawn_extent_m: Floats | None = None  # Over the walls' outer faces, where the plan draws faces.
+
+    @property
+    def extent_m(self) -> Floats:
+        """The size of the walls in x, y and z, as the plan has them."""
+        return np.ptp(self.bounds_m, axis=0) if self.drawn_extent_m is None else self.drawn_extent_m
 
     @property
     def bounds_m(self) -> Floats:

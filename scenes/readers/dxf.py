@@ -273,7 +273,10 @@ def _walls(strokes: list[Stroke], unit_m: float, draft: Draft) -> list[Panel]:
     for (layer, span_m), shape in filled.items():
         faces += prisms(shape, span_m, _label(layer), caps=not draft.adds_slabs)
     # Only where loose lines are the way that walls are drawn may two of them be a very thick wall.
-    is_doubled = sum(map(len, lines.values())) > 3 * sum(map(len, solids.values())) and doubling(segments_of(strokes)).share > 0.7
+    is_doubled = (
+        sum(map(len, lines.values())) > 3 * sum(map(len, solids.values()))
+        and doubling(segments_of(strokes)).share > 0.7
+    )
     paired = pair_faces(faces, draft.palette, max_m=MAX_OUTLINED_M if is_doubled else MAX_WALL_M)
     draft.note(sum(panel.thickness_m > 0.0 for panel in paired), "paired double lines into {} walls")
     return stack(paired + slabs, draft.palette)

@@ -11,8 +11,8 @@ import ezdxf.path
 import ezdxf.recover
 import numpy as np
 import shapely
-from ezdxf.render.mesh import MeshBuilder
 from ezdxf.enums import InsertUnits
+from ezdxf.render.mesh import MeshBuilder
 from ezdxf.units import conversion_factor
 from scipy.spatial import KDTree
 
@@ -21,6 +21,7 @@ from scenes.errors import InputError
 from scenes.labels import OPENINGS, role_in
 from scenes.readers.mesh_files import triangulated
 from scenes.readers.parsing import parsing
+from scenes.repair.panels import valid
 
 CURVE_SAG = 0.002  # Of a curve's size: about 10 degrees a segment.
 MAX_STROKES = 2_000_000
@@ -59,7 +60,9 @@ def read_drawing(path: Path) -> Drawing:
             if b"EOF" not in path.read_bytes()[-200:]:
                 raise InputError("is not a DXF file, or is cut short") from None
             document, _ = ezdxf.recover.readfile(path)
-        unit_m = conversion_factor(InsertUnits(document.units), InsertUnits.Meters) if document.units else None
+        unit_m = (
+            conversion_factor(InsertUnits(document.units), InsertUnits.Meters) if document.units else None
+        )
         hidden = {layer.dxf.name for layer in document.layers if layer.is_off() or layer.is_frozen()}
         return _collect(Drawing(unit_m, hidden), document.modelspace(), {})
 
@@ -164,7 +167,7 @@ def _even_odd(rings: list[Floats]) -> shapely.Geometry:
     fill = shapely.Polygon()
     for ring in rings:
         if len(ring) > 3 and np.isfinite(ring).all():
-            area = shapely.make_valid(shapely.Polygon(ring), method="structure", keep_collapsed=False)
+            area = valid(shapely.Polygon(ring))
             fill = fill.symmetric_difference(area)
     return fill
 

@@ -19,7 +19,7 @@ from scenes.readers.features import Feature, read_features
 from scenes.repair.draft import Draft
 from scenes.repair.outlines import Span, prisms, rings_of, sheets
 from scenes.repair.pairing import MAX_SOLID_M, MAX_WALL_M, pair_faces
-from scenes.repair.panels import SLIVER_M, Panel, Ply, fuse, panel_of, widths_m
+from scenes.repair.panels import SLIVER_M, Panel, Ply, fuse, panel_of, valid, widths_m
 from scenes.repair.stacking import align, stack
 from scenes.settings import Settings
 from scenes.units import UNITS_M, check_extent, parse_unit
@@ -181,7 +181,7 @@ def _label(feature: Feature) -> Label:
         or text("barrier")
         or text("type")
     )
-    if kind != text("kind") and (text("door") or text("entrance")):
+    if not text("kind") and feature.geometry != "Polygon" and (text("door") or text("entrance")):
         kind = "opening" if text("door") == "no" else "door"
     if not kind and text("feature_type"):
         kind = text("category") if text("feature_type") == "unit" else text("feature_type")
@@ -271,7 +271,7 @@ def _add(level: _Level, feature: Feature, label: Label, span_m: Span, draft: Dra
         (level.rooms if is_map and is_room else level.lines).extend(panels)
         return True
     outline, *holes = (ring[:, :2] for ring in feature.rings)
-    shape = shapely.make_valid(shapely.Polygon(outline, holes), method="structure", keep_collapsed=False)
+    shape = valid(shapely.Polygon(outline, holes))
     if not shape.area:
         if is_map:
             return False

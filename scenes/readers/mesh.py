@@ -60,8 +60,7 @@ def from_triangles(
     triangles_m = triangles @ pose(triangles, draft, unit_m=unit_m, up=up, trusted=trusted).T
     # Parts that will get the same material may merge, whatever their names.
     labels = [draft.palette.simplified(label) for label, _ in parts]
-    index = {label: k for k, label in enumerate(dict.fromkeys(labels))}
-    faces = flat_faces(triangles_m, np.array([index[label] for label in labels])[owners], list(index), draft)
+    faces = flat_faces(triangles_m, owners, labels, draft)
     # A sheet whose thickness is stated is already a whole wall.
     is_whole = [bool(face.label.thickness_m) and not face.oriented for face in faces]
     panels = pair_faces(

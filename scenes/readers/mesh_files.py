@@ -17,7 +17,7 @@ from scenes.arrays import Floats
 from scenes.errors import InputError
 from scenes.files import decode
 from scenes.readers.parsing import parsing
-from scenes.repair.panels import axes_for, dots
+from scenes.repair.panels import axes_for, dots, valid
 
 Parts = list[tuple[tuple[str, ...], Floats]]  # Names, the most telling first, and (n, 3, 3) triangles.
 _PLY_TYPES = dict(
@@ -68,7 +68,7 @@ def triangulated(vertices: Floats, polygons: Sequence[Sequence[int]]) -> Floats:
 def _concave(ring: Floats, normal: Floats) -> Floats:
     axes = axes_for(normal / np.linalg.norm(normal))
     local = ring @ axes.T
-    outline = shapely.make_valid(shapely.Polygon(local[:, :2]), method="structure", keep_collapsed=False)
+    outline = valid(shapely.Polygon(local[:, :2]))
     pieces = shapely.orient_polygons(shapely.get_parts(shapely.constrained_delaunay_triangles(outline)))
     flat = shapely.get_coordinates(pieces).reshape(-1, 4, 2)[:, :3]
     nearest = np.abs(flat[:, :, None] - local[:, :2]).sum(axis=3).argmin(axis=2)

@@ -5,13 +5,14 @@ from itertools import groupby
 
 import numpy as np
 
-from scenes.building import Building, Storey, Surface
+from scenes.arrays import Floats
+from scenes.building import FURNITURE, Building, Storey, Surface
 from scenes.errors import InputError
 from scenes.labels import Label
 from scenes.materials import Layer, Slab
 from scenes.palette import LEAVE_OUT, Palette
 from scenes.repair.joints import bridge_gaps, close_joints
-from scenes.repair.panels import Panel, level_panels
+from scenes.repair.panels import Batch, Panel, grown, level_panels
 from scenes.repair.storeys import missing_levels
 from scenes.settings import Settings
 from scenes.tables import name_key
@@ -42,6 +43,7 @@ class Draft:
             raise InputError(
                 f"has {len(panels):,} flat surfaces, and the limit is {MAX_SURFACES:,}; simplify it"
             )
+        extent_m = _drawn_extent_m(panels)
         panels, moved = close_joints(panels)
         panels, bridged = bridge_gaps(panels)
         self.note(moved + bridged, "closed gaps and trimmed overshoots at {} joints")
@@ -50,7 +52,7 @@ class Draft:
         surfaces = tuple(surface for panel in panels if (surface := self._surface(panel)))
         if not surfaces:
             raise InputError("has nothing left once the things of material 'none' are left out")
-        return Building(surfaces, tuple(storeys), (*self.notes, *self.palette.report()), crs)
+        return Building(surfaces, tuple(storeys), (*self.notes, *self.palette.report()), crs, extent_m)
 
     def _missing_slabs(self, panels: list[Panel], storeys: list[Storey]) -> list[Panel]:
         if not self.adds_slabs:
@@ -84,6 +86,14 @@ class Draft:
         outline_m, *holes_m = (np.round(ring_m, DIGITS) + 0.0 for ring_m in panel.rings_m())
         slab = slabs[0] if len(slabs) == 1 else _laminate(slabs)
         return Surface(outline_m, slab, tuple(holes_m), panel.label.kind, panel.reflects)
+
+
+def _drawn_extent_m(panels: list[Panel]) -> Floats | None:
+    walls = Batch([panel for panel in panels if panel.is_steep and panel.label.kind != FURNITURE])
+    if not walls.thickness_m.any():
+        return None
+    boxes_m = grown(walls.boxes_m, np.abs(walls.normals) * walls.thickness_m[:, None] / 2.0)
+    return np.ptp(boxes_m, axis=(0, 1))
 
 
 def _laminate(slabs: list[Slab]) -> Slab:

@@ -57,6 +57,25 @@ def _joins(corners: Ints) -> _Joins:
     )
 
 
+def _welded(points_m: Floats, parts: Ints) -> tuple[Ints, Ints]:
+    """One point for each vertex, and each triangle's vertices. What is closed within its part stays apart."""
+    cells = np.rint(points_m / WELD_M).astype(np.int64)
+    first, corners = _distinct(np.c_[cells, parts.repeat(3)])
+    corners = corners.reshape(-1, 3)
+    if not parts.any():
+        return first, corners
+    things = _things(corners)
+    is_open = np.isin(things, things[_joins(corners).open_sides])
+    first, corners = _distinct(np.c_[cells, np.where(is_open, -1, parts).repeat(3)])
+    return first, corners.reshape(-1, 3)
+
+
+def _things(corners: Ints) -> Ints:
+    """The connected object that each triangle is part of."""
+    things = components(corners.max() + 1, corners[:, :2].ravel(), corners[:, 1:].ravel())[corners[:, 0]]
+    return np.unique(things, return_inverse=True)[1]
+
+
 def _spans_m(triangles_m: Floats, groups: Ints) -> Floats:
     low_m, high_m = np.full((2, groups.max() + 1, 3), [[[np.inf]], [[-np.inf]]])
     np.minimum.at(low_m, groups, triangles_m.min(axis=1))
@@ -93,13 +112,17 @@ def _solids(triangles_m: Floats, areas_m2: Floats, joins: _Joins) -> tuple[Float
 
 
 def flat_faces(
-    triangles_m: Floats, owners: Ints, labels: list[Label], draft: Draft, *, prune: bool = True
+    triangles_m: Floats, parts: Ints, labels: list[Label], draft: Draft, *, prune: bool = True
 ) -> list[Panel]:
-    """Merge coplanar triangles of one label. With `prune`, a busy scene loses furniture and fine detail."""
+    """Merge coplanar triangles of one label; `labels` has one for each part.
+
+    With `prune`, a busy scene loses furniture and fine detail.
+    """
+    numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
+    owners, labels = np.array([numbers[label] for label in labels])[parts], list(numbers)
     origin_m = (triangles_m.min(axis=(0, 1)) + triangles_m.max(axis=(0, 1))) / 2.0
     points_m = triangles_m.reshape(-1, 3) - origin_m
-    first, corners = _distinct(np.rint(points_m / WELD_M).astype(np.int64))
-    corners = corners.reshape(-1, 3)
+    first, corners = _welded(points_m, parts)
     triangles_m = points_m[first][corners]
     areas_m2 = np.cross(triangles_m[:, 1] - triangles_m[:, 0], triangles_m[:, 2] - triangles_m[:, 0]) / 2.0
     unique = _distinct(np.sort(corners, axis=1))[0]
@@ -167,8 +190,7 @@ def _structure(
     triangles_m: Floats, sizes_m2: Floats, corners: Ints, facets: Ints, joins: _Joins, is_smooth: Bools
 ) -> Bools:
     """Which triangles are neither part of a small, intricate object nor a small facet of anything."""
-    things = components(corners.max() + 1, corners[:, :2].ravel(), corners[:, 1:].ravel())[corners[:, 0]]
-    things = np.unique(things, return_inverse=True)[1]
+    things = _things(corners)
     spans_m = _spans_m(triangles_m, things)
     facet_counts = np.bincount(things[np.unique(facets, return_index=True)[1]], minlength=len(spans_m))
     is_small = (np.hypot(*spans_m[:, :2].T) < FURNITURE_SIZE_M[0]) & (spans_m[:, 2] < FURNITURE_SIZE_M[1])

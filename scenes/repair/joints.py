@@ -9,7 +9,7 @@ import shapely
 
 from scenes.arrays import Bools, Floats, Ints
 from scenes.building import PLANE_TOLERANCE_M
-from scenes.repair.panels import GAP_M, Batch, Panel, axes_for, boxes_meeting, dots, fuse, grown
+from scenes.repair.panels import GAP_M, Batch, Panel, axes_for, boxes_meeting, dots, fuse, grown, valid
 
 MIN_JOINT_SINE = 0.02  # Flatter joints have no line of intersection to speak of.
 MAX_SKEW = 0.1  # The tangent of the angle up to which an edge runs along a joint.
@@ -49,7 +49,7 @@ def close_joints(panels: list[Panel], *, first_new: int = 0) -> tuple[list[Panel
     batch = Batch(panels)
     edges = _edges(batch)
     depth_m = np.array([max(panel.thickness_m, panel.label.thickness_m or 0.0) for panel in panels])
-    shifts_m = _shifts_m(batch, edges, depth_m, first_new)
+    shifts_m = _chosen_shifts_m(batch, edges, *_meetings(batch, edges, depth_m, first_new))
     shapes = _shifted_shapes(batch, edges, shifts_m)
     closed = [
         part
@@ -59,8 +59,8 @@ def close_joints(panels: list[Panel], *, first_new: int = 0) -> tuple[list[Panel
     return closed, int((np.abs(shifts_m).max(axis=1) > PLANE_TOLERANCE_M).sum())
 
 
-def _shifts_m(batch: Batch, edges: _Edges, depth_m: Floats, first_new: int) -> Floats:
-    """How far outward both ends of each edge move."""
+def _meetings(batch: Batch, edges: _Edges, depth_m: Floats, first_new: int = 0) -> tuple[Ints, Floats]:
+    """Each edge that ends in or near another panel, and how far outward its two ends are from that plane."""
     e, q = boxes_meeting(
         grown(edges.boxes_m, depth_m[edges.panel] + GAP_M), grown(batch.boxes_m, depth_m + GAP_M)
     )
@@ -72,13 +72,14 @@ def _shifts_m(batch: Batch, edges: _Edges, depth_m: Floats, first_new: int) -> F
     p, sine = edges.panel[e], np.abs(approach)
     cosine = np.abs(dots(batch.normals[p], batch.normals[q]))
 
-    def reach_m(own_m: Floats, other_m: Floats) -> Floats:
+    def reach_m(own_m: Floats, other_m: Floats, cosine: Floats) -> Floats:
         """The length of a mitre: how far from the joint a slab's faces can end."""
-        return np.minimum((other_m + own_m * cosine) / (2.0 * sine), own_m + other_m) + GAP_M
+        return np.minimum(np.abs(other_m + own_m * cosine) / (2.0 * sine), own_m + other_m) + GAP_M
 
     shifts_m = np.column_stack([-batch.heights_m(q, edges.ends_m[e, end]) / approach for end in (0, 1)])
-    near = np.abs(shifts_m).max(axis=1) <= reach_m(depth_m[p], depth_m[q])
-    slack_m = reach_m(depth_m[q], depth_m[p])[near]
+    near = np.abs(shifts_m).max(axis=1) <= reach_m(depth_m[p], depth_m[q], cosine)
+    is_obtuse = dots(batch.boxes_m[q].mean(axis=1) - edges.ends_m[e, 0], edges.outward[e]) > 0.0
+    slack_m = reach_m(depth_m[q], depth_m[p], np.where(is_obtuse, -cosine, cosine))[near]
     e, q, shifts_m = e[near], q[near], shifts_m[near]
     # The ends are left off, so that a panel which only touches the edge's corner has no say.
     inset_m = np.minimum(1.01 * slack_m, 0.45 * edges.length_m[e])[:, None] * edges.along[e]
@@ -86,9 +87,11 @@ def _shifts_m(batch: Batch, edges: _Edges, depth_m: Floats, first_new: int) -> F
     probes = [batch.flatten(q, moved_m[:, 0] + inset_m), batch.flatten(q, moved_m[:, 1] - inset_m)]
     shapely.prepare(batch.shapes)
     meets = shapely.dwithin(batch.shapes[q], shapely.linestrings(np.stack(probes, axis=1)), slack_m)
-    e, shifts_m = e[meets], shifts_m[meets]
+    return e[meets], shifts_m[meets]
 
-    # A sheet that already meets something is as its author meant it. Otherwise the farthest plane seals best.
+
+def _chosen_shifts_m(batch: Batch, edges: _Edges, e: Ints, shifts_m: Floats) -> Floats:
+    """A sheet that already meets something stays as it was meant. Otherwise the farthest plane seals best."""
     is_sheet = batch.thickness_m[edges.panel] == 0.0
     size_m = np.abs(shifts_m).max(axis=1)
     settled = is_sheet[e] & (size_m <= PLANE_TOLERANCE_M)
@@ -121,9 +124,7 @@ def _shifted_shapes(batch: Batch, edges: _Edges, shifts_m: Floats) -> dict[int, 
     points_m = np.where(sharp[:, None, None], corner_m[:, None], np.stack([end_m, start_m[after]], axis=1))
     rings = shapely.linearrings(points_m.reshape(-1, 2), indices=ring.repeat(2))
     owners, index = np.unique(panel[firsts], return_inverse=True)
-    shapes = shapely.make_valid(
-        shapely.polygons(rings, indices=index), method="structure", keep_collapsed=False
-    )
+    shapes = valid(shapely.polygons(rings, indices=index))
     return dict(zip(owners.tolist(), shapely.simplify(shapes, EXACT_M), strict=True))
 
 
@@ -160,7 +161,13 @@ def bridge_gaps(panels: list[Panel]) -> tuple[list[Panel], int]:
     p, width_m = edges.panel[a], np.linalg.norm(across_m, axis=2).max(axis=1)
     ahead_m = dots(across_m, edges.outward[a, None]).mean(axis=1)
     in_plane: Bools = np.abs(dots(across_m, batch.normals[p, None])).max(axis=1) <= PLANE_TOLERANCE_M
-    is_open = (a < b) & (width_m <= np.maximum(reach_m[a], reach_m[b])) & (~in_plane | (ahead_m > EXACT_M))
+    met, shifts_m = _meetings(batch, edges, np.zeros(len(panels)))
+    is_free = ~np.isin(np.arange(len(edges.panel)), met[np.abs(shifts_m).max(axis=1) <= PLANE_TOLERANCE_M])
+    is_open = (
+        (a < b)
+        & (width_m <= np.maximum(reach_m[a], reach_m[b]))
+        & np.where(in_plane, ahead_m > EXACT_M, is_free[a] & is_free[b])
+    )
     patches, steps = defaultdict(list), []
     for k in np.flatnonzero(is_open):
         panel = panels[p[k]]
@@ -171,7 +178,8 @@ def bridge_gaps(panels: list[Panel]) -> tuple[list[Panel], int]:
         if in_plane[k]:
             patches[p[k]].append(shape)
         else:
-            step = replace(panel, axes=axes, offset_m=quad_m[0] @ axes[2], thickness_m=0.0, reflects=False)
+            thinner = min(panel, panels[edges.panel[b[k]]], key=lambda side: side.thickness_m)
+            step = replace(thinner, axes=axes, offset_m=quad_m[0] @ axes[2], thickness_m=0.0, reflects=False)
             steps += step.reshaped(shape)
     patched = [
         part

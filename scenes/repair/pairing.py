@@ -13,6 +13,7 @@ from scenes.building import PLANE_TOLERANCE_M
 from scenes.palette import Palette
 from scenes.repair.panels import (
     GAP_M,
+    GRID_M,
     PARALLEL_COS,
     Batch,
     Panel,
@@ -20,12 +21,14 @@ from scenes.repair.panels import (
     Shapes,
     axes_for,
     boxes_meeting,
+    common,
     components,
     dots,
     fuse,
     grown,
     polygons_in,
     widths_m,
+    without,
 )
 
 MAX_WALL_M = 0.65  # Between two sheets. Farther apart, they are two walls.
@@ -35,6 +38,7 @@ USUAL_WALL_M = (0.06, 0.5)
 MIN_ASPECT = 2.0  # What is no wider than this many thicknesses is a pillar or a block, and keeps its faces.
 MIN_SHARE = 0.4  # A sheet with less of its area backed by others merely has things near it.
 IN_LINE = 0.15  # Of their thickness, by which pieces of one wall may differ.
+BEND_COS = 0.8
 MAX_OPENING_M = 3.0  # Between two pieces of one wall.
 MAX_PIER_GAP_M, MIN_PIERS = 2.0, 4  # A row of pillars this close is a wall with windows.
 
@@ -74,7 +78,7 @@ def pair_faces(
         if free[big].is_empty or free[small].is_empty:
             continue
         if slabs_of[big] or slabs_of[small]:
-            overlap = _common(free[big], faces[small].cast(free[small], faces[big].axes))
+            overlap = common(free[big], faces[small].cast(free[small], faces[big].axes))
         # A stub beside a door or a pier between windows is too short to tell, except by the wall it is in.
         known = is_pier or row in known_rows
         is_wide = max(face_widths_m[big], face_widths_m[small]) > MIN_ASPECT * depth_m * 1.001
@@ -84,8 +88,8 @@ def pair_faces(
             slabs_of[big].append(len(slabs))
             slabs_of[small].append(len(slabs))
             slabs.append(_slab_between(faces[big], faces[small], part, depth_m))
-            free[big] = _without(free[big], part)
-            free[small] = _without(free[small], faces[big].cast(part, faces[small].axes))
+            free[big] = without(free[big], part)
+            free[small] = without(free[small], faces[big].cast(part, faces[small].axes))
 
     # Where only one face runs on, as at the outside of a corner or behind a T, the slab runs on with it.
     extras: dict[int, list[shapely.Geometry]] = defaultdict(list)
@@ -110,14 +114,6 @@ def pair_faces(
     return list(compress(slabs + sheets, ~_are_rims(slabs + sheets, len(slabs))))
 
 
-def _common(a: shapely.Geometry, b: shapely.Geometry) -> shapely.Geometry:
-    return shapely.intersection(a, shapely.make_valid(b, method="structure", keep_collapsed=False))
-
-
-def _without(a: shapely.Geometry, b: shapely.Geometry) -> shapely.Geometry:
-    return shapely.MultiPolygon(polygons_in(a.difference(b.buffer(1e-9, join_style="mitre"))))
-
-
 def _candidates(faces: list[Panel], batch: Batch, is_metal: Bools, min_m: float, max_m: float) -> list[_Pair]:
     """Faces that overlap across a wall's depth, the likeliest pairs first."""
     oriented = np.array([face.oriented for face in faces], dtype=bool)
@@ -129,8 +125,8 @@ def _candidates(faces: list[Panel], batch: Batch, is_metal: Bools, min_m: float,
     big, small = big[keep], small[keep]
     keep = ~(oriented[big] & oriented[small] & (dots(batch.normals[big], batch.normals[small]) > 0.0))
     big, small = big[keep], small[keep]
-    shadows = shapely.make_valid(batch.cast(small, big), method="structure", keep_collapsed=False)
-    overlaps = shapely.intersection(batch.shapes[big], shadows)
+    shadows = batch.cast(small, big)
+    overlaps = shapely.intersection(batch.shapes[big], shadows, grid_size=GRID_M)
     keep = widths_m(overlaps) > PLANE_TOLERANCE_M
     big, small, overlaps = big[keep], small[keep], overlaps[keep]
 
@@ -166,7 +162,7 @@ def _rows(
     )
     normals, is_tall = batch.normals[big], sizes_m[:, 2] > 1.5
 
-    slack_m = IN_LINE * depth_m
+    slack_m, lengths_m = IN_LINE * depth_m, np.hypot(*sizes_m[:, :2].T)
 
     def linked(gap_m: float) -> Ints:
         margins_m = (
@@ -174,9 +170,13 @@ def _rows(
         )
         boxes_m = grown(np.stack([middles_m, middles_m], axis=1), margins_m)
         i, j = boxes_meeting(boxes_m, boxes_m)
-        keep = np.abs(dots(normals[i], normals[j])) > PARALLEL_COS
-        keep &= np.abs(depth_m[i] - depth_m[j]) < slack_m[i]
-        keep &= np.abs(dots(normals[i], middles_m[j] - middles_m[i])) < slack_m[i]
+        cosine, step_m = np.abs(dots(normals[i], normals[j])), middles_m[j] - middles_m[i]
+        aside_m, apart_m = np.abs(dots(normals[i], step_m)), np.hypot(*step_m[:, :2].T)
+        in_line = (cosine > PARALLEL_COS) & (aside_m < slack_m[i])
+        # The pieces of a curved wall follow each other, while the facets of a round pillar share a middle.
+        spare_m = apart_m - (lengths_m[i] + lengths_m[j]) / 2.0
+        in_curve = (cosine > BEND_COS) & (aside_m < 0.35 * apart_m) & (np.abs(spare_m) < apart_m / 2.0)
+        keep = (in_line | in_curve) & (np.abs(depth_m[i] - depth_m[j]) < slack_m[i])
         return components(len(big), i[keep], j[keep])
 
     close = linked(MAX_PIER_GAP_M)

@@ -17,6 +17,7 @@ Shapes = NDArray[Any]  # Of shapely geometries.
 
 GAP_M = 0.03  # Gaps and overshoots up to this are slips of the pen.
 SLIVER_M = 1e-4
+GRID_M = 1e-7  # Overlays on a grid cannot fail, as those in floating point can.
 PARALLEL_COS = math.cos(math.radians(5.0))
 
 
@@ -64,7 +65,7 @@ class Panel:
 
     def cast(self, shape: shapely.Geometry, onto: Floats) -> shapely.Geometry:
         """A shape in this plane, projected on a plane with the axes `onto`."""
-        return shapely.transform(shape, lambda points_m: self.lift(points_m) @ onto[:2].T)
+        return valid(shapely.transform(shape, lambda points_m: self.lift(points_m) @ onto[:2].T))
 
     def holds(self, other: "Panel") -> bool:
         """Whether the other lies in this one's plane."""
@@ -87,9 +88,7 @@ def panel_of(
     """A flat polygon in space."""
     axes = axes_for(normal)
     shape = shapely.Polygon(outline_m @ axes[:2].T, [hole_m @ axes[:2].T for hole_m in holes_m])
-    if not shape.is_valid:
-        shape = shapely.make_valid(shape, method="structure", keep_collapsed=False)
-    return Panel(axes, float((outline_m @ normal).mean()), shape, (Ply(label or Label()),))
+    return Panel(axes, float((outline_m @ normal).mean()), valid(shape), (Ply(label or Label()),))
 
 
 def upright(start_m: Floats, end_m: Floats, span_m: tuple[float, float], label: Label) -> Panel:
@@ -113,10 +112,30 @@ def polygons_in(shape: shapely.Geometry) -> list[shapely.Polygon]:
     return [polygon for part in getattr(shape, "geoms", ()) for polygon in polygons_in(part)]
 
 
+def valid(shapes: Any) -> Any:
+    """Polygons that do not cross themselves, as rounding or a careless hand can make them do."""
+    if np.all(shapely.is_valid(shapes)):
+        return shapes
+    return shapely.make_valid(shapes, method="structure", keep_collapsed=False)
+
+
+def common(a: shapely.Geometry, b: shapely.Geometry) -> shapely.MultiPolygon:
+    return shapely.multipolygons(
+        polygons_in(shapely.intersection(a, b, grid_size=GRID_M)) or [shapely.Polygon()]
+    )
+
+
+def without(a: shapely.Geometry, b: shapely.Geometry) -> shapely.MultiPolygon:
+    return shapely.multipolygons(
+        polygons_in(shapely.difference(a, b, grid_size=GRID_M)) or [shapely.Polygon()]
+    )
+
+
 def fuse(shapes: Any) -> shapely.Geometry:
     """The union, without hairline cracks or corners that are none."""
     grown = shapely.buffer(shapes, SLIVER_M, join_style="mitre")
-    return shapely.union_all(grown).buffer(-SLIVER_M, join_style="mitre").simplify(SLIVER_M)
+    fused = shapely.union_all(grown).buffer(-SLIVER_M, join_style="mitre").simplify(SLIVER_M)
+    return valid(fused)
 
 
 def widths_m(shapes: Any) -> Floats:
@@ -182,7 +201,9 @@ class Batch:
         """The shapes of some panels, projected on the planes of others."""
         shapes = self.shapes[source]
         flat_m, row = shapely.get_coordinates(shapes, return_index=True)
-        return shapely.set_coordinates(shapes, self.flatten(target[row], self.lift(source[row], flat_m)))
+        return valid(
+            shapely.set_coordinates(shapes, self.flatten(target[row], self.lift(source[row], flat_m)))
+        )
 
     def parallel_pairs(self, depth_m: Floats) -> tuple[Ints, Ints]:
         """Each ordered pair of near-parallel panels whose boxes meet, with `depth_m` on both sides."""

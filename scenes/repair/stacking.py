@@ -9,7 +9,7 @@ import shapely
 from scenes.building import PLANE_TOLERANCE_M
 from scenes.labels import OPENINGS, Label
 from scenes.palette import Palette
-from scenes.repair.panels import GAP_M, Batch, Panel, Ply, fuse, polygons_in, widths_m
+from scenes.repair.panels import GAP_M, GRID_M, Batch, Panel, Ply, common, fuse, widths_m, without
 
 MIN_PLY_M = 0.005
 MIN_OVERLAP = 0.2  # Of the smaller panel, for it to lie against the larger and not merely beside it.
@@ -48,11 +48,11 @@ def _groups(panels: list[Panel], slack_m: float) -> list[list[tuple[int, _Piece]
     batch = Batch(panels)
     thickness_m = batch.thickness_m
     host, guest = batch.parallel_pairs(thickness_m / 2.0 + slack_m / 2.0)
-    shadows = shapely.make_valid(batch.cast(guest, host), method="structure", keep_collapsed=False)
+    shadows = batch.cast(guest, host)
     shapely.prepare(batch.shapes)
     keep = shapely.dwithin(batch.shapes[host], shadows, GAP_M)
     host, guest, shadows = host[keep], guest[keep], shadows[keep]
-    common_m2 = shapely.area(shapely.intersection(batch.shapes[host], shadows))
+    common_m2 = shapely.area(shapely.intersection(batch.shapes[host], shadows, grid_size=GRID_M))
     against = common_m2 > MIN_OVERLAP * np.minimum(batch.areas_m2[host], batch.areas_m2[guest])
     reach_m = np.where(
         against,
@@ -93,7 +93,7 @@ def _moved(panel: Panel, root: Panel, height_m: float) -> _Piece:
     plies = panel.plies
     if panel.normal @ root.normal < 0.0:
         plies = tuple(Ply(_faced(label, panel), size_m) for label, size_m in plies[::-1])
-    shape = shapely.make_valid(panel.cast(panel.shape, axes), method="structure", keep_collapsed=False)
+    shape = panel.cast(panel.shape, axes)
     moved = replace(panel, axes=axes, offset_m=offset_m, shape=shape, plies=plies)
     return _Piece(moved, height_m - panel.thickness_m / 2.0, height_m + panel.thickness_m / 2.0)
 
@@ -112,15 +112,15 @@ def _merged(pieces: list[_Piece]) -> list[Panel]:
     for guest in pieces:
         whole = rest = guest.panel.shape
         for k in np.flatnonzero(shapely.intersects(shapes, whole)) if shapes else ():
-            common = shapely.MultiPolygon(polygons_in(shapes[k].intersection(whole)))
-            if common.is_empty:
+            shared = common(shapes[k], whole)
+            if shared.is_empty:
                 continue
-            rest = shapely.MultiPolygon(polygons_in(rest.difference(shapes[k])))
+            rest = without(rest, shapes[k])
             both = _combined(laid[k], guest)
-            if both is not laid[k] and widths_m(common) > GAP_M:
-                shapes[k] = shapely.MultiPolygon(polygons_in(shapes[k].difference(whole)))
+            if both is not laid[k] and widths_m(shared) > GAP_M:
+                shapes[k] = without(shapes[k], whole)
                 laid.append(both)
-                shapes.append(common)
+                shapes.append(shared)
         laid.append(guest)
         shapes.append(rest)
     alike = defaultdict(list)

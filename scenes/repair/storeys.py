@@ -102,7 +102,7 @@ def missing_levels(panels: list[Panel], storeys: list[Storey]) -> dict[float, tu
 
     def from_above(chosen: Bools) -> shapely.Geometry:
         shadows = [panels[i].cast(panels[i].shape, np.eye(3)) for i in np.flatnonzero(chosen)]
-        return shapely.union_all(shapely.make_valid([*shadows, shapely.Polygon()]))
+        return shapely.union_all([*shadows, shapely.Polygon()])
 
     missing: dict[float, tuple[str, shapely.Geometry]] = {}
     for storey in storeys:

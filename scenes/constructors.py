@@ -1,0 +1,39 @@
+"""Buildings from shapely and trimesh objects, repaired as the same things in a file would be."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import shapely
+
+from scenes.building import Building
+from scenes.readers import features, geojson, mesh
+from scenes.readers.mesh_files import Mesh, Parts, scene_parts
+from scenes.repair.draft import Draft
+from scenes.settings import Settings
+
+
+def from_shapely(shapes: Any, **settings: Any) -> Building:
+    """Lines are wall centre lines, narrow polygons are solid walls and wide ones are rooms, in metres.
+
+    Give one geometry or many. A mapping sorts them by kind.
+    Keywords are settings, such as `material={"wall": "brick:0.12"}`.
+    """
+    by_kind: Mapping[str, Any] = shapes if isinstance(shapes, Mapping) else {"": shapes}
+    entries = [
+        {"properties": {"kind": kind}, "geometry": shape.__geo_interface__}
+        for kind, group in by_kind.items()
+        for shape in ([group] if isinstance(group, shapely.Geometry) else group)
+    ]
+    chosen = Settings(units="m").updated(**settings)
+    return geojson.build(features.features_in({"features": entries}), {}, chosen)
+
+
+def from_trimesh(meshes: Any, **settings: Any) -> Building:
+    """A trimesh mesh or scene, or a mapping of names to meshes, in metres with z up unless settings say."""
+    parts: Parts
+    if isinstance(meshes, Mapping):
+        parts = [((str(name),), np.asarray(part.triangles)) for name, part in meshes.items()]
+    else:
+        parts = scene_parts(meshes) if hasattr(meshes, "graph") else [((), np.asarray(meshes.triangles))]
+    return mesh.from_mesh(Mesh(parts), Draft(Settings(units="m", up="z").updated(**settings)))
