@@ -115,7 +115,8 @@ def test_a_mitsuba_scene_with_transforms_and_both_kinds_of_material(tmp_path):
       <bsdf type="twosided" id="mat-itu_brick"><bsdf type="diffuse"/></bsdf>
       <shape type="rectangle"><ref id="mat-itu_brick"/><transform name="to_world">
         <scale x="3" y="1.5"/><rotate x="1" angle="90"/><translate value="3, $far, 1.5"/></transform></shape>
-      <shape type="cube"><transform name="to_world"><matrix value="3 0 0 3 0 .1 0 0 0 0 1.5 1.5 0 0 0 1"/></transform>
+      <shape type="cube"><transform name="to_world">
+        <matrix value="3 0 0 3 0 .1 0 0 0 0 1.5 1.5 0 0 0 1"/></transform>
         <bsdf type="radio-material" id="mine"><float name="relative_permittivity" value="4"/></bsdf></shape>
     </scene>""")
     building = load(tmp_path / "scene.xml", slabs="none")
