@@ -1,5 +1,6 @@
 """A radio map as plain arrays: what every matcher works on."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,6 +14,7 @@ from localize.noise import Noise, noise_from_json
 from localize.scans import COLUMN_FEATURES, reading_columns, readings, true_positions_m
 from scenes.arrays import Floats, Ints
 from scenes.errors import InputError
+from scenes.receivers import Profile, parse_profile
 from scenes.tables import name_key
 
 if TYPE_CHECKING:
@@ -39,6 +41,7 @@ class Fingerprints:
     log_prior: Floats | None = None  # (n_nodes,); all nodes are equally likely without it.
     ap_positions_m: Floats | None = None  # (n_aps, 2)
     crs: str | None = None
+    profile: Profile = Profile()  # noqa: RUF009 (frozen)
 
     def __post_init__(self) -> None:
         positions_m = np.asarray(self.positions_m, dtype=np.float64)
@@ -90,6 +93,7 @@ class Fingerprints:
                 else None
             ),
             crs=radio_map.attrs.get("crs"),
+            profile=parse_profile(json.loads(radio_map.attrs.get("settings", "{}")).get("profile", "ideal")),
         )
 
     @classmethod

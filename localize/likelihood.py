@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,14 +11,26 @@ from localize.fingerprints import Fingerprints, Values
 from localize.kernels.bounds import node_boxes, tile_boxes
 from localize.kernels.scoring import FEATURE, IMPOSSIBLE, NOISE_FIELDS, TILE, Singles, Tiles
 from localize.kernels.sweep import LOST_MASS, Atlas, new_sweep, score_block
-from localize.noise import DEFAULT_NOISE, Noise
-from localize.scans import POWERS, column_feature, readings
-from scenes.errors import InputError
+from localize.noise import Noise, profile_noise
+from localize.scans import POWERS, column_feature, readings, unheard_value
+from scenes.arrays import Ints
+from scenes.receivers import SPEED_OF_LIGHT_M_PER_NS
 
 BLOCK_SCORES = 2**22  # Scans times nodes in one block, unless a single scan needs more.
 NO_PATH_FACTOR = 3.0  # On the noise, where the map has no value for an AP that a scan hears.
+# Behind walls, a real radio often ranges on the bulk of the power, well after the first path.
+# Both figures were chosen on the training walk of Intel's FTM recordings.
+LATE_SHARE = 0.7  # Of the way from the first arrival to the centre of the power.
+LATE_NOISE_NS = 8.0  # A mean excess delay that adds as much noise as a clear link has.
 _FACTOR_LIMITS = (1e-3, 1e3)
 _STEP_SAMPLES = 2000
+
+
+class Variant(NamedTuple):
+    """One account of what a feature reads. For each scan and node, the best fitting counts."""
+
+    values: Values  # (n_aps, n_nodes)
+    factors: Values | None  # On the noise level.
 
 
 class Likelihood:
@@ -27,7 +40,7 @@ class Likelihood:
         self, fingerprints: Fingerprints, features: Sequence[str], noise: Mapping[str, Noise] | None = None
     ) -> None:
         self.fingerprints, self.features = fingerprints, tuple(features)
-        known = DEFAULT_NOISE | dict(fingerprints.noise) | dict(noise or {})
+        known = profile_noise(fingerprints.profile) | dict(fingerprints.noise) | dict(noise or {})
         self.noise = {feature: known[feature] for feature in features}
         n_aps, order = len(fingerprints.aps), fingerprints.order
         self.nodes = np.pad(order, (0, -len(order) % TILE), mode="edge").reshape(-1, TILE)
@@ -37,55 +50,45 @@ class Likelihood:
         log_prior[self.slots] = (
             0.0 if fingerprints.log_prior is None else fingerprints.log_prior.clip(IMPOSSIBLE)
         )
-        shape = (len(self.nodes), len(features) * n_aps, TILE)
+
+        variants = [_variants(fingerprints, feature, self.noise[feature]) for feature in features]
+        shape = (len(self.nodes), n_aps * sum(map(len, variants)), TILE)
         self.tiles = Tiles(
             np.empty(shape, np.float32), np.ones(shape, np.float32), log_prior.reshape(-1, TILE)
         )
-        model = np.zeros(len(features), FEATURE)
+        model, first = np.zeros(len(features), FEATURE), 0
         for index, (feature, levels) in enumerate(self.noise.items()):
-            self._fill_channels(feature, index * n_aps)
             model[index] = (
                 *(getattr(levels, name) for name in NOISE_FIELDS),
                 360.0 if feature == "aoa" else 1e30,
-                self._usual_step(feature),
-                index * n_aps,
-                (index + 1) * n_aps,
+                *_usual_changes(fingerprints, variants[index][0].values),
+                first,
+                len(variants[index]),
                 feature in POWERS,
             )
-        self.atlas = Atlas(
-            node_boxes(self.tiles), tile_boxes(self.tiles), model, math.log(len(order) / LOST_MASS)
-        )
+            for variant in variants[index]:
+                self._fill_channels(feature, variant, first)
+                first += n_aps
+        margin = math.log(len(order) / LOST_MASS)
+        self.atlas = Atlas(node_boxes(self.tiles), tile_boxes(self.tiles), model, n_aps, margin)
 
-    def _fill_channels(self, feature: str, first: int) -> None:
-        source = column_feature(feature)
-        values = self.fingerprints.values[source]
-        factors = self.fingerprints.noise_factors.get(source)
-        extreme = (np.fmin if feature in POWERS else np.fmax).reduce(values, axis=None)
-        if np.isnan(extreme):
-            raise InputError(f"the map has no {source} value at any node")
-        for ap, row in enumerate(values):
+    def _fill_channels(self, feature: str, variant: Variant, first: int) -> None:
+        filler = _wrapped(np.array(unheard_value(feature, variant.values)), feature)
+        for ap, row in enumerate(variant.values):
             tiled = _wrapped(row, feature)[self.nodes]
             weights = self.tiles.weights[:, first + ap]
-            if factors is not None:
-                factor = np.broadcast_to(factors, values.shape)[ap]
-                weights /= np.nan_to_num(factor, nan=1.0).clip(*_FACTOR_LIMITS)[self.nodes]
+            if variant.factors is not None:
+                factors = np.broadcast_to(variant.factors, variant.values.shape)[ap]
+                weights /= np.nan_to_num(factors, nan=1.0).clip(*_FACTOR_LIMITS)[self.nodes]
             if (no_path := np.isnan(tiled)).any():
-                tiled[no_path] = _wrapped(extreme, feature)
-                weights[no_path] /= NO_PATH_FACTOR**2 if feature == "aoa" else NO_PATH_FACTOR
+                tiled[no_path] = filler
+                weights[no_path] /= NO_PATH_FACTOR if feature in POWERS else NO_PATH_FACTOR**2
             self.tiles.values[:, first + ap] = tiled
 
-    def _usual_step(self, feature: str) -> float:
-        """The median change between nodes that follow each other, which are mostly neighbours."""
-        order, values = self.fingerprints.order, self.fingerprints.values[column_feature(feature)]
-        starts = np.arange(0, len(order) - 1, 2 * max(1, len(order) // _STEP_SAMPLES))
-        steps = np.abs(values[:, order[starts]] - values[:, order[starts + 1]])
-        steps = steps[np.isfinite(steps)]
-        return float(np.median(steps)) if steps.size else 0.0
-
     def readings(self, scans: pd.DataFrame) -> Singles:
-        """The (n_scans, n_channels) readings in the order of the tiles."""
+        """The (n_scans, n_features, n_aps) readings."""
         parts = [_wrapped(readings(scans, name, self.fingerprints.aps), name) for name in self.features]
-        return np.ascontiguousarray(np.hstack(parts), dtype=np.float32)
+        return np.ascontiguousarray(np.stack(parts, axis=1), dtype=np.float32)
 
     def blocks(self, scans: pd.DataFrame, *, margin: float = math.inf) -> Iterator[tuple[slice, Singles]]:
         """Rows of the table, and their (n_rows, n_nodes) log-likelihoods plus the map's log prior.
@@ -99,6 +102,30 @@ class Likelihood:
             scores = np.empty((len(block), *self.nodes.shape), dtype=np.float32)
             score_block(atlas, block, sweep, scores)
             yield slice(start, start + len(block)), scores.reshape(len(block), -1).take(self.slots, axis=1)
+
+
+def _variants(fingerprints: Fingerprints, feature: str, noise: Noise) -> list[Variant]:
+    """The map as it is; and for ranges, also as a poorer receiver sees it."""
+    source, values = column_feature(feature), fingerprints.values
+    variants = [Variant(values[source], fingerprints.noise_factors.get(source))]
+    if source == "range" and noise.late and {"first_arrival", "weighted_delay"} <= values.keys():
+        lag_ns = values["weighted_delay"]
+        late_m = SPEED_OF_LIGHT_M_PER_NS * (values["first_arrival"] + LATE_SHARE * lag_ns)
+        variants.append(Variant(late_m, np.hypot(1.0, lag_ns / LATE_NOISE_NS)))
+    return variants
+
+
+def _usual_changes(fingerprints: Fingerprints, values: Values) -> tuple[float, float]:
+    """The change from a node to the next, and the error of interpolating between them, from a sample."""
+    order = fingerprints.order
+    starts = np.arange(0, len(order) - 1, 2 * max(1, len(order) // _STEP_SAMPLES))
+    here = values[:, order[starts]]
+    steps = np.abs(values[:, order[starts + 1]] - here)  # Nodes that follow each other are mostly neighbours.
+    points_m, floors = fingerprints.positions_m[order[starts]], fingerprints.floors[order[starts]]
+    west, east = (fingerprints.nodes_at(points_m + np.array([side * (fingerprints.spacing_m or 0.0), 0.0]), floors) for side in (-1, 1))
+    bends = np.abs(values[:, west] + values[:, east] - 2.0 * here)[:, (west >= 0) & (east >= 0)]
+    step, bend = (float(np.median(sizes[np.isfinite(sizes)])) if np.isfinite(sizes).any() else 0.0 for sizes in (steps, bends))
+    return step, 0.5 * bend
 
 
 def _wrapped(values: Values, feature: str) -> Values:

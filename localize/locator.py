@@ -55,9 +55,9 @@ class Locator(Estimator):
         fixes = pd.DataFrame(out, columns=FIX_COLUMNS)
         if layout.floors[0] == layout.floors[-1]:
             del fixes["floor_probability"]
-        by_feature = readings.reshape(len(scans), len(features), len(self.fingerprints_.aps))
-        misfit = _is_misfit(likelihood, by_feature, levels)
-        status = np.select([np.isnan(readings).all(axis=1), misfit], [NOTHING_HEARD, NO_MATCH], FIXED)
+        misfit = _is_misfit(likelihood, readings, levels)
+        status = np.select([np.isnan(readings).all(axis=(1, 2)), misfit], [NOTHING_HEARD, NO_MATCH], FIXED)
+        self.levels = levels
         return fixes.assign(status=status)
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from localize.estimator import FIXED, MAX_BLOCK_SCANS, NOTHING_HEARD, Estimator
 from localize.fingerprints import Values
 from localize.kernels import search
-from localize.scans import POWERS, Scans, as_table, column_feature, readings
+from localize.scans import POWERS, Scans, as_table, column_feature, readings, unheard_value
 from scenes.arrays import Floats, Ints
 from scenes.errors import InputError, unknown
 
@@ -103,10 +103,7 @@ class _Space:
         self.method, self.features = method, features
         self.is_ratio = METRICS[method.metric] in _RATIO_METRICS
         stored = [method.fingerprints_.values[column_feature(feature)] for feature in features]
-        self.floors = [
-            float(np.nan_to_num((np.fmin if feature in POWERS else np.fmax).reduce(values, axis=None)))
-            for feature, values in zip(features, stored, strict=True)
-        ]
+        self.floors = list(map(unheard_value, features, stored))
         vectors = self._vectors(stored, fill=True)
         self.whitening = None
         if method.metric == "mahalanobis":

@@ -3,9 +3,13 @@
 import json
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 from scenes.errors import InputError
+from scenes.receivers import SPEED_OF_LIGHT_M_PER_NS, Profile
+
+_FADING_DB, _MAP_ERROR_DB, _MAP_ERROR_M = 3.5, 1.0, 0.08
+_PROFILE_DOUBT = 0.3
 
 
 @dataclass(frozen=True)
@@ -18,26 +22,46 @@ class Noise:
     slip: float = 0.0  # The chance that the common error is anything at all, as when a clock slips.
     skew: float = 1.0  # How much further readings stray above the map than below it.
     independence: float = 1.0  # Below 1 where the errors of different APs go together.
+    exact: float = 0.005  # The odds of a level far below the usual one, as in scans without noise.
+    late: float = 0.0  # The odds that ranges follow the bulk of the power rather than the first path.
 
     def __post_init__(self) -> None:
-        positive = (self.level, self.doubt, self.skew, self.independence)
-        if not (all(0.0 < value < math.inf for value in positive) and self.offset >= 0 <= self.slip < 1):
+        positive = (self.level, self.doubt, self.skew, self.independence, self.exact)
+        if not (all(0.0 < value < math.inf for value in positive) and self.offset >= 0 and all(0 <= odds <= 1 for odds in (self.slip, self.exact, self.late))):
             raise InputError(f"{self} is out of range")
 
 
 # AP powers and device gains are seldom known, so only differences between powers count.
 DEFAULT_NOISE = {
-    "rssi": Noise(5.0, doubt=0.35, offset=math.inf),
-    "coherent_power": Noise(6.0, doubt=0.35, offset=math.inf),
-    "range": Noise(1.0, slip=0.01),
-    "tdoa": Noise(1.0, offset=math.inf),
-    "first_arrival": Noise(3.3, slip=0.01),
-    "delay": Noise(4.0),
-    "weighted_delay": Noise(3.0),
-    "second_delay": Noise(2.0),
-    "delay_spread": Noise(3.0),
-    "aoa": Noise(10.0),
+    "rssi": Noise(4.7, doubt=0.35, offset=math.inf, exact=0.03),
+    "coherent_power": Noise(6.0, doubt=0.35, offset=math.inf, exact=0.03),
+    "range": Noise(1.0, slip=0.01, exact=0.25, late=1.0),
+    "tdoa": Noise(1.0, offset=math.inf, exact=0.25, late=1.0),
+    "first_arrival": Noise(3.3, slip=0.01, exact=0.25),
+    "delay": Noise(4.0, exact=0.05),
+    "weighted_delay": Noise(3.0, exact=0.05),
+    "second_delay": Noise(2.0, exact=0.05),
+    "delay_spread": Noise(3.0, exact=0.05),
+    "aoa": Noise(10.0, exact=0.05),
 }
+
+
+def profile_noise(profile: Profile) -> dict[str, Noise]:
+    """The default levels, but for those that a receiver profile states. A little is added for the map."""
+    noise = dict(DEFAULT_NOISE)
+    if profile.noise_db:
+        level_db = math.hypot(profile.noise_db, _FADING_DB * profile.fading, _MAP_ERROR_DB)
+        noise["rssi"] = replace(noise["rssi"], level=level_db, doubt=_PROFILE_DOUBT, exact=Noise.exact)
+    if profile.range_noise_m:
+        level_m = math.hypot(profile.range_noise_m, _MAP_ERROR_M)
+        clock_m = SPEED_OF_LIGHT_M_PER_NS * profile.clock_offset_ns
+        ranging = Noise(level_m, doubt=_PROFILE_DOUBT, slip=0.003, late=0.2)
+        noise["range"] = replace(ranging, offset=clock_m if clock_m > level_m else 0.0)
+        noise["tdoa"] = replace(ranging, offset=math.inf)
+    for feature, level in (("delay", profile.delay_noise_ns), ("aoa", profile.aoa_noise_deg)):
+        if level:
+            noise[feature] = replace(noise[feature], level=level)
+    return noise
 
 
 def noise_to_json(noise: Mapping[str, Noise]) -> str:

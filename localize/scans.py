@@ -1,11 +1,11 @@
 """Scans: tables with one row per scan and one `feature:<ap>` column per reading."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from scenes.arrays import Floats
 from scenes.errors import InputError
@@ -25,6 +25,12 @@ Scans: TypeAlias = pd.DataFrame | ArrayLike
 def column_feature(feature: str) -> str:
     """The prefix of the columns that a feature is read from."""
     return "range" if feature == "tdoa" else feature
+
+
+def unheard_value(feature: str, values: NDArray[np.floating[Any]]) -> float:
+    """What stands in for a missing value: the map's weakest power, or its longest range or delay."""
+    extreme = float((np.fmin if feature in POWERS else np.fmax).reduce(values, axis=None))
+    return 0.0 if np.isnan(extreme) else extreme
 
 
 def read_scans(path: PathLike) -> pd.DataFrame:

@@ -6,9 +6,8 @@ from numpy.typing import NDArray
 
 from raytrace.jit import kernel
 from scenes.arrays import Floats
-from scenes.receivers import Profile
+from scenes.receivers import SPEED_OF_LIGHT_M_PER_NS, Profile
 
-SPEED_OF_LIGHT_M_PER_NS = 0.299792458
 NOISY_MARGIN_DB = (
     10.0  # A signal this far above the sensitivity has twice the range variance of a strong one.
 )

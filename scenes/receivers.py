@@ -7,6 +7,7 @@ from typing import Any
 
 from scenes.errors import InputError, unknown
 
+SPEED_OF_LIGHT_M_PER_NS = 0.299792458
 READINGS = ("rssi", "range", "delay", "aoa")
 _SIGNED = ("sensitivity_dbm",)
 _UNBOUNDED = ("bandwidth_hz", "threshold_db", "sensitivity_dbm")

@@ -17,7 +17,7 @@ from localize.kernels.scoring import (
     Tiles,
     add_logs,
     fill,
-    flat_offset_prior,
+    add_offset_prior,
     is_allowed,
     score_losses,
 )
@@ -61,31 +61,33 @@ def _fill_extremes(values: Singles, low: Singles, high: Singles) -> None:
 
 @device
 def _least_losses(
-    boxes: Boxes, tile: int, kind: Any, readings: Singles, cutoff: f32, is_free: bool, lanes: Lanes
+    boxes: Boxes,
+    place: tuple[int, int],
+    kind: Any,
+    readings: Singles,
+    cutoff: f32,
+    is_free: bool,
+    lanes: Lanes,
 ) -> int:
-    """The least loss and the most log weight that a node in each box can have. Counts the readings.
+    """The least loss and the most log weight in each box of a tile, from a channel on. Counts the readings.
 
     Whatever a free offset is, two residuals differ by the same gap z, and so cost at least
     (1 + z^2 / 4)^2 if they share it evenly, or z^2 if z > 2 and one takes nearly all of it.
     """
+    tile, first = place
     values, weights = boxes.centres.values[tile], boxes.centres.weights[tile]
     halves, top_weights = boxes.halves[min(tile, len(boxes.halves) - 1)], boxes.top_weights[tile]
-    product, weight_product, scale = lanes.product, lanes.weight, f32(1) / (cutoff * max(kind.skew, f32(1)))
+    product, weight_product, scale = lanes.product, lanes.score, f32(1) / (cutoff * max(kind.skew, f32(1)))
     for i in range(len(product)):
         product[i], weight_product[i], lanes.loss[i], lanes.log_weight[i] = 1, 1, 0, 0
     heard, partner, period = 0, -1, kind.period
-    for channel in range(kind.first, kind.last):
-        reading = readings[channel]
+    for channel in range(first, first + len(readings)):
+        reading = readings[channel - first]
         if not math.isfinite(reading):
             continue
         value, weight, half, top = values[channel], weights[channel], halves[channel], top_weights[channel]
-        # A free offset takes back the weight of one reading at least.
-        if is_free and heard == 0:
-            for i in range(len(product)):
-                weight_product[i] = top[i] / weight[i]
-        else:
-            for i in range(len(product)):
-                weight_product[i] *= top[i]
+        for i in range(len(product)):
+            weight_product[i] *= top[i]
         if not is_free:
             for i in range(len(product)):
                 size = abs(reading - value[i])
@@ -93,7 +95,7 @@ def _least_losses(
                 product[i] *= min(f32(1) + gap * gap, f32(MAX_FACTOR))
         elif heard % 2 == 1 and period > 360:
             other, other_weight, other_half = values[partner], weights[partner], halves[partner]
-            difference = reading - readings[partner]
+            difference = reading - readings[partner - first]
             for i in range(len(product)):
                 gap = max(abs(difference - value[i] + other[i]) - half[i] - other_half[i], f32(0))
                 gap *= min(weight[i], other_weight[i]) * scale
@@ -105,6 +107,8 @@ def _least_losses(
             add_logs(weight_product, lanes.log_weight)
     add_logs(product, lanes.loss)
     add_logs(weight_product, lanes.log_weight)
+    for i in range(len(product)):  # The offset's prior is highest at zero, and where the weights are least.
+        lanes.offset[i], lanes.weight[i] = 0, weights[max(partner, first), i] ** 2
     return heard
 
 
@@ -117,15 +121,15 @@ def bound_tile(boxes: Boxes, tile: int, model: Model, query: Query, lanes: Lanes
     for feature in range(len(model)):
         kind, cutoff, heard = model[feature], query.cutoffs[feature], 0
         fill(best, -np.inf)
-        for is_free in (True, False):
+        for choice in range(2 * kind.variants):
+            place, is_free = (tile, kind.first + choice // 2 * query.readings.shape[1]), choice % 2 == 1
             if is_allowed(kind, is_free):
-                heard = _least_losses(boxes, tile, kind, query.readings, cutoff, is_free, lanes)
+                heard = _least_losses(boxes, place, kind, query.readings[feature], cutoff, is_free, lanes)
                 score_losses(kind, cutoff, query.cell_size, max(heard, 1), is_free, lanes)
-                prior = flat_offset_prior(kind) if is_free else f32(0)
-                if is_free and 0 < kind.offset < math.inf:
-                    prior = max(prior, f32(-0.5) * fast_log(f32(2 * math.pi) * kind.offset * kind.offset))
+                if is_free:
+                    add_offset_prior(kind, lanes)
                 for i in range(len(out)):
-                    best[i] = max(best[i], score[i] + prior)
+                    best[i] = max(best[i], score[i])
         independence = kind.independence
         for i in range(len(out) if heard else 0):
             out[i] += independence * best[i]

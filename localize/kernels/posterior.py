@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from localize.kernels.floor_plan import Layout, Point, is_blocked
-from localize.kernels.scoring import IMPOSSIBLE, TILE, Model, Query, Singles, Tiles, score_tile
+from localize.kernels.scoring import IMPOSSIBLE, TILE, Query, Singles, Tiles, score_tile
 from localize.kernels.sweep import Atlas, Sweep, new_sweep, residual_level, sweep_map
 from localize.kernels.vector_math import f32, fast_decay
 from raytrace.jit import device, kernel
@@ -22,6 +22,7 @@ SPLIT = 4  # Parts along each side of a box.
 SPLIT_SHARE = 0.02  # A box is split only if it has this much of the mass,
 RIVAL_SHARE = 0.002  # or, once one node is split, this much.
 PLAUSIBLE = 0.05  # A fix has at least this much of the highest density.
+LEAST_RADIUS = 0.125  # In lattice steps. The map between nodes is not known any better.
 _ROUNDS = (3, 2)  # Tiles of parts at most, of nodes and then of their parts.
 _CAPACITY = SAMPLES + 2 + sum(_ROUNDS) * TILE
 _MEDIAN_STEPS = 12
@@ -117,11 +118,9 @@ def _slope(values: Singles, channel: int, slots: tuple[int, int, int], step: f32
 
 
 @device
-def _split(
-    tiles: Tiles, model: Model, layout: Layout, box: int, first: int, lane: int, work: Workspace
-) -> None:
+def _split(atlas: Atlas, layout: Layout, box: int, first: int, lane: int, work: Workspace) -> None:
     """Put a box's parts into the cloud from `first`, and their fingerprints into the tile from `lane`."""
-    cloud, slot, spacing_m = work.cloud, work.cloud.slot[box], layout.spacing_m
+    tiles, cloud, slot, spacing_m = atlas.nodes.centres, work.cloud, work.cloud.slot[box], layout.spacing_m
     (west, to_west), (east, to_east) = _side(layout, slot, 0), _side(layout, slot, 1)
     (south, to_south), (north, to_north) = _side(layout, slot, 2), _side(layout, slot, 3)
     left_m, width_m = cloud.x_m[box] - cloud.half_x_m[box], 2.0 * cloud.half_x_m[box]
@@ -147,9 +146,9 @@ def _split(
     cloud.depth[box] = len(_ROUNDS)
     if is_open:
         cloud.mass[box] = cloud.density[box] = 0.0
-    for kind in model:
+    for kind in atlas.model:
         step, period = kind.step, kind.period
-        for channel in range(kind.first, kind.last):
+        for channel in range(kind.first, kind.first + kind.variants * atlas.n_aps):
             slope_x = _slope(tiles.values, channel, (west, slot, east), step, period)
             slope_y = _slope(tiles.values, channel, (south, slot, north), step, period)
             value = tiles.values[slot // TILE, channel, slot % TILE]
@@ -171,9 +170,7 @@ def _heaviest(cloud: Cloud, count: int, depth: int, least_mass: float) -> int:
 
 
 @device
-def _refine(
-    tiles: Tiles, model: Model, layout: Layout, query: Query, peak: f32, count: int, work: Workspace
-) -> int:
+def _refine(atlas: Atlas, layout: Layout, query: Query, peak: f32, count: int, work: Workspace) -> int:
     """Split the heaviest boxes, a tile of parts at a time. Returns the cloud's new size."""
     cloud = work.cloud
     for depth in range(len(_ROUNDS)):
@@ -187,12 +184,12 @@ def _refine(
                 box = _heaviest(cloud, count, depth, RIVAL_SHARE * total)
                 if box < 0:
                     break
-                _split(tiles, model, layout, box, count + parts, parts, work)
+                _split(atlas, layout, box, count + parts, parts, work)
                 parts += SPLIT**2
             if parts == 0:
                 break
             finer = Query(query.readings, query.cutoffs, float(SPLIT) ** -(depth + 1))
-            score_tile(work.parts, 0, model, finer, work.sweep.lanes, work.sweep.spare)
+            score_tile(work.parts, 0, atlas.model, finer, work.sweep.lanes, work.sweep.spare)
             for part in range(parts):
                 density = math.exp(min(np.float64(work.sweep.spare[part]) - peak, 600.0))
                 area = 4.0 * cloud.half_x_m[count] * cloud.half_y_m[count] / layout.spacing_m**2
@@ -301,12 +298,11 @@ def fix_block(
         query, peak = Query(readings[scan], sweep.cutoffs, 1.0), sweep.peaks[best // TILE]
         score_tile(tiles, best // TILE, model, query, sweep.lanes, sweep.spare)
         for feature in range(len(model)):
-            offset = sweep.lanes.offsets[feature, best % TILE]
-            levels[scan, feature] = residual_level(tiles, best, model[feature], query.readings, offset)[0]
+            levels[scan, feature] = residual_level(tiles, best, feature, model[feature], query, sweep)[0]
         count = _gather(layout, peak, atlas.margin, work)
         if layout.spacing_m > 0.0:
-            count = _refine(tiles, model, layout, query, peak, count, work)
+            count = _refine(atlas, layout, query, peak, count, work)
         floor, probability = _likeliest_floor(layout, cloud, count)
         point_m = _plausible(layout, cloud, count, floor, _median(layout, cloud, count, floor))
         out[scan, 0], out[scan, 1], out[scan, 2], out[scan, 3] = point_m[0], point_m[1], floor, probability
-        out[scan, 4] = _radius_m(cloud, count, point_m, work.bins)
+        out[scan, 4] = max(_radius_m(cloud, count, point_m, work.bins), LEAST_RADIUS * layout.spacing_m)

@@ -20,22 +20,24 @@ Model = NDArray[np.void]  # One FEATURE record per feature.
 
 TILE = 128
 IMPOSSIBLE = -1e30  # The log prior of the padding in a tile.
-SURPRISE = 6.0  # The most that an unexpected noise level costs, in nats.
+SURPRISE = 6.0  # The most that an unexpectedly high noise level costs, in nats.
 OFFSET_LEVELS = 30.0  # The width of the flat prior of an unknown offset, in noise levels.
 UNHEARD_COST = 1.0  # The most that a missing AP costs, in nats,
 UNHEARD_RAMP_DB = 20.0  # reached when it should be this much stronger than the weakest one heard.
+EXACT_RATIO = 0.3  # Under this much of the usual level, a scan may be the map's own, with no offset.
 RUN = 8  # Factors multiplied between logarithms,
 MAX_FACTOR = 5e4  # and the largest, so that float32 does not overflow.
 _NORMAL_ENTROPY = 0.5 * math.log(2.0 * math.pi * math.e)
 
-NOISE_FIELDS = ("level", "doubt", "offset", "slip", "skew", "independence")  # As in `Noise`.
+NOISE_FIELDS = ("level", "doubt", "offset", "slip", "skew", "independence", "exact", "late")  # As in `Noise`.
 FEATURE = np.dtype(
     [
         *((name, "f4") for name in NOISE_FIELDS),
         ("period", "f4"),  # 360 for angles, and huge otherwise.
-        ("step", "f4"),  # The usual change from a node to the next.
-        ("first", "i8"),  # Its channels run from here
-        ("last", "i8"),  # to before here.
+        ("step", "f4"),  # The usual change from a node to the next,
+        ("roughness", "f4"),  # and the usual error of interpolating between them.
+        ("first", "i8"),  # Its first channel.
+        ("variants", "i8"),  # Runs of one channel per AP, of which the best fitting counts.
         ("is_power", "?"),
     ],
     align=True,
@@ -51,7 +53,7 @@ class Tiles(NamedTuple):
 
 
 class Query(NamedTuple):
-    readings: Singles  # (n_channels,), NaN where not heard and inf where set aside as a blunder.
+    readings: Singles  # (n_features, n_aps), NaN where not heard and inf where set aside as a blunder.
     cutoffs: Singles  # (n_features,)
     cell_size: float  # Of the cells that the nodes stand for, in lattice steps.
 
@@ -59,7 +61,8 @@ class Query(NamedTuple):
 class Lanes(NamedTuple):
     """Scratch, one column per node of a tile."""
 
-    offsets: Singles  # (n_features, TILE): the common offsets, which scoring leaves behind.
+    offsets: Singles  # (n_features, TILE): the common offsets, which scoring leaves behind,
+    firsts: Singles  # and the first channel of the variant that fitted best.
     offset: Singles
     loss: Singles
     product: Singles
@@ -70,7 +73,7 @@ class Lanes(NamedTuple):
 
 
 def new_lanes(n_features: int) -> Lanes:
-    return Lanes(np.zeros((n_features, TILE), f32), *np.zeros((7, TILE), f32))
+    return Lanes(*np.zeros((2, n_features, TILE), f32), *np.zeros((7, TILE), f32))
 
 
 @device
@@ -150,7 +153,7 @@ def _sum_losses(
 
 
 @inlined
-def _level_log_likelihood(log_ratio: f32, freedom: f32, doubt: f32) -> f32:
+def _level_log_likelihood(log_ratio: f32, freedom: f32, doubt: f32, exact_cost: f32) -> f32:
     """Of residuals at this log of level / usual level, with the true level integrated out.
 
     Its prior is log-normal on a low flat shelf, so that exact scans and very poor ones keep their own level.
@@ -158,26 +161,30 @@ def _level_log_likelihood(log_ratio: f32, freedom: f32, doubt: f32) -> f32:
     variance = doubt * doubt + f32(0.5) / max(freedom, f32(0.5))
     held = max(log_ratio, -freedom * variance)  # Smaller residuals are never less likely.
     usual = -freedom * held - held * held * (f32(0.5) / variance)
-    return max(usual, -freedom * log_ratio - f32(SURPRISE))
+    return max(usual, -freedom * log_ratio - (exact_cost if log_ratio < 0 else f32(SURPRISE)))
 
 
 @device
 def score_losses(kind: Any, cutoff: f32, cell_size: float, heard: int, is_free: bool, lanes: Lanes) -> None:
-    """Turn losses into scores, all but the prior of a free offset. A greater loss never scores more."""
+    """Turn losses into scores, all but the prior of a free offset. A greater loss never scores more.
+
+    Leaves in `lanes.loss` the squared ratio of the residuals' level to the usual one.
+    """
     loss, log_weight, score, doubt = lanes.loss, lanes.log_weight, lanes.score, kind.doubt
+    exact_cost = f32(-math.log(kind.exact))
     freedom, share = f32(heard - is_free), f32(1.0 / heard)
     unit = (cutoff / kind.level) * (cutoff / kind.level) * f32(heard) / max(freedom, f32(1))
     # A station is anywhere in its cell, so its readings differ from the node's even without noise.
-    cell_variance = f32(max(kind.step * cell_size / kind.level, 1e-3) ** 2 / 6.0)
+    cell_variance = f32(max((kind.step * cell_size) ** 2 / 6.0, kind.roughness**2) / kind.level**2 + 1e-7)
     base = f32(-freedom * (math.log(kind.level) + _NORMAL_ENTROPY))
     for i in range(len(loss)):
-        score[i] = unit * fast_expm1(loss[i] * share) + cell_variance
+        loss[i] = unit * fast_expm1(loss[i] * share) + cell_variance
     for i in range(len(loss)):
-        score[i] = base + log_weight[i] + _level_log_likelihood(f32(0.5) * fast_log(score[i]), freedom, doubt)
+        score[i] = base + log_weight[i] + _level_log_likelihood(f32(0.5) * fast_log(loss[i]), freedom, doubt, exact_cost)
 
 
 @device
-def flat_offset_prior(kind: Any) -> f32:
+def _flat_offset_prior(kind: Any) -> f32:
     chance = max(kind.slip, 1e-9) if kind.offset < math.inf else 1.0
     return f32(math.log(chance / (OFFSET_LEVELS * kind.level)))
 
@@ -189,14 +196,19 @@ def is_allowed(kind: Any, is_free: bool) -> bool:
 
 
 @device
-def _add_offset_prior(kind: Any, lanes: Lanes) -> None:
-    offset, weight, score = lanes.offset, lanes.weight, lanes.score
-    flat, known, noise = flat_offset_prior(kind), kind.offset * kind.offset, kind.level * kind.level
-    if 0 < known < math.inf:
+def add_offset_prior(kind: Any, lanes: Lanes) -> None:
+    """Flat, with a peak at zero if the offset is known or if the fit is too good for a measurement."""
+    offset, weight, ratio, score, exact = lanes.offset, lanes.weight, lanes.loss, lanes.score, np.int32(0)
+    flat, noise, is_known = _flat_offset_prior(kind), kind.level * kind.level, 0 < kind.offset < math.inf
+    for i in range(len(score)):
+        exact = np.int32(exact + np.int32(ratio[i] < f32(EXACT_RATIO**2)))
+    if is_known or (exact and kind.is_power):
+        known, fade = (kind.offset * kind.offset, f32(0)) if is_known else (f32(0), f32(6 / EXACT_RATIO**2))
         for i in range(len(score)):
-            variance = known + noise / weight[i]
+            variance = known + noise * (f32(1) if is_known else ratio[i]) / weight[i]
             normal = f32(-0.5) * (offset[i] * offset[i] / variance + fast_log(f32(2 * math.pi) * variance))
-            score[i] += max(normal - flat, f32(0))
+            peak = normal - flat - fade * ratio[i]
+            score[i] += max(peak, f32(0)) if is_known or ratio[i] < f32(EXACT_RATIO**2) else f32(0)
     for i in range(len(score)):
         score[i] += flat - f32(0.5) * fast_log(weight[i])
 
@@ -216,41 +228,55 @@ def _charge_unheard(values: Singles, readings: Singles, offsets: Singles, score:
 
 
 @device
+def _score_variant(
+    values: Singles, weights: Singles, feature: int, first: int, kind: Any, query: Query, lanes: Lanes
+) -> int:
+    """Keep its scores in `lanes.best` where they are the best so far. Counts the readings."""
+    readings, cutoff, score, best = query.readings[feature], query.cutoffs[feature], lanes.score, lanes.best
+    offset, offsets, firsts = lanes.offset, lanes.offsets[feature], lanes.firsts[feature]
+    heard = _weigh(values, weights, readings, lanes)
+    for is_free in (True, False):
+        if heard == 0 or not is_allowed(kind, is_free):
+            continue
+        if is_free:
+            # A wild range lies many more cutoffs away than any power does, so it takes a second step.
+            for _ in range(1 if kind.is_power else 2):
+                _improve_offsets(values, weights, readings, cutoff, lanes)
+        else:
+            fill(offset, 0.0)
+        _sum_losses(values, weights, readings, kind, cutoff, lanes)
+        score_losses(kind, cutoff, query.cell_size, heard, is_free, lanes)
+        if is_free:
+            add_offset_prior(kind, lanes)
+        cost = f32(-math.log(kind.late) if first > kind.first else 0.0)
+        for i in range(len(best)):
+            score[i] -= cost
+        for i in range(len(best)):
+            wins = f32(score[i] > best[i])
+            offsets[i] = wins * offset[i] + (f32(1) - wins) * offsets[i]
+            firsts[i] = wins * f32(first) + (f32(1) - wins) * firsts[i]
+            best[i] = max(best[i], score[i])
+    return heard
+
+
+@device
 def score_tile(tiles: Tiles, tile: int, model: Model, query: Query, lanes: Lanes, out: Singles) -> None:
     """Log prior plus log-likelihood of each node of a tile."""
-    log_prior, offset, score, best = tiles.log_prior[tile], lanes.offset, lanes.score, lanes.best
+    log_prior, values, weights, best = (
+        tiles.log_prior[tile],
+        tiles.values[tile],
+        tiles.weights[tile],
+        lanes.best,
+    )
     for i in range(len(out)):
         out[i] = log_prior[i]
     for feature in range(len(model)):
-        kind, cutoff, offsets = model[feature], query.cutoffs[feature], lanes.offsets[feature]
-        values, weights = (
-            tiles.values[tile, kind.first : kind.last],
-            tiles.weights[tile, kind.first : kind.last],
-        )
-        readings = query.readings[kind.first : kind.last]
-        heard = _weigh(values, weights, readings, lanes)
-        if heard == 0:
-            continue
+        kind, n_aps, heard = model[feature], query.readings.shape[1], 0
         fill(best, -np.inf)
-        for is_free in (True, False):
-            if not is_allowed(kind, is_free):
-                continue
-            if is_free:
-                # A wild range lies many more cutoffs away than any power does, so it takes a second step.
-                for _ in range(1 if kind.is_power else 2):
-                    _improve_offsets(values, weights, readings, cutoff, lanes)
-            else:
-                fill(offset, 0.0)
-            _sum_losses(values, weights, readings, kind, cutoff, lanes)
-            score_losses(kind, cutoff, query.cell_size, heard, is_free, lanes)
-            if is_free:
-                _add_offset_prior(kind, lanes)
-            for i in range(len(out)):
-                own, kept = offset[i], offsets[i]
-                offsets[i] = own if score[i] > best[i] else kept
-                best[i] = max(best[i], score[i])
-        if kind.is_power and heard < len(readings):
-            _charge_unheard(values, readings, offsets, best)
+        for first in range(kind.first, kind.first + kind.variants * n_aps, n_aps):
+            heard = _score_variant(values[first:], weights[first:], feature, first, kind, query, lanes)
+        if kind.is_power and 0 < heard < n_aps:
+            _charge_unheard(values[kind.first :], query.readings[feature], lanes.offsets[feature], best)
         independence = kind.independence
-        for i in range(len(out)):
+        for i in range(len(out) if heard else 0):
             out[i] += independence * best[i]

@@ -23,6 +23,7 @@ class Atlas(NamedTuple):
     nodes: Boxes  # Their centres are the map.
     boxes: Boxes  # One per tile of nodes.
     model: Model
+    n_aps: int
     margin: float  # How far below the best a node must score to be skipped.
 
 
@@ -33,6 +34,7 @@ class Sweep(NamedTuple):
     peaks: Singles  # The highest score of each tile, padded to whole tiles of tiles.
     cutoffs: Singles
     spare: Singles  # (TILE,)
+    sizes: Singles  # (n_aps,)
     lanes: Lanes
 
 
@@ -42,7 +44,12 @@ def new_sweep(atlas: Atlas) -> Sweep:
         np.empty(atlas.boxes.centres.log_prior.size, f32),
     )
     return Sweep(
-        scores, peaks, np.empty(len(atlas.model), f32), np.empty(TILE, f32), new_lanes(len(atlas.model))
+        scores,
+        peaks,
+        np.empty(len(atlas.model), f32),
+        np.empty(TILE, f32),
+        np.empty(atlas.n_aps, f32),
+        new_lanes(len(atlas.model)),
     )
 
 
@@ -67,24 +74,25 @@ def _highest(scores: Singles, scratch: Singles) -> f32:
 
 
 @device
-def _residual(tiles: Tiles, slot: int, kind: Any, readings: Singles, channel: int, offset: f32) -> f32:
-    """Its size, or NaN if there is no reading."""
-    size = abs(readings[channel] - tiles.values[slot // TILE, channel, slot % TILE] - offset)
-    weight = tiles.weights[slot // TILE, channel, slot % TILE]
-    return min(size, kind.period - size) * weight if math.isfinite(size) else f32(np.nan)
+def residual_level(
+    tiles: Tiles, slot: int, feature: int, kind: Any, query: Query, sweep: Sweep
+) -> tuple[float, int]:
+    """A feature's robust noise level at a node just scored, by Huber's proposal 2, and its degrees of freedom.
 
-
-@device
-def residual_level(tiles: Tiles, slot: int, kind: Any, readings: Singles, offset: f32) -> tuple[float, int]:
-    """A feature's robust noise level at a node, by Huber's proposal 2, and its degrees of freedom."""
-    variance, heard = float(kind.level) ** 2, 0
+    Leaves the size of each residual in `sweep.sizes`, or NaN.
+    """
+    tile, lane, sizes, heard = slot // TILE, slot % TILE, sweep.sizes, 0
+    offset, first = sweep.lanes.offsets[feature, lane], int(sweep.lanes.firsts[feature, lane])
+    for ap in range(len(sizes)):
+        size = abs(query.readings[feature, ap] - tiles.values[tile, first + ap, lane] - offset)
+        weight = tiles.weights[tile, first + ap, lane]
+        sizes[ap] = min(size, kind.period - size) * weight if math.isfinite(size) else np.nan
+        heard += math.isfinite(size)
+    variance = float(kind.level) ** 2
     for _ in range(8):
-        total, heard = 0.0, 0
-        for channel in range(kind.first, kind.last):
-            size = _residual(tiles, slot, kind, readings, channel, offset)
-            if not math.isnan(size):
-                total += min(float(size * size), _HUBER_LIMIT**2 * variance)
-                heard += 1
+        total = 0.0
+        for size in sizes:
+            total += 0.0 if math.isnan(size) else min(float(size * size), _HUBER_LIMIT**2 * variance)
         earlier, variance = variance, total / (_HUBER_MEAN_SQUARE * max(heard, 1))
         if 0.9 * earlier <= variance <= 1.1 * earlier:
             break
@@ -98,10 +106,10 @@ def _adapt(tiles: Tiles, tile: int, model: Model, query: Query, sweep: Sweep) ->
     changed = False
     for turn in range(_ADAPT_TURNS):
         score_tile(tiles, tile, model, query, sweep.lanes, sweep.spare)
-        lane = _argmax(sweep.spare)
+        slot = tile * TILE + _argmax(sweep.spare)
         for feature in range(len(model)):
-            kind, offset, slot = model[feature], sweep.lanes.offsets[feature, lane], tile * TILE + lane
-            level, freedom = residual_level(tiles, slot, kind, query.readings, offset)
+            kind = model[feature]
+            level, freedom = residual_level(tiles, slot, feature, kind, query, sweep)
             if freedom <= 0:
                 continue
             trust = freedom / (freedom + 1.0 / kind.doubt**2)
@@ -109,10 +117,11 @@ def _adapt(tiles: Tiles, tile: int, model: Model, query: Query, sweep: Sweep) ->
             is_usual = 0.6 < ratio < 1.0 / 0.6
             query.cutoffs[feature] = CUTOFF_LEVELS * kind.level * (1.0 if is_usual else ratio)
             changed |= not is_usual
-            for channel in range(kind.first, kind.last if turn == 1 else 0):
-                size = _residual(tiles, slot, kind, query.readings, channel, offset)
-                if freedom > 1 and size > BLUNDER_LEVELS * kind.level * ratio:
-                    query.readings[channel], freedom, changed = np.inf, freedom - 1, True
+            for ap in range(len(sweep.sizes) if turn == 1 or not changed else 0):
+                if freedom > 1 and sweep.sizes[ap] > BLUNDER_LEVELS * kind.level * ratio:
+                    query.readings[feature, ap], freedom, changed = np.inf, freedom - 1, True
+        if not changed:
+            break
     return changed
 
 
@@ -129,8 +138,9 @@ def _likeliest_tile(atlas: Atlas, query: Query, sweep: Sweep) -> int:
 def _score_map(atlas: Atlas, query: Query, first: int, sweep: Sweep) -> int:
     """Starting with the tile `first`. Returns the best tile."""
     model, lanes, peaks, heard = atlas.model, sweep.lanes, sweep.peaks, 0
-    for reading in query.readings:
-        heard += math.isfinite(reading)
+    for readings in query.readings:
+        for reading in readings:
+            heard += math.isfinite(reading)
     for group in range(len(atlas.boxes.halves)):
         bound_tile(atlas.boxes, group, model, query, lanes, peaks[group * TILE : (group + 1) * TILE])
     best, least = first, -np.inf
