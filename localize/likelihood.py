@@ -8,15 +8,16 @@ import numpy as np
 import pandas as pd
 
 from localize.fingerprints import Fingerprints, Values
-from localize.kernels.bounds import node_boxes, tile_boxes
-from localize.kernels.scoring import FEATURE, IMPOSSIBLE, NOISE_FIELDS, TILE, Singles, Tiles
+from localize.kernels.bounds import tile_boxes
+from localize.kernels.scoring import FEATURE, IMPOSSIBLE, TILE, Tiles
 from localize.kernels.sweep import LOST_MASS, Atlas, new_sweep, score_block
+from localize.kernels.vectors import Singles
 from localize.noise import Noise, profile_noise
 from localize.scans import POWERS, column_feature, readings, unheard_value
-from scenes.arrays import Ints
 from scenes.receivers import SPEED_OF_LIGHT_M_PER_NS
 
 BLOCK_SCORES = 2**22  # Scans times nodes in one block, unless a single scan needs more.
+OFFSET_LEVELS = 30.0  # The width of the flat prior of an unknown offset, in noise levels.
 NO_PATH_FACTOR = 3.0  # On the noise, where the map has no value for an AP that a scan hears.
 # Behind walls, a real radio often ranges on the bulk of the power, well after the first path.
 # Both figures were chosen on the training walk of Intel's FTM recordings.
@@ -58,19 +59,16 @@ class Likelihood:
         )
         model, first = np.zeros(len(features), FEATURE), 0
         for index, (feature, levels) in enumerate(self.noise.items()):
-            model[index] = (
-                *(getattr(levels, name) for name in NOISE_FIELDS),
-                360.0 if feature == "aoa" else 1e30,
-                *_usual_changes(fingerprints, variants[index][0].values),
-                first,
-                len(variants[index]),
-                feature in POWERS,
+            _describe(model[index], feature, levels)
+            model[index]["step"], model[index]["roughness"] = _usual_changes(
+                fingerprints, variants[index][0].values
             )
+            model[index]["first"], model[index]["variants"] = first, len(variants[index])
             for variant in variants[index]:
                 self._fill_channels(feature, variant, first)
                 first += n_aps
         margin = math.log(len(order) / LOST_MASS)
-        self.atlas = Atlas(node_boxes(self.tiles), tile_boxes(self.tiles), model, n_aps, margin)
+        self.atlas = Atlas(self.tiles, tile_boxes(self.tiles), model, n_aps, margin)
 
     def _fill_channels(self, feature: str, variant: Variant, first: int) -> None:
         filler = _wrapped(np.array(unheard_value(feature, variant.values)), feature)
@@ -104,6 +102,17 @@ class Likelihood:
             yield slice(start, start + len(block)), scores.reshape(len(block), -1).take(self.slots, axis=1)
 
 
+def _describe(kind: np.void, feature: str, noise: Noise) -> None:
+    for name in ("level", "doubt", "offset", "skew", "independence"):
+        kind[name] = getattr(noise, name)
+    anything = 1.0 if noise.offset == math.inf else max(noise.slip, 1e-9)
+    kind["reading_cost"] = math.log(noise.level * math.sqrt(2.0 * math.pi * math.e))
+    kind["offset_cost"] = math.log(OFFSET_LEVELS * noise.level / anything)
+    kind["exact_cost"], kind["variant_cost"] = -math.log(noise.exact), -math.log(noise.late or 1.0)
+    kind["is_tied"], kind["is_free"] = noise.offset == 0.0, noise.offset > 0.0 or noise.slip > 0.0
+    kind["is_power"], kind["is_angle"] = feature in POWERS, feature == "aoa"
+
+
 def _variants(fingerprints: Fingerprints, feature: str, noise: Noise) -> list[Variant]:
     """The map as it is; and for ranges, also as a poorer receiver sees it."""
     source, values = column_feature(feature), fingerprints.values
@@ -122,9 +131,15 @@ def _usual_changes(fingerprints: Fingerprints, values: Values) -> tuple[float, f
     here = values[:, order[starts]]
     steps = np.abs(values[:, order[starts + 1]] - here)  # Nodes that follow each other are mostly neighbours.
     points_m, floors = fingerprints.positions_m[order[starts]], fingerprints.floors[order[starts]]
-    west, east = (fingerprints.nodes_at(points_m + np.array([side * (fingerprints.spacing_m or 0.0), 0.0]), floors) for side in (-1, 1))
+    west, east = (
+        fingerprints.nodes_at(points_m + np.array([side * (fingerprints.spacing_m or 0.0), 0.0]), floors)
+        for side in (-1, 1)
+    )
     bends = np.abs(values[:, west] + values[:, east] - 2.0 * here)[:, (west >= 0) & (east >= 0)]
-    step, bend = (float(np.median(sizes[np.isfinite(sizes)])) if np.isfinite(sizes).any() else 0.0 for sizes in (steps, bends))
+    step, bend = (
+        float(np.median(sizes[np.isfinite(sizes)])) if np.isfinite(sizes).any() else 0.0
+        for sizes in (steps, bends)
+    )
     return step, 0.5 * bend
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from localize.estimator import FIXED, NOTHING_HEARD, Estimator
 from localize.kernels.floor_plan import Layout, lay_out
 from localize.kernels.posterior import FIX_COLUMNS, fix_block, new_workspace
-from localize.kernels.scoring import Singles
+from localize.kernels.vectors import Singles
 from localize.likelihood import Likelihood
 from localize.noise import Noise
 from scenes.arrays import Bools, Floats

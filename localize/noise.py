@@ -27,7 +27,11 @@ class Noise:
 
     def __post_init__(self) -> None:
         positive = (self.level, self.doubt, self.skew, self.independence, self.exact)
-        if not (all(0.0 < value < math.inf for value in positive) and self.offset >= 0 and all(0 <= odds <= 1 for odds in (self.slip, self.exact, self.late))):
+        if not (
+            all(0.0 < value < math.inf for value in positive)
+            and self.offset >= 0
+            and all(0 <= odds <= 1 for odds in (self.slip, self.exact, self.late))
+        ):
             raise InputError(f"{self} is out of range")
 
 

@@ -12,33 +12,49 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from localize.kernels.vector_math import f32, fast_expm1, fast_log
+from localize.kernels.vectors import (
+    WIDTH,
+    Singles,
+    Vector,
+    expm1,
+    filled,
+    highest,
+    if_greater,
+    larger,
+    load,
+    log,
+    size_of,
+    smaller,
+    store,
+)
 from raytrace.jit import device, inlined
 
-Singles = NDArray[np.float32]
 Model = NDArray[np.void]  # One FEATURE record per feature.
 
-TILE = 128
+TILE = WIDTH
 IMPOSSIBLE = -1e30  # The log prior of the padding in a tile.
 SURPRISE = 6.0  # The most that an unexpectedly high noise level costs, in nats.
-OFFSET_LEVELS = 30.0  # The width of the flat prior of an unknown offset, in noise levels.
 UNHEARD_COST = 1.0  # The most that a missing AP costs, in nats,
 UNHEARD_RAMP_DB = 20.0  # reached when it should be this much stronger than the weakest one heard.
 EXACT_RATIO = 0.3  # Under this much of the usual level, a scan may be the map's own, with no offset.
 RUN = 8  # Factors multiplied between logarithms,
 MAX_FACTOR = 5e4  # and the largest, so that float32 does not overflow.
-_NORMAL_ENTROPY = 0.5 * math.log(2.0 * math.pi * math.e)
 
-NOISE_FIELDS = ("level", "doubt", "offset", "slip", "skew", "independence", "exact", "late")  # As in `Noise`.
 FEATURE = np.dtype(
     [
-        *((name, "f4") for name in NOISE_FIELDS),
-        ("period", "f4"),  # 360 for angles, and huge otherwise.
+        *((name, "f4") for name in ("level", "doubt", "offset", "skew", "independence")),  # As in `Noise`.
+        ("reading_cost", "f4"),  # In nats: of a reading at the usual level,
+        ("exact_cost", "f4"),  # of a level far below it,
+        ("offset_cost", "f4"),  # of an offset that could be anything,
+        ("variant_cost", "f4"),  # and of any variant but the first.
         ("step", "f4"),  # The usual change from a node to the next,
         ("roughness", "f4"),  # and the usual error of interpolating between them.
         ("first", "i8"),  # Its first channel.
         ("variants", "i8"),  # Runs of one channel per AP, of which the best fitting counts.
+        ("is_tied", "?"),  # Whether it is scored with no offset,
+        ("is_free", "?"),  # and whether with a fitted one. With both, the better score counts.
         ("is_power", "?"),
+        ("is_angle", "?"),
     ],
     align=True,
 )
@@ -53,230 +69,154 @@ class Tiles(NamedTuple):
 
 
 class Query(NamedTuple):
-    readings: Singles  # (n_features, n_aps), NaN where not heard and inf where set aside as a blunder.
+    """One scan. By feature, the APs come heard first, then set aside as blunders, then not heard."""
+
+    aps: NDArray[np.uint32]  # (n_features, n_aps)
+    readings: Singles  # In the same order.
+    counts: NDArray[np.int64]  # (n_features, 2): where the first two groups end.
     cutoffs: Singles  # (n_features,)
-    cell_size: float  # Of the cells that the nodes stand for, in lattice steps.
+    # Scoring leaves behind, by feature and node, the offset and the first channel of the best variant.
+    offsets: Singles
+    firsts: Singles
 
 
-class Lanes(NamedTuple):
-    """Scratch, one column per node of a tile."""
+class Links(NamedTuple):
+    """The readings of one feature, and one variant of it on one tile."""
 
-    offsets: Singles  # (n_features, TILE): the common offsets, which scoring leaves behind,
-    firsts: Singles  # and the first channel of the variant that fitted best.
-    offset: Singles
-    loss: Singles
-    product: Singles
-    weight: Singles  # The sum of the squared weights,
-    log_weight: Singles  # and of their logarithms.
-    score: Singles
-    best: Singles
-
-
-def new_lanes(n_features: int) -> Lanes:
-    return Lanes(*np.zeros((2, n_features, TILE), f32), *np.zeros((7, TILE), f32))
-
-
-@device
-def fill(lanes: Singles, value: float) -> None:
-    for i in range(len(lanes)):
-        lanes[i] = value
-
-
-@device
-def add_logs(product: Singles, total: Singles) -> None:
-    for i in range(len(product)):
-        total[i] += fast_log(product[i])
-        product[i] = 1
-
-
-@device
-def _weigh(values: Singles, weights: Singles, readings: Singles, lanes: Lanes) -> int:
-    """Sum the weights, take the weighted mean residual as the offset, and count the readings."""
-    offset, product, total_weight, heard = lanes.offset, lanes.product, lanes.weight, 0
-    for i in range(len(offset)):
-        offset[i], product[i], total_weight[i], lanes.log_weight[i] = 0, 1, 0, 0
-    for ap in range(len(readings)):
-        reading, value, weight = readings[ap], values[ap], weights[ap]
-        if math.isfinite(reading):
-            for i in range(len(offset)):
-                own = weight[i]
-                offset[i] += own * own * (reading - value[i])
-                total_weight[i] += own * own
-                product[i] *= own
-            heard += 1
-            if heard % RUN == 0:
-                add_logs(product, lanes.log_weight)
-    add_logs(product, lanes.log_weight)
-    for i in range(len(offset)):
-        offset[i] /= total_weight[i]
-    return heard
-
-
-@device
-def _improve_offsets(values: Singles, weights: Singles, readings: Singles, cutoff: f32, lanes: Lanes) -> None:
-    """One step of reweighted least squares."""
-    offset, total, total_trust = lanes.offset, lanes.loss, lanes.score
-    fill(total, 0.0)
-    fill(total_trust, 0.0)
-    for ap in range(len(readings)):
-        reading, value, weight = readings[ap], values[ap], weights[ap]
-        if math.isfinite(reading):
-            for i in range(len(offset)):
-                residual, square = reading - value[i] - offset[i], weight[i] * weight[i]
-                trust = square / (cutoff * cutoff + square * residual * residual)
-                total[i] += trust * residual
-                total_trust[i] += trust
-    for i in range(len(offset)):
-        offset[i] += total[i] / total_trust[i]
-
-
-@device
-def _sum_losses(
-    values: Singles, weights: Singles, readings: Singles, kind: Any, cutoff: f32, lanes: Lanes
-) -> None:
-    """The sum of log(1 + (r / c)^2)."""
-    inverse_cutoff, inverse_skew, period = f32(1) / cutoff, f32(1) / kind.skew, kind.period
-    offset, product, heard = lanes.offset, lanes.product, 0
-    fill(lanes.loss, 0.0)
-    for ap in range(len(readings)):
-        reading, value, weight = readings[ap], values[ap], weights[ap]
-        if math.isfinite(reading):
-            for i in range(len(offset)):
-                residual = reading - value[i] - offset[i]
-                size = max(residual * inverse_skew, -residual)
-                size = min(size, period - size) * weight[i] * inverse_cutoff
-                product[i] *= min(f32(1) + size * size, f32(MAX_FACTOR))
-            heard += 1
-            if heard % RUN == 0:
-                add_logs(product, lanes.loss)
-    add_logs(product, lanes.loss)
+    values: Singles  # (n_aps or more, TILE)
+    weights: Singles
+    aps: NDArray[np.uint32]  # Those heard.
+    readings: Singles
 
 
 @inlined
-def _level_log_likelihood(log_ratio: f32, freedom: f32, doubt: f32, exact_cost: f32) -> f32:
-    """Of residuals at this log of level / usual level, with the true level integrated out.
+def links_of(tiles: Tiles, tile: int, first: int, query: Query, feature: int) -> Links:
+    aps = query.aps[feature, : query.counts[feature, 0]]
+    return Links(tiles.values[tile, first:], tiles.weights[tile, first:], aps, query.readings[feature])
 
-    Its prior is log-normal on a low flat shelf, so that exact scans and very poor ones keep their own level.
+
+@inlined
+def residual_size(residual: Vector, kind: Any) -> Vector:
+    size = size_of(residual) if kind.skew == 1 else larger(residual * (1.0 / kind.skew), -residual)
+    return smaller(size, 360.0 - size) if kind.is_angle else size
+
+
+@inlined
+def _weigh(links: Links) -> tuple[Vector, Vector, Vector]:
+    """The weighted mean residual, the sum of the squared weights, and the sum of their logarithms."""
+    mean, squares, logs = filled(0.0), filled(0.0), filled(0.0)
+    for start in range(0, len(links.aps), RUN):
+        product = filled(1.0)
+        for i in range(start, min(start + RUN, len(links.aps))):
+            weight = load(links.weights[links.aps[i]])
+            mean = mean + weight * weight * (links.readings[i] - load(links.values[links.aps[i]]))
+            squares, product = squares + weight * weight, product * weight
+        logs = logs + log(product)
+    return mean / squares, squares, logs
+
+
+@inlined
+def _improved(offset: Vector, links: Links, cutoff: float) -> Vector:
+    """One step of reweighted least squares."""
+    pull, trust = filled(0.0), filled(0.0)
+    for i in range(len(links.aps)):
+        residual = links.readings[i] - load(links.values[links.aps[i]]) - offset
+        weight = load(links.weights[links.aps[i]])
+        own = weight * weight / (cutoff * cutoff + weight * weight * residual * residual)
+        pull, trust = pull + own * residual, trust + own
+    return offset + pull / trust
+
+
+@inlined
+def _loss(offset: Vector, links: Links, kind: Any, cutoff: float) -> Vector:
+    """The sum of log(1 + (r / c)^2)."""
+    loss, scale = filled(0.0), filled(1.0 / cutoff)
+    for start in range(0, len(links.aps), RUN):
+        product = filled(1.0)
+        for i in range(start, min(start + RUN, len(links.aps))):
+            size = residual_size(links.readings[i] - load(links.values[links.aps[i]]) - offset, kind)
+            size = size * load(links.weights[links.aps[i]]) * scale
+            product = product * smaller(1.0 + size * size, MAX_FACTOR)
+        loss = loss + log(product)
+    return loss
+
+
+@inlined
+def level_score(
+    loss: Vector, kind: Any, cutoff: float, cell_size: float, heard: int, is_free: bool
+) -> tuple[Vector, Vector]:
+    """The log-likelihood, which falls as the loss grows; and the squared ratio of the level to the usual one.
+
+    The level's prior is log-normal on a low flat shelf, so exact scans and very poor ones keep their own.
+    `cell_size`, in lattice steps, is how far a station may be from the node that stands for it.
     """
-    variance = doubt * doubt + f32(0.5) / max(freedom, f32(0.5))
-    held = max(log_ratio, -freedom * variance)  # Smaller residuals are never less likely.
-    usual = -freedom * held - held * held * (f32(0.5) / variance)
-    return max(usual, -freedom * log_ratio - (exact_cost if log_ratio < 0 else f32(SURPRISE)))
+    freedom, usual = heard - is_free, kind.level * kind.level
+    cell_ratio = max((kind.step * cell_size) ** 2 / 6.0, kind.roughness**2) / usual + 1e-7
+    ratio = cutoff * cutoff / usual * heard / max(freedom, 1) * expm1(loss * (1.0 / heard)) + cell_ratio
+    log_ratio, variance = 0.5 * log(ratio), kind.doubt * kind.doubt + 0.5 / max(freedom, 0.5)
+    held = larger(log_ratio, -freedom * variance)  # Smaller residuals are never less likely.
+    hump = -held * (freedom + held * (0.5 / variance))
+    shelf = -freedom * log_ratio - if_greater(log_ratio, 0.0, SURPRISE, kind.exact_cost)
+    return larger(hump, shelf) - freedom * kind.reading_cost, ratio
 
 
-@device
-def score_losses(kind: Any, cutoff: f32, cell_size: float, heard: int, is_free: bool, lanes: Lanes) -> None:
-    """Turn losses into scores, all but the prior of a free offset. A greater loss never scores more.
-
-    Leaves in `lanes.loss` the squared ratio of the residuals' level to the usual one.
-    """
-    loss, log_weight, score, doubt = lanes.loss, lanes.log_weight, lanes.score, kind.doubt
-    exact_cost = f32(-math.log(kind.exact))
-    freedom, share = f32(heard - is_free), f32(1.0 / heard)
-    unit = (cutoff / kind.level) * (cutoff / kind.level) * f32(heard) / max(freedom, f32(1))
-    # A station is anywhere in its cell, so its readings differ from the node's even without noise.
-    cell_variance = f32(max((kind.step * cell_size) ** 2 / 6.0, kind.roughness**2) / kind.level**2 + 1e-7)
-    base = f32(-freedom * (math.log(kind.level) + _NORMAL_ENTROPY))
-    for i in range(len(loss)):
-        loss[i] = unit * fast_expm1(loss[i] * share) + cell_variance
-    for i in range(len(loss)):
-        score[i] = base + log_weight[i] + _level_log_likelihood(f32(0.5) * fast_log(loss[i]), freedom, doubt, exact_cost)
+@inlined
+def offset_score(offset: Vector, squares: Vector, ratio: Vector, kind: Any) -> Vector:
+    """Its prior is flat, with a peak at zero if it is known or if the fit is too good for a measurement."""
+    prior = filled(-kind.offset_cost)
+    is_known = 0.0 < kind.offset < math.inf
+    if is_known or (kind.is_power and -highest(-ratio) < EXACT_RATIO**2):
+        noise = kind.level * kind.level / squares
+        variance = kind.offset * kind.offset + noise if is_known else noise * ratio
+        peak = -0.5 * (offset * offset / variance + log(2.0 * math.pi * variance))
+        if not is_known:
+            peak = if_greater(ratio, EXACT_RATIO**2, IMPOSSIBLE, peak - ratio * (SURPRISE / EXACT_RATIO**2))
+        prior = larger(prior, peak)
+    return prior - 0.5 * log(squares)
 
 
-@device
-def _flat_offset_prior(kind: Any) -> f32:
-    chance = max(kind.slip, 1e-9) if kind.offset < math.inf else 1.0
-    return f32(math.log(chance / (OFFSET_LEVELS * kind.level)))
-
-
-@device
-def is_allowed(kind: Any, is_free: bool) -> bool:
-    """Whether a feature is scored with a free offset, or with none. With both, the better score counts."""
-    return (kind.offset > 0 or kind.slip > 0) if is_free else kind.offset == 0
-
-
-@device
-def add_offset_prior(kind: Any, lanes: Lanes) -> None:
-    """Flat, with a peak at zero if the offset is known or if the fit is too good for a measurement."""
-    offset, weight, ratio, score, exact = lanes.offset, lanes.weight, lanes.loss, lanes.score, np.int32(0)
-    flat, noise, is_known = _flat_offset_prior(kind), kind.level * kind.level, 0 < kind.offset < math.inf
-    for i in range(len(score)):
-        exact = np.int32(exact + np.int32(ratio[i] < f32(EXACT_RATIO**2)))
-    if is_known or (exact and kind.is_power):
-        known, fade = (kind.offset * kind.offset, f32(0)) if is_known else (f32(0), f32(6 / EXACT_RATIO**2))
-        for i in range(len(score)):
-            variance = known + noise * (f32(1) if is_known else ratio[i]) / weight[i]
-            normal = f32(-0.5) * (offset[i] * offset[i] / variance + fast_log(f32(2 * math.pi) * variance))
-            peak = normal - flat - fade * ratio[i]
-            score[i] += max(peak, f32(0)) if is_known or ratio[i] < f32(EXACT_RATIO**2) else f32(0)
-    for i in range(len(score)):
-        score[i] += flat - f32(0.5) * fast_log(weight[i])
-
-
-@device
-def _charge_unheard(values: Singles, readings: Singles, offsets: Singles, score: Singles) -> None:
+@inlined
+def _unheard_cost(values: Singles, query: Query, feature: int) -> Vector:
     """Scans drop strong APs too, so a missing one is weak evidence. No sensitivity need be known."""
-    weakest = f32(np.inf)
-    for reading in readings:
-        weakest = reading if reading < weakest else weakest
-    for ap in range(len(readings)):
-        if math.isnan(readings[ap]):
-            value = values[ap]
-            for i in range(len(score)):
-                excess = (value[i] + offsets[i] - weakest) * f32(UNHEARD_COST / UNHEARD_RAMP_DB)
-                score[i] -= min(max(excess, f32(0)), f32(UNHEARD_COST))
+    weakest, cost = query.readings[feature, 0], filled(0.0)
+    for reading in query.readings[feature, : query.counts[feature, 0]]:
+        weakest = min(weakest, reading)
+    lift = load(query.offsets[feature]) - weakest
+    for ap in query.aps[feature, query.counts[feature, 1] :]:
+        cost = cost + smaller(larger(load(values[ap]) + lift, 0.0), UNHEARD_RAMP_DB)
+    return cost * (UNHEARD_COST / UNHEARD_RAMP_DB)
 
 
 @device
-def _score_variant(
-    values: Singles, weights: Singles, feature: int, first: int, kind: Any, query: Query, lanes: Lanes
-) -> int:
-    """Keep its scores in `lanes.best` where they are the best so far. Counts the readings."""
-    readings, cutoff, score, best = query.readings[feature], query.cutoffs[feature], lanes.score, lanes.best
-    offset, offsets, firsts = lanes.offset, lanes.offsets[feature], lanes.firsts[feature]
-    heard = _weigh(values, weights, readings, lanes)
-    for is_free in (True, False):
-        if heard == 0 or not is_allowed(kind, is_free):
-            continue
-        if is_free:
-            # A wild range lies many more cutoffs away than any power does, so it takes a second step.
-            for _ in range(1 if kind.is_power else 2):
-                _improve_offsets(values, weights, readings, cutoff, lanes)
-        else:
-            fill(offset, 0.0)
-        _sum_losses(values, weights, readings, kind, cutoff, lanes)
-        score_losses(kind, cutoff, query.cell_size, heard, is_free, lanes)
-        if is_free:
-            add_offset_prior(kind, lanes)
-        cost = f32(-math.log(kind.late) if first > kind.first else 0.0)
-        for i in range(len(best)):
-            score[i] -= cost
-        for i in range(len(best)):
-            wins = f32(score[i] > best[i])
-            offsets[i] = wins * offset[i] + (f32(1) - wins) * offsets[i]
-            firsts[i] = wins * f32(first) + (f32(1) - wins) * firsts[i]
-            best[i] = max(best[i], score[i])
-    return heard
-
-
-@device
-def score_tile(tiles: Tiles, tile: int, model: Model, query: Query, lanes: Lanes, out: Singles) -> None:
+def score_tile(tiles: Tiles, tile: int, model: Model, query: Query, cell_size: float) -> Vector:
     """Log prior plus log-likelihood of each node of a tile."""
-    log_prior, values, weights, best = (
-        tiles.log_prior[tile],
-        tiles.values[tile],
-        tiles.weights[tile],
-        lanes.best,
-    )
-    for i in range(len(out)):
-        out[i] = log_prior[i]
+    scores, n_aps = load(tiles.log_prior[tile]), query.aps.shape[1]
     for feature in range(len(model)):
-        kind, n_aps, heard = model[feature], query.readings.shape[1], 0
-        fill(best, -np.inf)
-        for first in range(kind.first, kind.first + kind.variants * n_aps, n_aps):
-            heard = _score_variant(values[first:], weights[first:], feature, first, kind, query, lanes)
-        if kind.is_power and 0 < heard < n_aps:
-            _charge_unheard(values[kind.first :], query.readings[feature], lanes.offsets[feature], best)
-        independence = kind.independence
-        for i in range(len(out) if heard else 0):
-            out[i] += independence * best[i]
+        kind, cutoff, heard = model[feature], query.cutoffs[feature], query.counts[feature, 0]
+        if heard == 0:
+            continue
+        best, best_offset, best_first = filled(-np.inf), filled(0.0), filled(kind.first)
+        for variant in range(kind.variants):
+            first = kind.first + variant * n_aps
+            links = links_of(tiles, tile, first, query, feature)
+            mean, squares, logs = _weigh(links)
+            for is_free in range(1 - kind.is_tied, 1 + kind.is_free):
+                offset = mean if is_free else filled(0.0)
+                # A wild range lies many more cutoffs away than any power does, so it takes a second step.
+                for _ in range(is_free * (2 - kind.is_power)):
+                    offset = _improved(offset, links, cutoff)
+                score, ratio = level_score(
+                    _loss(offset, links, kind, cutoff), kind, cutoff, cell_size, heard, is_free == 1
+                )
+                score = score + logs - (kind.variant_cost if variant else 0.0)
+                if is_free:
+                    score = score + offset_score(offset, squares, ratio, kind)
+                best_offset = if_greater(score, best, offset, best_offset)
+                best_first = if_greater(score, best, first, best_first)
+                best = larger(score, best)
+        store(query.offsets[feature], best_offset)
+        store(query.firsts[feature], best_first)
+        if kind.is_power and query.counts[feature, 1] < n_aps:
+            best = best - _unheard_cost(tiles.values[tile, kind.first :], query, feature)
+        scores = scores + kind.independence * best
+    return scores

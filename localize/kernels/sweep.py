@@ -6,22 +6,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from localize.kernels.bounds import Boxes, bound_tile
-from localize.kernels.scoring import TILE, Lanes, Model, Query, Singles, Tiles, fill, new_lanes, score_tile
-from localize.kernels.vector_math import f32
+from localize.kernels.scoring import TILE, Model, Query, Tiles, score_tile
+from localize.kernels.vectors import Singles, highest, load, store
 from raytrace.jit import device, kernel
 
 CUTOFF_LEVELS = 2.5  # Residuals past this many noise levels count as outliers.
 BLUNDER_LEVELS = 5.0  # Readings this far off at the best node are set aside, if enough others remain.
 LOST_MASS = 1e-3  # All the nodes that are skipped hold, together, less than this share of the posterior.
-_SCREENING_READINGS = 24  # With this many, bounding a tile node by node is worth its cost.
 _HUBER_LIMIT = 1.5  # Residuals are clipped to this many levels when the level is estimated,
 _HUBER_MEAN_SQUARE = 0.7785  # which leaves this much of a normal variance.
 _ADAPT_TURNS = 3
 
 
 class Atlas(NamedTuple):
-    nodes: Boxes  # Their centres are the map.
-    boxes: Boxes  # One per tile of nodes.
+    tiles: Tiles
+    boxes: Boxes
     model: Model
     n_aps: int
     margin: float  # How far below the best a node must score to be skipped.
@@ -30,70 +29,67 @@ class Atlas(NamedTuple):
 class Sweep(NamedTuple):
     """What a sweep leaves. A tile that was skipped has only its entry in `peaks`, which is then a bound."""
 
+    query: Query
     scores: Singles  # (n_tiles, TILE)
-    peaks: Singles  # The highest score of each tile, padded to whole tiles of tiles.
-    cutoffs: Singles
-    spare: Singles  # (TILE,)
-    sizes: Singles  # (n_aps,)
-    lanes: Lanes
+    peaks: Singles  # The highest score of each tile, padded to a whole number of vectors.
+    sizes: Singles  # (n_aps,): scratch.
 
 
 def new_sweep(atlas: Atlas) -> Sweep:
-    scores, peaks = (
-        np.empty_like(atlas.nodes.centres.log_prior),
-        np.empty(atlas.boxes.centres.log_prior.size, f32),
+    features, shape = len(atlas.model), (len(atlas.model), atlas.n_aps)
+    query = Query(
+        np.empty(shape, np.uint32),
+        np.empty(shape, np.float32),
+        np.empty((features, 2), np.int64),
+        np.empty(features, np.float32),
+        *np.zeros((2, features, TILE), np.float32),
     )
-    return Sweep(
-        scores,
-        peaks,
-        np.empty(len(atlas.model), f32),
-        np.empty(TILE, f32),
-        np.empty(atlas.n_aps, f32),
-        new_lanes(len(atlas.model)),
-    )
+    peaks = np.empty(atlas.boxes.centres.log_prior.size, np.float32)
+    return Sweep(query, np.empty_like(atlas.tiles.log_prior), peaks, np.empty(atlas.n_aps, np.float32))
 
 
 @device
 def _argmax(values: Singles) -> int:
-    best, highest = 0, values[0]
+    best, top = 0, values[0]
     for i in range(len(values)):
-        if values[i] > highest:
-            best, highest = i, values[i]
+        if values[i] > top:
+            best, top = i, values[i]
     return best
 
 
 @device
-def _highest(scores: Singles, scratch: Singles) -> f32:
-    """Of a tile. Folding it in four first vectorises most of the work."""
-    quarter = TILE // 4
-    for i in range(quarter):
-        scratch[i] = max(
-            max(scores[i], scores[i + quarter]), max(scores[i + 2 * quarter], scores[i + 3 * quarter])
-        )
-    return scratch[_argmax(scratch[:quarter])]
+def _pose(query: Query, readings: Singles, model: Model) -> None:
+    for feature in range(len(model)):
+        heard, unheard = 0, readings.shape[1]
+        for ap in range(readings.shape[1]):
+            is_heard = not math.isnan(readings[feature, ap])
+            place = heard if is_heard else unheard - 1
+            query.aps[feature, place], query.readings[feature, place] = ap, readings[feature, ap]
+            heard, unheard = heard + is_heard, unheard - (not is_heard)
+        query.counts[feature, 0] = query.counts[feature, 1] = heard
+        query.cutoffs[feature] = CUTOFF_LEVELS * model[feature].level
 
 
 @device
-def residual_level(
-    tiles: Tiles, slot: int, feature: int, kind: Any, query: Query, sweep: Sweep
-) -> tuple[float, int]:
-    """A feature's robust noise level at a node just scored, by Huber's proposal 2, and its degrees of freedom.
+def residual_level(tiles: Tiles, slot: int, feature: int, kind: Any, sweep: Sweep) -> tuple[float, int]:
+    """The robust noise level at a node just scored, by Huber's proposal 2, and its degrees of freedom.
 
-    Leaves the size of each residual in `sweep.sizes`, or NaN.
+    Leaves the size of each residual in `sweep.sizes`.
     """
-    tile, lane, sizes, heard = slot // TILE, slot % TILE, sweep.sizes, 0
-    offset, first = sweep.lanes.offsets[feature, lane], int(sweep.lanes.firsts[feature, lane])
-    for ap in range(len(sizes)):
-        size = abs(query.readings[feature, ap] - tiles.values[tile, first + ap, lane] - offset)
-        weight = tiles.weights[tile, first + ap, lane]
-        sizes[ap] = min(size, kind.period - size) * weight if math.isfinite(size) else np.nan
-        heard += math.isfinite(size)
-    variance = float(kind.level) ** 2
+    query, tile, lane = sweep.query, slot // TILE, slot % TILE
+    heard, offset = query.counts[feature, 0], query.offsets[feature, lane]
+    for i in range(heard):
+        channel = np.int64(query.firsts[feature, lane]) + np.int64(query.aps[feature, i])
+        size = abs(query.readings[feature, i] - tiles.values[tile, channel, lane] - offset)
+        sweep.sizes[i] = (min(size, 360.0 - size) if kind.is_angle else size) * tiles.weights[
+            tile, channel, lane
+        ]
+    variance = 1.0 * kind.level * kind.level
     for _ in range(8):
-        total = 0.0
-        for size in sizes:
-            total += 0.0 if math.isnan(size) else min(float(size * size), _HUBER_LIMIT**2 * variance)
-        earlier, variance = variance, total / (_HUBER_MEAN_SQUARE * max(heard, 1))
+        squares = 0.0
+        for i in range(heard):
+            squares += min(sweep.sizes[i] * sweep.sizes[i], _HUBER_LIMIT**2 * variance)
+        earlier, variance = variance, squares / (_HUBER_MEAN_SQUARE * max(heard, 1))
         if 0.9 * earlier <= variance <= 1.1 * earlier:
             break
     freedom = heard - 2 - (kind.offset > 0)
@@ -101,57 +97,57 @@ def residual_level(
 
 
 @device
-def _adapt(tiles: Tiles, tile: int, model: Model, query: Query, sweep: Sweep) -> bool:
+def _set_aside(query: Query, feature: int, sizes: Singles, limit: float, most: int) -> bool:
+    """Take out of the query at most this many readings whose residuals are over the limit."""
+    aps, readings, heard = query.aps[feature], query.readings[feature], query.counts[feature, 0]
+    kept = heard
+    for i in range(heard - 1, -1, -1):
+        if sizes[i] > limit and heard - kept < most:
+            kept -= 1
+            aps[i], readings[i] = aps[kept], readings[kept]
+    query.counts[feature, 0] = kept
+    return kept < heard
+
+
+@device
+def _adapt(atlas: Atlas, tile: int, sweep: Sweep) -> bool:
     """Suit the query to the noise at the best node of a tile. False if it can stay as it was."""
-    changed = False
+    query, changed = sweep.query, False
     for turn in range(_ADAPT_TURNS):
-        score_tile(tiles, tile, model, query, sweep.lanes, sweep.spare)
-        slot = tile * TILE + _argmax(sweep.spare)
-        for feature in range(len(model)):
-            kind = model[feature]
-            level, freedom = residual_level(tiles, slot, feature, kind, query, sweep)
+        store(sweep.scores[tile], score_tile(atlas.tiles, tile, atlas.model, query, 1.0))
+        slot = tile * TILE + _argmax(sweep.scores[tile])
+        for feature in range(len(atlas.model)):
+            kind = atlas.model[feature]
+            level, freedom = residual_level(atlas.tiles, slot, feature, kind, sweep)
             if freedom <= 0:
                 continue
-            trust = freedom / (freedom + 1.0 / kind.doubt**2)
-            ratio = max(level / kind.level, 0.5 * kind.step / kind.level, 1e-2) ** trust
+            trust = freedom / (freedom + 1.0 / (kind.doubt * kind.doubt))
+            ratio = math.exp(trust * math.log(max(max(level, 0.5 * kind.step) / kind.level, 1e-2)))
             is_usual = 0.6 < ratio < 1.0 / 0.6
             query.cutoffs[feature] = CUTOFF_LEVELS * kind.level * (1.0 if is_usual else ratio)
             changed |= not is_usual
-            for ap in range(len(sweep.sizes) if turn == 1 or not changed else 0):
-                if freedom > 1 and sweep.sizes[ap] > BLUNDER_LEVELS * kind.level * ratio:
-                    query.readings[feature, ap], freedom, changed = np.inf, freedom - 1, True
+            if turn == 1 or not changed:  # Once the cutoff has settled.
+                changed |= _set_aside(
+                    query, feature, sweep.sizes, BLUNDER_LEVELS * kind.level * ratio, freedom - 1
+                )
         if not changed:
             break
     return changed
 
 
 @device
-def _likeliest_tile(atlas: Atlas, query: Query, sweep: Sweep) -> int:
-    """A first guess, from the centres of the tiles. It only sets how much of the map can be skipped."""
-    for group in range(len(atlas.boxes.halves)):
-        peaks = sweep.peaks[group * TILE : (group + 1) * TILE]
-        score_tile(atlas.boxes.centres, group, atlas.model, query, sweep.lanes, peaks)
-    return _argmax(sweep.peaks[: len(sweep.scores)])
-
-
-@device
-def _score_map(atlas: Atlas, query: Query, first: int, sweep: Sweep) -> int:
+def _score_map(atlas: Atlas, first: int, sweep: Sweep) -> int:
     """Starting with the tile `first`. Returns the best tile."""
-    model, lanes, peaks, heard = atlas.model, sweep.lanes, sweep.peaks, 0
-    for readings in query.readings:
-        for reading in readings:
-            heard += math.isfinite(reading)
+    query, peaks = sweep.query, sweep.peaks
     for group in range(len(atlas.boxes.halves)):
-        bound_tile(atlas.boxes, group, model, query, lanes, peaks[group * TILE : (group + 1) * TILE])
+        store(peaks[group * TILE :], bound_tile(atlas.boxes, group, atlas.model, query))
     best, least = first, -np.inf
     for turn in range(len(sweep.scores)):
         tile = first if turn == 0 else turn - (turn <= first)
-        if peaks[tile] >= least and turn > 0 and heard >= _SCREENING_READINGS:
-            bound_tile(atlas.nodes, tile, model, query, lanes, sweep.scores[tile])
-            peaks[tile] = _highest(sweep.scores[tile], sweep.spare)
         if peaks[tile] >= least:
-            score_tile(atlas.nodes.centres, tile, model, query, lanes, sweep.scores[tile])
-            peaks[tile] = _highest(sweep.scores[tile], sweep.spare)
+            peaks[tile] = highest(
+                store(sweep.scores[tile], score_tile(atlas.tiles, tile, atlas.model, query, 1.0))
+            )
             best = tile if peaks[tile] > peaks[best] else best
             least = peaks[best] - atlas.margin
     return best
@@ -159,17 +155,20 @@ def _score_map(atlas: Atlas, query: Query, first: int, sweep: Sweep) -> int:
 
 @device
 def sweep_map(atlas: Atlas, readings: Singles, sweep: Sweep) -> int:
-    """Score a scan, and return the slot of the best node. Blunders among the readings become inf.
+    """Score a scan's (n_features, n_aps) readings, and return the slot of the best node.
 
     The scores of a tile are exact if its peak is within the margin of the best.
     """
-    query = Query(readings, sweep.cutoffs, 1.0)
-    for feature in range(len(atlas.model)):
-        sweep.cutoffs[feature] = CUTOFF_LEVELS * atlas.model[feature].level
-    best = _likeliest_tile(atlas, query, sweep)
-    for is_adapted in (False, True):
-        best = _score_map(atlas, query, best, sweep)
-        if is_adapted or not _adapt(atlas.nodes.centres, best, atlas.model, query, sweep):
+    _pose(sweep.query, readings, atlas.model)
+    # A first guess, from the centres of the tiles. It only sets how much of the map can be skipped.
+    for group in range(len(atlas.boxes.halves)):
+        store(
+            sweep.peaks[group * TILE :], score_tile(atlas.boxes.centres, group, atlas.model, sweep.query, 1.0)
+        )
+    best = _argmax(sweep.peaks[: len(sweep.scores)])
+    for turn in range(2):
+        best = _score_map(atlas, best, sweep)
+        if turn or not _adapt(atlas, best, sweep):
             break
     return best * TILE + _argmax(sweep.scores[best])
 
@@ -178,9 +177,9 @@ def sweep_map(atlas: Atlas, readings: Singles, sweep: Sweep) -> int:
 def score_block(atlas: Atlas, readings: Singles, sweep: Sweep, out: Singles) -> None:
     """Fill `out` (n_scans, n_tiles, TILE). Tiles beyond the margin get one bound for all their nodes."""
     for scan in range(len(readings)):
-        best = sweep_map(atlas, readings[scan], sweep)
+        least = sweep.peaks[sweep_map(atlas, readings[scan], sweep) // TILE] - atlas.margin
         for tile in range(len(sweep.scores)):
-            if sweep.peaks[tile] < sweep.peaks[best // TILE] - atlas.margin:
-                fill(sweep.scores[tile], sweep.peaks[tile])
-            for i in range(TILE):
-                out[scan, tile, i] = sweep.scores[tile, i]
+            if sweep.peaks[tile] < least:
+                store(out[scan, tile], sweep.peaks[tile])
+            else:
+                store(out[scan, tile], load(sweep.scores[tile]))

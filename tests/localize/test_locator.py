@@ -2,6 +2,7 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +10,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
 from localize import Fingerprints, Locator, NearestFingerprint, Noise, error_summary, with_errors
-from localize.kernels.vector_math import fast_decay, fast_expm1, fast_log
+from localize.kernels import vectors
 from localize.noise import noise_to_json
 from scenes import InputError
 from tests.localize.analytic import analytic_map, analytic_scans, ap_ring, features_at, random_points
@@ -31,12 +32,19 @@ def shifted(scans, prefix, amount):
     return scans.assign(**{name: scans[name] + amount for name in scans.filter(like=prefix)})
 
 
-def test_vectorised_functions_agree_with_numpy():
-    for x in np.geomspace(1e-30, 1e30, 101, dtype=np.float32):
-        assert fast_log(x) == pytest.approx(np.log(x), abs=2e-6, rel=2e-7)
-    for x in np.geomspace(1e-6, 20, 101, dtype=np.float32):
-        assert fast_expm1(x) == pytest.approx(np.expm1(x), rel=2e-3)
-        assert fast_decay(x) == pytest.approx(np.exp(-x), rel=1e-2)
+def test_compiled_vectors_agree_with_numpy():
+    @numba.njit
+    def compute(x, out):
+        a = vectors.load(x)
+        vectors.store(out[0], vectors.log(a * a / 3 + 1e-9))
+        vectors.store(out[1], vectors.expm1(vectors.smaller(vectors.size_of(-a), 30)))
+        vectors.store(out[2], vectors.sqrt(vectors.larger(2 - a, vectors.highest(a) / vectors.total(a))))
+
+    x, out = np.geomspace(1e-6, 40, vectors.WIDTH, dtype=np.float32), np.zeros((3, vectors.WIDTH), np.float32)
+    compute(x, out)
+    np.testing.assert_allclose(out[0], np.log(x * x / 3 + 1e-9), atol=4e-6)
+    np.testing.assert_allclose(out[1], np.expm1(x.clip(max=30)), rtol=1e-2)
+    np.testing.assert_allclose(out[2], np.sqrt((2 - x).clip(x.max() / x.sum())), rtol=1e-6)
 
 
 @pytest.mark.parametrize("use", ["tdoa", "range", "rssi", "delay", "aoa"])
