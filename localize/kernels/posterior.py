@@ -31,7 +31,7 @@ from scenes.arrays import Floats, Ints
 
 COLUMNS, ROWS = 6, 5  # Parts of a box; the other way round for a part. They fill all but two lanes of a tile.
 SPLITS = (24, 12)  # Boxes split at most: nodes, then their parts.
-SPLIT_SHARE = 0.03  # Splitting starts if a box has this much of the mass,
+SPLIT_SHARE = 0.12  # Splitting starts if a box has this much of the mass, or if the fit may be exact,
 RIVAL_SHARE = 0.004  # and then takes in those with this much.
 LEAST_RADIUS = 0.125  # In lattice steps. The map between nodes is not known any better.
 FIX_COLUMNS = ("x_est", "y_est", "floor_est", "floor_probability", "radius_m")
@@ -117,7 +117,7 @@ def _split(atlas: Atlas, layout: Layout, box: int, first: int, work: Workspace) 
 
 
 @device
-def _choose(cloud: Cloud, count: int, depth: int, chosen: Ints) -> int:
+def _choose(cloud: Cloud, count: int, depth: int, share: float, chosen: Ints) -> int:
     """List the boxes to split at this depth, heaviest first, and count them."""
     mass, found = total_mass(cloud, count), 0
     for box in range(count):
@@ -126,16 +126,16 @@ def _choose(cloud: Cloud, count: int, depth: int, chosen: Ints) -> int:
             while place > 0 and cloud.mass[chosen[place - 1]] < cloud.mass[box]:
                 chosen[place], place = chosen[place - 1], place - 1
             chosen[place], found = box, min(found + 1, SPLITS[depth])
-    return found if found and cloud.mass[chosen[0]] > SPLIT_SHARE * mass else 0
+    return found if found and cloud.mass[chosen[0]] > share * mass else 0
 
 
 @device
-def _refine(atlas: Atlas, layout: Layout, peak: float, count: int, work: Workspace) -> int:
+def _refine(atlas: Atlas, layout: Layout, peak: float, share: float, count: int, work: Workspace) -> int:
     """`peak` is the score of a density of 1. Returns the cloud's new size."""
     cloud, cell_size = work.cloud, 1.0
     for depth in range(len(SPLITS)):
         cell_size /= math.sqrt(_PARTS)
-        for rank in range(_choose(cloud, count, depth, work.chosen)):
+        for rank in range(_choose(cloud, count, depth, share, work.chosen)):
             box = work.chosen[rank]
             if _split(atlas, layout, box, count, work):
                 scores = score_tile(work.parts, 0, atlas.model, work.sweep.query, cell_size)
@@ -161,11 +161,14 @@ def fix_block(
     for scan in range(len(readings)):
         best = sweep_map(atlas, readings[scan], sweep)
         score_tile(atlas.tiles, best // TILE, atlas.model, sweep.query, 1.0)
+        share = SPLIT_SHARE
         for feature in range(len(atlas.model)):
             levels[scan, feature] = residual_level(atlas.tiles, best, feature, atlas.model[feature], sweep)[0]
+            if 0.0 < levels[scan, feature] < 1.5 * atlas.model[feature].step:
+                share = SPLIT_SHARE / 6.0
         count = gather(layout, sweep, best, atlas.margin, cloud)
         if layout.spacing_m > 0.0:
-            count = _refine(atlas, layout, sweep.peaks[best // TILE], count, work)
+            count = _refine(atlas, layout, sweep.peaks[best // TILE], share, count, work)
         floor, probability = likeliest_floor(cloud, count)
         point_m = plausible(
             layout, cloud, count, floor, median(cloud, count, floor, max(layout.spacing_m / _PARTS, 1e-3))

@@ -202,8 +202,8 @@ def score_tile(tiles: Tiles, tile: int, model: Model, query: Query, cell_size: f
             mean, squares, logs = _weigh(links)
             for is_free in range(1 - kind.is_tied, 1 + kind.is_free):
                 offset = mean if is_free else filled(0.0)
-                # A wild range lies many more cutoffs away than any power does, so it takes a second step.
-                for _ in range(is_free * (2 - kind.is_power)):
+                # A wild range drags the mean by many cutoffs. Powers stray too little to do that.
+                for _ in range(2 if is_free and not kind.is_power else 0):
                     offset = _improved(offset, links, cutoff)
                 score, ratio = level_score(
                     _loss(offset, links, kind, cutoff), kind, cutoff, cell_size, heard, is_free == 1

@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from localize.kernels.bounds import Boxes, bound_tile
 from localize.kernels.scoring import TILE, Model, Query, Tiles, score_tile
@@ -32,7 +33,8 @@ class Sweep(NamedTuple):
     query: Query
     scores: Singles  # (n_tiles, TILE)
     peaks: Singles  # The highest score of each tile, padded to a whole number of vectors.
-    sizes: Singles  # (n_aps,): scratch.
+    sizes: Singles  # (n_aps,): scratch,
+    ranked: NDArray[np.uint32]  # and more of it.
 
 
 def new_sweep(atlas: Atlas) -> Sweep:
@@ -45,7 +47,7 @@ def new_sweep(atlas: Atlas) -> Sweep:
         *np.zeros((2, features, TILE), np.float32),
     )
     peaks = np.empty(atlas.boxes.centres.log_prior.size, np.float32)
-    return Sweep(query, np.empty_like(atlas.tiles.log_prior), peaks, np.empty(atlas.n_aps, np.float32))
+    return Sweep(query, np.empty_like(atlas.tiles.log_prior), peaks, np.empty(atlas.n_aps, np.float32), query.aps[0].copy())
 
 
 @device
@@ -58,14 +60,23 @@ def _argmax(values: Singles) -> int:
 
 
 @device
-def _pose(query: Query, readings: Singles, model: Model) -> None:
+def _pose(readings: Singles, model: Model, sweep: Sweep) -> None:
+    """Set the query. High and low readings alternate, since bounds are tightest on unlike pairs."""
+    query, ranked = sweep.query, sweep.ranked
     for feature in range(len(model)):
-        heard, unheard = 0, readings.shape[1]
-        for ap in range(readings.shape[1]):
-            is_heard = not math.isnan(readings[feature, ap])
-            place = heard if is_heard else unheard - 1
-            query.aps[feature, place], query.readings[feature, place] = ap, readings[feature, ap]
-            heard, unheard = heard + is_heard, unheard - (not is_heard)
+        row, heard, unheard = readings[feature], 0, readings.shape[1]
+        for ap in range(len(row)):
+            if math.isnan(row[ap]):
+                unheard -= 1
+                query.aps[feature, unheard] = ap
+                continue
+            place = heard
+            while place > 0 and row[ranked[place - 1]] > row[ap]:
+                ranked[place], place = ranked[place - 1], place - 1
+            ranked[place], heard = ap, heard + 1
+        for i in range(heard):
+            query.aps[feature, i] = ranked[heard - 1 - i // 2 if i % 2 else i // 2]
+            query.readings[feature, i] = row[query.aps[feature, i]]
         query.counts[feature, 0] = query.counts[feature, 1] = heard
         query.cutoffs[feature] = CUTOFF_LEVELS * model[feature].level
 
@@ -159,7 +170,7 @@ def sweep_map(atlas: Atlas, readings: Singles, sweep: Sweep) -> int:
 
     The scores of a tile are exact if its peak is within the margin of the best.
     """
-    _pose(sweep.query, readings, atlas.model)
+    _pose(readings, atlas.model, sweep)
     # A first guess, from the centres of the tiles. It only sets how much of the map can be skipped.
     for group in range(len(atlas.boxes.halves)):
         store(
