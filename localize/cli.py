@@ -64,7 +64,8 @@ def fix(
         if plot.resolve() == output.resolve():
             raise InputError(f"{plot}: is also the table of fixes; give the picture another name")
     estimator = new_method(method, use=use, threads=threads, metric=metric, k=k, v=v, unheard=unheard)
-    radio_map, scans = load_map(map_file), read_scans(scan_file)
+    radio_map = load_map(map_file)
+    scans = read_scans(scan_file, crs=radio_map.attrs.get("crs"))
     with about(map_file):
         estimator.fit(radio_map)
     with about(scan_file), progress_bar("Matching") as progress:

@@ -15,6 +15,7 @@ from localize.fingerprints import Fingerprints
 from localize.scans import FEATURES, Scans, as_table, column_feature, reading_columns, true_positions_m
 from scenes.arrays import Floats
 from scenes.errors import InputError, unknown
+from scenes.projection import to_lonlat
 from scenes.tables import name_key
 
 if TYPE_CHECKING:
@@ -51,6 +52,8 @@ class Estimator(ABC):
         table = as_table(scans)
         fixes = self._locate(table, self.features(table), progress).set_axis(table.index)
         fixes.loc[fixes["status"] != FIXED, fixes.columns != "status"] = np.nan
+        if crs := self.fingerprints_.crs:
+            fixes["lon_est"], fixes["lat_est"] = to_lonlat(crs, fixes["x_est"], fixes["y_est"])
         return fixes.astype({"floor_est": "Int64"})
 
     def predict(self, scans: Scans) -> Floats:

@@ -13,13 +13,14 @@ from localize.kernels.posterior import FIX_COLUMNS, fix_block, new_workspace
 from localize.kernels.vectors import Singles
 from localize.likelihood import Likelihood
 from localize.noise import Noise
-from scenes.arrays import Bools, Floats
+from scenes.arrays import Floats
 
 if TYPE_CHECKING:
     from scenes.commands import Progress
 
 NO_MATCH = "no fix: the readings match no place on the map"
-MISFIT_DOUBTS = 3.0
+MISFIT_LIMIT = 2.6  # Standard deviations.
+_MISFIT_DOUBTS = (0.3, 0.5)  # A level may be far below the usual one, but not as far above it.
 _BLOCK_VALUES = 2**28  # Kernels cannot be interrupted, so a call is kept to a fraction of a second.
 
 
@@ -55,14 +56,15 @@ class Locator(Estimator):
         fixes = pd.DataFrame(out, columns=FIX_COLUMNS)
         if layout.floors[0] == layout.floors[-1]:
             del fixes["floor_probability"]
-        misfit = _is_misfit(likelihood, readings, levels)
+        misfit = _misfit(likelihood, readings, levels) > MISFIT_LIMIT
         status = np.select([np.isnan(readings).all(axis=(1, 2)), misfit], [NOTHING_HEARD, NO_MATCH], FIXED)
-        self.levels = levels
         return fixes.assign(status=status)
 
 
-def _is_misfit(likelihood: Likelihood, readings: Singles, levels: Floats) -> Bools:
-    """Whether every feature heard is far off, even at the best node."""
-    model, heard = likelihood.atlas.model, ~np.isnan(readings).all(axis=2)
-    far_off = levels > model["level"] * np.exp(MISFIT_DOUBTS * model["doubt"])
-    return (far_off | ~heard).all(axis=1)
+def _misfit(likelihood: Likelihood, readings: Singles, levels: Floats) -> Floats:
+    """By how many standard deviations the noise at the best node exceeds the usual, over all features."""
+    model = likelihood.atlas.model
+    freedom = np.isfinite(readings).sum(axis=2) - 2 - (model["offset"] > 0.0)
+    spread = np.sqrt(model["doubt"].clip(*_MISFIT_DOUBTS) ** 2 + 0.5 / freedom.clip(1))
+    excess = np.log(np.maximum(levels / model["level"], 1e-3)) / spread
+    return (excess * (freedom > 0)).sum(axis=1) / np.sqrt((freedom > 0).sum(axis=1).clip(1))

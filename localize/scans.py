@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from scenes import projection
 from scenes.arrays import Floats
 from scenes.errors import InputError
 from scenes.files import PathLike
-from scenes.tables import name_key, read_table
+from scenes.tables import Table, name_key, read_table
 
 POWERS = ("rssi", "coherent_power")
 DELAYS = ("delay", "weighted_delay", "second_delay", "delay_spread", "first_arrival")
@@ -33,9 +34,12 @@ def unheard_value(feature: str, values: NDArray[np.floating[Any]]) -> float:
     return 0.0 if np.isnan(extreme) else extreme
 
 
-def read_scans(path: PathLike) -> pd.DataFrame:
-    """Read a scan table. Columns that are not understood stay as text."""
-    table = read_table(path, numeric=("x", "y", "z", "floor", "lon", "lat"), prefixes=COLUMN_FEATURES)
+def read_scans(path: PathLike, *, crs: str | None = None) -> pd.DataFrame:
+    """Read a scan table. Columns that are not understood stay as text.
+
+    With a map's `crs`, longitude and latitude may stand for x and y.
+    """
+    table = read_table(path, numeric=(*projection.COLUMNS, "z", "floor"), prefixes=COLUMN_FEATURES)
     for feature in COLUMN_FEATURES:
         columns = list(reading_columns(table.frame, feature).values())
         values = table.frame[columns].to_numpy(dtype=np.float64)
@@ -46,7 +50,12 @@ def read_scans(path: PathLike) -> pd.DataFrame:
                 f"{columns[column]} = {values[row, column]:g} is no possible reading;"
                 " leave the cell empty where an AP was not heard",
             )
-    return table.frame.reset_index(drop=True)
+    scans = table.frame
+    stated = scans[scans.columns.intersection(projection.COLUMNS)].dropna(axis=1, how="all").dropna()
+    if crs and stated.shape[1] >= 2 and len(stated):
+        points_m = pd.DataFrame(projection.table_xy_m(Table(table.path, stated), crs), stated.index)
+        scans = scans.assign(x=points_m[0], y=points_m[1])
+    return scans.reset_index(drop=True)
 
 
 def as_table(scans: Scans) -> pd.DataFrame:

@@ -47,7 +47,13 @@ def new_sweep(atlas: Atlas) -> Sweep:
         *np.zeros((2, features, TILE), np.float32),
     )
     peaks = np.empty(atlas.boxes.centres.log_prior.size, np.float32)
-    return Sweep(query, np.empty_like(atlas.tiles.log_prior), peaks, np.empty(atlas.n_aps, np.float32), query.aps[0].copy())
+    return Sweep(
+        query,
+        np.empty_like(atlas.tiles.log_prior),
+        peaks,
+        np.empty(atlas.n_aps, np.float32),
+        query.aps[0].copy(),
+    )
 
 
 @device

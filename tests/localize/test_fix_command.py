@@ -5,6 +5,7 @@ from typer.testing import CliRunner
 
 from localize.cli import app
 from raytrace.mapfile import save_map
+from scenes import projection
 from tests.localize.analytic import analytic_map, analytic_scans, ap_ring, random_points
 
 APS = ap_ring(6)
@@ -37,6 +38,19 @@ def test_fixes_keep_the_order_and_the_other_columns(folder, options):
     assert np.nanmean(errors_m) < 0.25
     assert "19 of 20 scans located" in result.stdout
     assert f"mean error {np.nanmean(errors_m):.3f} m" in result.stdout
+
+
+def test_a_map_in_longitude_and_latitude(folder):
+    crs, points = projection.local_crs(-3.35, 40.51), random_points(5)
+    save_map(analytic_map(APS).assign_attrs(crs=crs), "map.nc")
+    lon, lat = projection.to_lonlat(crs, *points.T)
+    scans = analytic_scans(APS, points, range=0).drop(columns=["x", "y"]).assign(Longitude=lon, Latitude=lat)
+    scans.loc[4, ["Longitude", "Latitude"]] = np.nan
+    scans.to_csv("scans.csv", index=False)
+    assert fix("map.nc", "scans.csv").exit_code == 0
+    fixes = pd.read_csv("fixes.csv")
+    np.testing.assert_allclose(fixes[["lon_est", "lat_est"]].T, [lon, lat], atol=5e-7, rtol=0)
+    assert (fixes["error_m"] < 0.05).tolist() == [True] * 4 + [False]
 
 
 def test_a_picture_is_drawn(folder):

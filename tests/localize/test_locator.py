@@ -110,6 +110,23 @@ def test_case_22_mirror_rooms_give_one_room_and_a_radius_that_admits_the_other(s
         assert np.abs(np.abs(fixes["x_est"] - 10) - (10 - points[:, 0])).mean() < 0.1
 
 
+def test_case_23_a_fingerprint_of_four_powers_is_recognised():
+    nodes = [(4.2, 4.2), (10.2, 7.8), (15.8, 11.0)]
+    assert (
+        errors_m(Locator().fit(analytic_map(APS[-4:])), analytic_scans(APS[-4:], nodes, rssi=0)).max() < 0.1
+    )
+
+
+def test_ranges_that_follow_the_bulk_of_the_power_are_recognised():
+    lag_ns = (60 * np.sin(MAP["x"] / 5 + MAP["ap_y"]) ** 2).broadcast_like(MAP["range"])
+    radio_map = MAP.assign(first_arrival=MAP["range"] / 0.299792458, weighted_delay=lag_ns)
+    prompt = analytic_scans(APS, POINTS, range=0.3)
+    late = prompt.copy()
+    late[prompt.filter(like="range").columns] += 0.2 * 60 * np.sin(POINTS[:, :1] / 5 + APS[:, 1]) ** 2
+    assert errors_m(Locator().fit(radio_map), prompt).mean() < 0.25
+    assert errors_m(Locator().fit(radio_map), late).mean() < 0.25 * errors_m(Locator().fit(MAP), late).mean()
+
+
 def test_case_23_a_fingerprint_itself_and_a_duplicated_ap():
     aps = np.vstack([APS, APS[:1]])
     nodes = [(0.2, 0.2), (10.2, 7.8), (19.8, 3.0)]
