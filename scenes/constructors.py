@@ -7,9 +7,9 @@ import numpy as np
 import shapely
 
 from scenes.building import Building
-from scenes.readers import features, geojson, mesh
+from scenes.readers import geojson, mesh
+from scenes.readers.geojson_features import Plan, features_in
 from scenes.readers.mesh_files import Mesh, Parts, scene_parts
-from scenes.repair.draft import Draft
 from scenes.settings import Settings
 
 
@@ -26,7 +26,7 @@ def from_shapely(shapes: Any, **settings: Any) -> Building:
         for shape in ([group] if isinstance(group, shapely.Geometry) else group)
     ]
     chosen = Settings(units="m").updated(**settings)
-    return geojson.build(features.features_in({"features": entries}), {}, chosen)
+    return geojson.build(Plan(features_in({"features": entries}), {}), chosen)
 
 
 def from_trimesh(meshes: Any, **settings: Any) -> Building:
@@ -36,4 +36,4 @@ def from_trimesh(meshes: Any, **settings: Any) -> Building:
         parts = [((str(name),), np.asarray(part.triangles)) for name, part in meshes.items()]
     else:
         parts = scene_parts(meshes) if hasattr(meshes, "graph") else [((), np.asarray(meshes.triangles))]
-    return mesh.from_mesh(Mesh(parts), Draft(Settings(units="m", up="z").updated(**settings)))
+    return mesh.build(Mesh(parts), Settings(units="m", up="z").updated(**settings))

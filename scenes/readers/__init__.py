@@ -2,6 +2,7 @@
 
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from scenes.building import Building
 from scenes.errors import InputError, about
@@ -26,20 +27,30 @@ _SAVE_AS = {
 }
 
 
-def read_building(path: Path, settings: Settings) -> Building:
+def reader_for(path: Path) -> ModuleType:
+    """The module whose `parse(path)` reads the file and whose `build(parsed, settings)` repairs it."""
     suffix = path.suffix.lower()
+    if not path.is_file():
+        raise InputError("no such file")
+    if suffix in _SAVE_AS:
+        raise InputError(f"{suffix[1:].upper()} files are not read; save it as {_SAVE_AS[suffix]}")
+    if suffix not in _READERS:
+        raise InputError(f"is not a plan format that is read here ({', '.join(_READERS)})")
+    with path.open("rb") as file:
+        start = file.read(4096)
+    if not start.strip():
+        raise InputError("is empty")
+    if start.startswith(b"version https://git-lfs"):
+        raise InputError("is only a Git LFS pointer; fetch the file with git lfs pull")
+    return import_module(f"scenes.readers.{_READERS[suffix]}")
+
+
+def read_building(path: Path, settings: Settings) -> Building:
     with about(path):
-        if not path.is_file():
-            raise InputError("no such file")
-        if suffix in _SAVE_AS:
-            raise InputError(f"{suffix[1:].upper()} files are not read; save it as {_SAVE_AS[suffix]}")
-        if suffix not in _READERS:
-            raise InputError(f"is not a plan format that is read here ({', '.join(_READERS)})")
-        with path.open("rb") as file:
-            start = file.read(4096)
-        if not start.strip():
-            raise InputError("is empty")
-        if start.startswith(b"version https://git-lfs"):
-            raise InputError("is only a Git LFS pointer; fetch the file with git lfs pull")
-        building: Building = import_module(f"scenes.readers.{_READERS[suffix]}").read(path, settings)
+        reader = reader_for(path)
+        if reader.__name__ != "scenes.readers.dxf" and (settings.layers or settings.crop):
+            raise InputError(
+                "is no DXF, so --layers and --crop do not apply; --material KEY=none leaves parts out"
+            )
+        building: Building = reader.build(reader.parse(path), settings)
     return building

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from pathlib import Path
 
 import numpy as np
 import shapely
@@ -13,7 +12,9 @@ from scenes.building import Building, Storey
 from scenes.errors import InputError, unknown
 from scenes.labels import OPENINGS, Label, material_in, role_in
 from scenes.palette import listing
-from scenes.readers.dxf_strokes import Drawing, Stroke, read_drawing
+from scenes.readers import mesh
+from scenes.readers.dxf_strokes import Drawing, Stroke
+from scenes.readers.dxf_strokes import read_drawing as parse
 from scenes.readers.dxf_survey import (
     crop_text,
     doubling,
@@ -24,7 +25,6 @@ from scenes.readers.dxf_survey import (
     weighted,
     within,
 )
-from scenes.readers.mesh import from_mesh
 from scenes.readers.mesh_files import Mesh
 from scenes.repair.clutter import sort_clutter
 from scenes.repair.draft import Draft
@@ -47,6 +47,8 @@ from scenes.units import (
     usualness,
 )
 
+__all__ = ["build", "parse"]
+
 MAX_OUTLINED_M = 1.0  # A wider closed outline is a room, not a solid.
 DETAIL_M = 0.005
 MIN_EXTRUSION_M = 0.2
@@ -54,10 +56,6 @@ MIN_STROKE_WIDTH_M = 0.04  # A thinner polyline is only a bold line.
 _UNIT_PRIORS = {"m": 3.0, "mm": 3.0, "cm": 1.5, "in": 1.5, "ft": 0.5}
 _WALL_ROLES = ("wall", "exterior", "core", "column", "cubicle")
 _WALL_MATERIALS = ("concrete", "brick", "plasterboard", "stud_wall")
-
-
-def read(path: Path, settings: Settings) -> Building:
-    return build(read_drawing(path), settings)
 
 
 def build(drawing: Drawing, settings: Settings) -> Building:
@@ -69,7 +67,7 @@ def build(drawing: Drawing, settings: Settings) -> Building:
         if settings.crop:
             raise InputError("is a 3-D model, and --crop is for 2-D plans")
         named = _named_layers(list(faces), settings) or list(faces)
-        return from_mesh(Mesh([((layer,), faces[layer]) for layer in named], drawing.unit_m, "z"), draft)
+        return mesh.build(Mesh([((layer,), faces[layer]) for layer in named], drawing.unit_m, "z"), settings)
     strokes = drawing.strokes
     if settings.crop:
         strokes = _cropped(strokes, _parse_crop(settings.crop))

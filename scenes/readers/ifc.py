@@ -72,11 +72,7 @@ class Model(NamedTuple):
     unreadable: int
 
 
-def read(path: Path, settings: Settings) -> Building:
-    return build(read_model(path), settings)
-
-
-def read_model(path: Path) -> Model:
+def parse(path: Path) -> Model:
     try:
         import ifcopenshell.geom
         import ifcopenshell.util.element as relations

@@ -1,7 +1,6 @@
 """Triangle meshes: OBJ, STL, PLY, glTF and COLLADA."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -10,7 +9,8 @@ from scenes.building import Building
 from scenes.errors import InputError
 from scenes.labels import Label, role_in
 from scenes.palette import listing
-from scenes.readers.mesh_files import Mesh, read_mesh
+from scenes.readers.mesh_files import Mesh
+from scenes.readers.mesh_files import read_mesh as parse
 from scenes.repair.clutter import sort_clutter
 from scenes.repair.draft import Draft
 from scenes.repair.faces import flat_faces
@@ -20,13 +20,11 @@ from scenes.repair.stacking import stack
 from scenes.repair.storeys import find_storeys, name_kinds
 from scenes.settings import Settings
 
+__all__ = ["build", "from_triangles", "label_of", "parse"]
+
 MAX_TRIANGLES = 2_000_000
 # Whether a thing is a wall, a floor or a ceiling is plain from its slope, and names often mislead.
 _NAMED_ROLES = ("door", "window", "column", "railing", "stairs", "cubicle", "furniture", "exterior", "core")
-
-
-def read(path: Path, settings: Settings) -> Building:
-    return from_mesh(read_mesh(path), Draft(settings))
 
 
 def label_of(names: tuple[str, ...]) -> Label:
@@ -34,9 +32,9 @@ def label_of(names: tuple[str, ...]) -> Label:
     return Label(role if role in _NAMED_ROLES else "", tuple(dict.fromkeys(filter(None, names))))
 
 
-def from_mesh(mesh: Mesh, draft: Draft) -> Building:
+def build(mesh: Mesh, settings: Settings) -> Building:
     parts = [(label_of(names), triangles) for names, triangles in mesh.parts]
-    return from_triangles(parts, draft, unit_m=mesh.unit_m, up=mesh.up)
+    return from_triangles(parts, Draft(settings), unit_m=mesh.unit_m, up=mesh.up)
 
 
 def from_triangles(

@@ -5,6 +5,7 @@ import xml.etree.ElementTree as ET
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import trimesh
@@ -13,7 +14,7 @@ from scenes.arrays import Floats
 from scenes.building import Building
 from scenes.errors import InputError, about
 from scenes.labels import Label
-from scenes.materials import Material, material_key, plain_slab
+from scenes.materials import Material, Slab, material_key, plain_slab
 from scenes.readers.mesh import from_triangles, label_of
 from scenes.readers.mesh_files import read_mesh
 from scenes.readers.parsing import parsing
@@ -25,16 +26,30 @@ MAX_NESTING = 8
 _SQUARE = np.array([[[-1.0, -1, 0], [1, -1, 0], [1, 1, 0]], [[-1, -1, 0], [1, 1, 0], [-1, 1, 0]]])
 
 
-def read(path: Path, settings: Settings) -> Building:
-    draft = Draft(settings)
+class Scene(NamedTuple):
+    parts: list[tuple[Label, Floats]]
+    materials: dict[str, Slab]  # Those that it defines by their constants.
+
+
+def parse(path: Path) -> Scene:
+    materials: dict[str, Slab] = {}
     with parsing("Mitsuba XML"):
-        scene = _load(path, {}, 0)
-        known = {element.get("id", ""): element for element in scene.iter() if element.tag != "ref"}
+        root = _load(path, {}, 0)
+        known = {element.get("id", ""): element for element in root.iter() if element.tag != "ref"}
         parts = [
-            part for shape in scene.findall("shape") for part in _parts(shape, known, path.parent, draft, 0)
+            p for shape in root.findall("shape") for p in _parts(shape, known, path.parent, materials, 0)
         ]
-    is_sionna = any(label.material for label, _ in parts)
-    return from_triangles(parts, draft, unit_m=1.0, up="z", trusted=is_sionna)
+    return Scene(parts, materials)
+
+
+def build(scene: Scene, settings: Settings) -> Building:
+    draft = Draft(settings)
+    draft.palette.named |= scene.materials
+    for label, _ in scene.parts:
+        with about(f"the bsdf {next(iter(label.names), '')!r}"):
+            draft.palette.check(label)
+    is_sionna = any(label.material for label, _ in scene.parts)
+    return from_triangles(scene.parts, draft, unit_m=1.0, up="z", trusted=is_sionna)
 
 
 def _load(path: Path, defaults: dict[str, str], depth: int) -> ET.Element:
@@ -58,7 +73,7 @@ def _value(element: ET.Element, name: str) -> str | None:
 
 
 def _parts(
-    shape: ET.Element, known: dict[str, ET.Element], folder: Path, draft: Draft, depth: int
+    shape: ET.Element, known: dict[str, ET.Element], folder: Path, materials: dict[str, Slab], depth: int
 ) -> Iterator[tuple[Label, Floats]]:
     kind, name = shape.get("type"), shape.get("id") or shape.get("name") or ""
     with about(f"shape {name or kind!r}"):
@@ -72,13 +87,12 @@ def _parts(
             return
         if kind in ("shapegroup", "instance", "merge"):
             parts = [
-                p for m in members if m.tag == "shape" for p in _parts(m, known, folder, draft, depth + 1)
+                p for m in members if m.tag == "shape" for p in _parts(m, known, folder, materials, depth + 1)
             ]
         else:
             label = _label(
-                next((m for m in members if m.tag == "bsdf"), None), name.removeprefix("mesh-"), draft
+                next((m for m in members if m.tag == "bsdf"), None), name.removeprefix("mesh-"), materials
             )
-            draft.palette.check(label)
             parts = [(label, triangles) for triangles in _triangles(shape, folder)]
     yield from ((label, triangles @ matrix[:3, :3].T + matrix[:3, 3]) for label, triangles in parts)
 
@@ -98,7 +112,7 @@ def _triangles(shape: ET.Element, folder: Path) -> list[Floats]:
         return [triangles for _, triangles in read_mesh(file).parts]
 
 
-def _label(bsdf: ET.Element | None, shape_name: str, draft: Draft) -> Label:
+def _label(bsdf: ET.Element | None, shape_name: str, materials: dict[str, Slab]) -> Label:
     if bsdf is None:
         return label_of((shape_name,))
     own = bsdf.get("id") or bsdf.get("name") or ""
@@ -108,15 +122,11 @@ def _label(bsdf: ET.Element | None, shape_name: str, draft: Draft) -> Label:
     if bsdf.get("type") == "radio-material":
         permittivity, conductivity = (_value(bsdf, key) for key in ("relative_permittivity", "conductivity"))
         key = "sionna_" + re.sub(r"\W", "_", material_key(name))
-        material = Material(key, float(permittivity or 1.0), float(conductivity or 0.0))
+        materials[key] = plain_slab(Material(key, float(permittivity or 1.0), float(conductivity or 0.0)))
     elif bsdf.get("type") == "itu-radio-material" or name.startswith(("itu_", "itu-")):
         key = re.sub(r"\.\d+$", "", _value(bsdf, "type") or name[4:]).replace("vacuum", "air")
-        if (slab := draft.palette.named.get(key)) is None or len(slab.layers) != 1:
-            return replace(label, material=key)
-        material = slab.layers[0].material
     else:
         return label
-    draft.palette.named[key] = plain_slab(material)
     return replace(label, material=key, sheet_m=SIONNA_THICKNESS_M)
 
 

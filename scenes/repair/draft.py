@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
+import shapely
 
 from scenes.arrays import Floats
 from scenes.building import FURNITURE, Building, Storey, Surface
@@ -12,7 +13,7 @@ from scenes.labels import Label
 from scenes.materials import Layer, Slab
 from scenes.palette import LEAVE_OUT, Palette
 from scenes.repair.joints import bridge_gaps, close_joints
-from scenes.repair.panels import Batch, Panel, grown, level_panels
+from scenes.repair.panels import SLIVER_M, Batch, Panel, grown, level_panels, valid
 from scenes.repair.storeys import missing_levels
 from scenes.settings import Settings
 from scenes.tables import name_key
@@ -49,7 +50,7 @@ class Draft:
         self.note(moved + bridged, "closed gaps and trimmed overshoots at {} joints")
         if slabs := self._missing_slabs(panels, storeys):
             panels, _ = close_joints(panels + slabs, first_new=len(panels))
-        surfaces = tuple(surface for panel in panels if (surface := self._surface(panel)))
+        surfaces = tuple(surface for panel in _tidied(panels) if (surface := self._surface(panel)))
         if not surfaces:
             raise InputError("has nothing left once the things of material 'none' are left out")
         return Building(surfaces, tuple(storeys), (*self.notes, *self.palette.report()), crs, extent_m)
@@ -86,6 +87,18 @@ class Draft:
         outline_m, *holes_m = (np.round(ring_m, DIGITS) + 0.0 for ring_m in panel.rings_m())
         slab = slabs[0] if len(slabs) == 1 else _laminate(slabs)
         return Surface(outline_m, slab, tuple(holes_m), panel.label.kind, panel.reflects)
+
+
+def _tidied(panels: list[Panel]) -> list[Panel]:
+    """Without the slits, spikes and doubled corners that moving edges leaves."""
+    is_rough = shapely.minimum_clearance([panel.shape for panel in panels]) < SLIVER_M
+    tidy = []
+    for panel, rough in zip(panels, is_rough, strict=True):
+        shape = panel.shape
+        for step_m in (2.0 * SLIVER_M, -5.0 * SLIVER_M, 3.0 * SLIVER_M) if rough else ():
+            shape = shape.simplify(SLIVER_M).buffer(step_m, join_style="mitre", mitre_limit=20.0)
+        tidy += panel.reshaped(valid(shape.simplify(SLIVER_M))) if rough else [panel]
+    return tidy
 
 
 def _drawn_extent_m(panels: list[Panel]) -> Floats | None:

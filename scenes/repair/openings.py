@@ -10,10 +10,10 @@ from scipy.spatial import KDTree
 from scenes.arrays import Floats
 from scenes.labels import Label
 from scenes.repair.draft import Draft
+from scenes.repair.outlines import DOOR_HEAD_M
 from scenes.repair.panels import GAP_M, PARALLEL_COS, Panel, Ply, components, dots, upright
 from scenes.repair.stacking import stack
 
-DOOR_HEAD_M = 2.1
 WINDOW_SPAN_M = (0.9, 2.1)
 LEAF_M = (0.4, 1.5)
 MIN_OPENING_M = 0.4

@@ -11,6 +11,7 @@ from scenes.labels import Label
 from scenes.repair.panels import SLIVER_M, Panel, Ply, level_panels, polygons_in, upright, widths_m
 
 MAX_SKIN_M = 0.5
+DOOR_HEAD_M = 2.1
 
 Span = tuple[float, float]  # Bottom and top, m.
 

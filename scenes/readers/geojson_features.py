@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -71,12 +71,16 @@ class Feature:
         return sorted(set(levels))
 
 
-def read_features(path: Path) -> tuple[list[Feature], dict[str, Any]]:
-    """The features, and the top-level members of the file."""
+class Plan(NamedTuple):
+    features: list[Feature]
+    members: dict[str, Any]  # Of the file's top level.
+
+
+def read_features(path: Path) -> Plan:
     if path.suffix.lower() == ".zip":
-        return _read_archive(path), {}
+        return Plan(_read_archive(path), {})
     document = _parse(path.read_bytes())
-    return features_in(document), document
+    return Plan(features_in(document), document)
 
 
 def _parse(data: bytes) -> Any:
