@@ -3,10 +3,13 @@ from .channels import impulse_response as impulse_response
 from .channels import ofdm_offsets_hz as ofdm_offsets_hz
 from .channels import power_delay_profile as power_delay_profile
 from .coefficients import slab_response as slab_response
+from .drawing import save_figure as save_figure
 from .fingerprints import trace_points as trace_points
+from .map_picture import map_figure as map_figure
 from .mapfile import SCAN_FEATURES as SCAN_FEATURES
 from .mapfile import load_map as load_map
 from .mapfile import save_map as save_map
 from .maps import trace_map as trace_map
 from .paths import trace_paths as trace_paths
+from .ray_picture import rays_figure as rays_figure
 from .scans import scan_table as scan_table

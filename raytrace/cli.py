@@ -1,16 +1,19 @@
 """The `raytrace` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from raytrace.inspection import inspect
 from scenes.commands import new_app, plain_errors, progress_bar, say, with_site
 
 if TYPE_CHECKING:
     from scenes.site import Site
 
 app = new_app("Trace radio waves through a building.")
+app.command("inspect")(inspect)
 
 Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
 _POINTS_HELP = "A table of x,y and optionally z or floor."
@@ -93,3 +96,64 @@ def paths_command(
     passed = given.drop(columns=["x", "y", "z"])
     write_table(paths.join(passed, on="point", rsuffix="_given"), output)
     say(f"Wrote {output}: {len(paths):,} paths")
+
+
+@app.command("plot")
+@plain_errors
+def plot_command(
+    radio_map: Annotated[Path, typer.Argument(metavar="MAP", help="A radio map.")],
+    output: Output,
+    feature: Annotated[
+        str, typer.Option(help="Any of the map's: rssi, delay, delay_spread, aoa, ...")
+    ] = "rssi",
+    ap: Annotated[
+        list[str] | None, typer.Option(help="An AP, or 'best' for the strongest. Repeatable.")
+    ] = None,
+    floor: Annotated[int | None, typer.Option(help="One floor; all by default.")] = None,
+) -> None:
+    """Draw a feature of a radio map."""
+    import raytrace
+    from scenes.errors import about
+    from scenes.files import check_output
+
+    check_output(output, [radio_map])
+    loaded = raytrace.load_map(radio_map)
+    with about(radio_map):
+        figure = raytrace.map_figure(loaded, feature, aps=ap or (), floor=floor)
+    raytrace.save_figure(figure, output)
+    say(f"Wrote {output}")
+
+
+@app.command("rays")
+@plain_errors
+@with_site
+def rays_command(
+    site: "Site",
+    at: Annotated[str, typer.Option(metavar="X,Y[,Z]", help="The receiver.")],
+    output: Output,
+    ap: Annotated[str | None, typer.Option(help="The AP; by default the strongest there.")] = None,
+    most_rays: Annotated[int, typer.Option(min=1, help="How many of the strongest rays to draw.")] = 40,
+) -> None:
+    """Draw one link's rays on the plan, in 3-D, and against their delay."""
+    import raytrace
+    from scenes.errors import InputError, unknown
+    from scenes.tables import name_key
+
+    _prepare(site, output, None)
+    try:
+        x_m, y_m, *rest_m = map(float, at.split(","))
+        (z_m,) = rest_m or [site.building.storeys[0].elevation_m + site.settings.height_m]
+    except ValueError:
+        raise InputError(f"--at must be X,Y or X,Y,Z in metres, got {at!r}") from None
+    if ap is not None:
+        by_name = {name_key(each.name): each for each in site.aps}
+        if by_name and name_key(ap) not in by_name:
+            raise unknown("AP", ap, by_name)
+        site = replace(site, aps=tuple(each for key, each in by_name.items() if key == name_key(ap)))
+    paths = raytrace.trace_paths(site, [(x_m, y_m, z_m)], vertices=True)
+    if paths.empty:
+        raise InputError(f"no path reaches ({at}) above --floor-dbm {site.settings.floor_dbm:g}")
+    powers_dbm = paths["gain_db"] + [site.aps[code].power_dbm for code in paths["ap"].cat.codes]
+    link = paths[paths["ap"] == paths["ap"][powers_dbm.idxmax()]]
+    raytrace.save_figure(raytrace.rays_figure(site.building, link, most_rays=most_rays), output)
+    say(f"Wrote {output}")

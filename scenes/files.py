@@ -15,7 +15,9 @@ PathLike = str | os.PathLike[str]
 
 def decode(data: bytes) -> str:
     """Text as editors and spreadsheets save it."""
-    text = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    matches = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
+    # Bytes that are valid UTF-8 are never anything else, but on short files the library's ranking can say so.
+    text = next((match for match in matches if "utf_8" in match.could_be_from_charset), matches.best())
     if text is None:
         raise InputError("is not a text file; save it as UTF-8")
     return str(text)

@@ -164,5 +164,6 @@ class Settings(StrictModel):
 
     def updated(self, **changes: Any) -> Self:
         """A checked copy. Changes go by name (`spacing_m`) or by key (`spacing`); materials add up."""
-        settings = validated(type(self), dict(self) | changes)
+        given = {name: getattr(self, name) for name in self.model_fields_set}
+        settings = validated(type(self), given | changes)
         return settings.model_copy(update={"material": self.material | settings.material})
