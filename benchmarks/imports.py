@@ -2,7 +2,7 @@
 
     python -m benchmarks.imports ../shared [NAME ...]
 
-Also compares the bundled office, saved as solids, with its centre lines, and times imports at ten times the size.
+Also compares the office, saved as solids, with its centre lines, and times imports at ten times the size.
 """
 
 import argparse
