@@ -7,3 +7,6 @@ from .nearest import NearestFingerprint as NearestFingerprint
 from .noise import Noise as Noise
 from .plots import plot_fixes as plot_fixes
 from .scans import read_scans as read_scans
+from .study.definition import load_study as load_study
+from .study.report import write_report as write_report
+from .study.results import run_study as run_study

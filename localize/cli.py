@@ -5,16 +5,11 @@ from typing import Annotated
 
 import typer
 
-from scenes.commands import new_app, plain_errors, progress_bar
+from scenes.commands import new_app, plain_errors, progress_bar, say
 from scenes.errors import InputError, about
 from scenes.files import check_output
 
 app = new_app("Locate stations by matching their scans against a radio map.")
-
-
-@app.callback()
-def main() -> None:
-    pass
 
 
 @app.command()
@@ -74,3 +69,35 @@ def fix(
     if plot:
         save_figure(plot_fixes(estimator.fingerprints_, fixes), plot)
     typer.echo("\n".join(describe(fixes)))
+
+
+@app.command()
+@plain_errors
+def study(
+    source: Annotated[str, typer.Argument(metavar="STUDY", help="A study file, or a bundled name (paper).")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the report.")] = Path(
+        "study"
+    ),
+) -> None:
+    """Simulate a sweep of settings, and report the errors."""
+    from localize.study.definition import load_study
+    from localize.study.report import write_report
+    from localize.study.results import run_study
+
+    definition = load_study(source)
+    if output.exists() and not output.is_dir():
+        raise InputError(f"{output}: is a file; give a folder")
+    output.mkdir(parents=True, exist_ok=True)
+    for name in ("results.csv", "report.html"):
+        check_output(output / name, [definition.path, *definition.files()])
+    with progress_bar("Studying") as progress:
+        results = run_study(definition, progress)
+    page = write_report(results, output)
+    tables = {definition.title: results.table.drop(columns=["scans", "std_m"])}
+    if definition.is_paper:
+        from localize.study.paper import summary
+
+        tables = summary(results)
+    for title, table in tables.items():
+        typer.echo(f"{title}\n{table.to_string(index=False, na_rep='', float_format='{:.3f}'.format)}\n")
+    say(f"Wrote {page}")

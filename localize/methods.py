@@ -36,9 +36,9 @@ def new_method(
         powers = [feature for feature in features if feature in POWERS] or ["rssi"]
         delays = [feature for feature in features if feature not in POWERS] or ["delay"]
         chosen = {"power": powers, "delay": delays, "hybrid": powers + delays}[method]
-        if unused := [feature for feature in features if feature not in chosen]:
+        if features and not set(features) & set(chosen):
             raise InputError(
-                f"the {method} method cannot use {unused[0]}; the nearest method takes any feature"
+                f"the {method} method cannot use {features[0]}; the nearest method takes any feature"
             )
         features = tuple(chosen)
     if method == "hybrid":

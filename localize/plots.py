@@ -21,7 +21,7 @@ MAX_LABELS = 30  # and so would more names.
 _THINNEST_WALL_M = 0.06
 
 
-def draw_plan(axes: Axes, fingerprints: Fingerprints, floor: int, *, aps: bool = True) -> None:
+def draw_plan(axes: Axes, fingerprints: Fingerprints, floor: int, *, names: bool = True) -> None:
     """Walls and APs, or the nodes of a map that has no walls."""
     walls_m = fingerprints.walls_m.get(floor, np.empty((0, 5)))
     if len(walls_m):
@@ -37,7 +37,7 @@ def draw_plan(axes: Axes, fingerprints: Fingerprints, floor: int, *, aps: bool =
             markersize=2,
             zorder=0,
         )
-    if aps and (ap_m := fingerprints.ap_positions_m) is not None:
+    if (ap_m := fingerprints.ap_positions_m) is not None:
         axes.scatter(
             ap_m[:, 0],
             ap_m[:, 1],
@@ -48,7 +48,9 @@ def draw_plan(axes: Axes, fingerprints: Fingerprints, floor: int, *, aps: bool =
             label="AP",
             zorder=5,
         )
-        for name, position_m in zip(fingerprints.aps, ap_m, strict=True) if len(ap_m) <= MAX_LABELS else ():
+        for name, position_m in (
+            zip(fingerprints.aps, ap_m, strict=True) if names and len(ap_m) <= MAX_LABELS else ()
+        ):
             axes.annotate(
                 name,
                 position_m,

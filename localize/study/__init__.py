@@ -1,0 +1,1 @@
+"""Accuracy studies: sweeps over sites, receivers and methods, and their reports."""

@@ -1,0 +1,180 @@
+"""A study file, and the cases that it stands for."""
+
+import itertools
+import math
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from localize.estimator import Estimator
+from localize.methods import new_method
+from localize.simulation import ceiling_aps, spread_out
+from scenes import generate_office
+from scenes.access_points import read_access_points
+from scenes.antenna_files import parse_antenna
+from scenes.errors import InputError, about, unknown
+from scenes.files import PathLike, decode
+from scenes.settings import Settings, StrictModel, validated
+from scenes.site import Site, load_site
+
+BUNDLED = {path.stem: path for path in Path(__file__).parent.glob("*.toml")}
+MAX_CASES = 5000
+MAX_FIXES = 20_000_000  # Cases times stations; their errors are kept for the report.
+METHOD_KEYS = ("metric", "k", "v", "unheard")
+_SETTING_KEYS = {name: field.alias or name for name, field in Settings.model_fields.items()}
+
+
+class Choices(StrictModel):
+    """The keys of a study that are not site settings."""
+
+    site: str
+    true_site: str | None = None  # Where the scans are traced, if not in the site itself.
+    aps: int | str | None = None
+    stations: int = Field(default=500, ge=1, le=1_000_000)
+    seed: int = Field(default=0, ge=0)
+    plan_error: float = Field(default=0.0, ge=0.0, le=5.0)
+    method: str = "posterior"
+    use: Annotated[
+        str | None, BeforeValidator(lambda use: ",".join(map(str, use)) if isinstance(use, list) else use)
+    ] = None
+    metric: str | None = None
+    k: int | None = Field(default=None, le=1000)
+    v: float | None = None
+    unheard: str | None = None
+
+
+@dataclass(frozen=True)
+class Case:
+    part: str
+    labels: dict[str, Any]  # The values of the keys that its part sweeps.
+    choices: Choices
+    settings: dict[str, Any]  # Overrides of the site's, by key.
+
+    def estimator(self) -> Estimator:
+        options = {key: getattr(self.choices, key) for key in METHOD_KEYS}
+        return new_method(
+            self.choices.method, use=self.choices.use, threads=self.settings.get("threads"), **options
+        )
+
+
+@dataclass(frozen=True)
+class Study:
+    title: str
+    cases: tuple[Case, ...]
+    path: Path  # Files are named relative to it.
+    text: str
+
+    @property
+    def is_paper(self) -> bool:
+        return self.path == BUNDLED["paper"]
+
+    def files(self) -> set[Path]:
+        """The files that it names."""
+        names = {
+            name
+            for case in self.cases
+            for name in (case.choices.site, case.choices.true_site, case.choices.aps)
+        }
+        return {self.path.parent / name for name in names if isinstance(name, str)}
+
+    def site(self, case: Case, *, true: bool = False) -> Site:
+        """The site that is mapped, or the one that is scanned. Its profile is as the site has it."""
+        choices = case.choices
+        settings = {key: value for key, value in case.settings.items() if key != "profile"}
+        if true and choices.true_site:
+            return replace(
+                self.site(case), building=self._load(choices.true_site, choices.seed, settings).building
+            )
+        site, rng = self._load(choices.site, choices.seed, settings), np.random.default_rng([choices.seed, 1])
+        if choices.aps is None:
+            return site
+        if isinstance(choices.aps, int):
+            if not 1 <= choices.aps <= len(site.aps):
+                raise InputError(
+                    f'aps: the site has {len(site.aps)}; write "even:{choices.aps}" to place others'
+                )
+            chosen = spread_out(np.array([ap.position_m for ap in site.aps]), choices.aps)
+            aps = tuple(site.aps[index] for index in chosen)
+        elif layout := re.fullmatch(r"(even|random):([1-9]\d{0,2})", choices.aps):
+            aps = ceiling_aps(site, int(layout[2]), rng, even=layout[1] == "even")
+        else:
+            aps = read_access_points(
+                self.path.parent / choices.aps, antenna=parse_antenna(site.settings.antenna)
+            )
+        return replace(site, aps=aps)
+
+    def _load(self, name: str, seed: int, settings: dict[str, Any]) -> Site:
+        if size := re.fullmatch(r"generated:(\d+\.?\d*)x(\d+\.?\d*)", name):
+            return generate_office(float(size[1]), float(size[2]), np.random.default_rng(seed), **settings)
+        file = self.path.parent / name
+        return load_site(file if file.is_file() or file.suffix else name, **settings)
+
+
+def load_study(source: PathLike) -> Study:
+    """Read a study file or a bundled name. A list sweeps its key, and each `[[part]]` adds its own keys."""
+    path = Path(source) if Path(source).is_file() else BUNDLED.get(str(source))
+    if path is None:
+        raise InputError(f"{source}: no such file; the bundled studies are {', '.join(BUNDLED)}")
+    with about(path):
+        text = decode(path.read_bytes())
+        try:
+            common = _by_key(tomllib.loads(text))
+        except tomllib.TOMLDecodeError as error:
+            raise InputError(f"is not valid TOML: {error}") from None
+        title, parts = str(common.pop("title", path.stem)), common.pop("part", [{}])
+        if not (isinstance(parts, list) and parts and all(isinstance(part, dict) for part in parts)):
+            raise InputError("write each part under a line [[part]]")
+        cases: list[Case] = []
+        for number, part in enumerate(map(_by_key, parts), 1):
+            name = str(part.pop("title", f"Part {number}" if len(parts) > 1 else "Results"))
+            cases += _cases(name, common | part, MAX_CASES - len(cases))
+        if (fixes := sum(case.choices.stations for case in cases)) > MAX_FIXES:
+            raise InputError(f"asks for {fixes:,} fixes, and the limit is {MAX_FIXES:,}; lower stations")
+    return Study(title, tuple(cases), path, text)
+
+
+def _by_key(entries: Mapping[str, Any]) -> dict[str, Any]:
+    known = [*Choices.model_fields, *_SETTING_KEYS.values(), "title", "part"]
+    keys = {}
+    for spelling, value in entries.items():
+        key = spelling.strip().casefold().replace("-", "_")
+        if _SETTING_KEYS.get(key, key) not in known:
+            raise unknown("key", spelling, known)
+        keys[_SETTING_KEYS.get(key, key)] = value
+    return keys
+
+
+def _cases(part: str, entries: dict[str, Any], room: int) -> list[Case]:
+    swept = {key: values for key, values in entries.items() if isinstance(values, list)}
+    if empty := [key for key, values in swept.items() if not values]:
+        raise InputError(f"{empty[0]}: the list is empty")
+    if math.prod(map(len, swept.values())) > room:
+        raise InputError(f"has more than {MAX_CASES:,} cases; shorten its lists")
+    if "site" not in entries:
+        raise InputError('needs site = "FILE", or a bundled name such as "office"')
+    cases = {}
+    for combination in itertools.product(*swept.values()):
+        values = entries | dict(zip(swept, combination, strict=True))
+        # Options that the posterior has no use for do not multiply its cases.
+        is_posterior = str(values.get("method", "posterior")).strip().casefold() == "posterior"
+        if is_posterior and "method" in swept:
+            values = {key: value for key, value in values.items() if key not in METHOD_KEYS}
+        settings = {key: value for key, value in values.items() if key not in Choices.model_fields}
+        choices = validated(Choices, {key: value for key, value in values.items() if key not in settings})
+        labels = {key: _label(values[key]) for key in swept if key in values}
+        cases[repr(labels)] = case = Case(part, labels, choices, settings)
+        Settings().updated(**settings)  # These two refuse bad values now, before any tracing.
+        case.estimator()
+    return list(cases.values())
+
+
+def _label(value: Any) -> Any:
+    if isinstance(value, dict):
+        return ", ".join(f"{key}={item}" for key, item in value.items())
+    return ",".join(map(str, value)) if isinstance(value, list) else value
