@@ -63,6 +63,11 @@ def slab_response(slab: Slab, frequency_hz: float, cos_incidence: ArrayLike) -> 
     return SlabResponse(through * to_centre, reflected * to_centre, *delays_s)
 
 
+def _most_per_bin(values: Floats) -> Floats:
+    per_step = np.maximum(values[:-1], values[1:])
+    return np.maximum.reduceat(per_step, np.arange(0, len(per_step), len(per_step) // BOUND_BINS))
+
+
 @lru_cache(maxsize=16)
 def slab_tables(slabs: tuple[Slab, ...], frequency_hz: float) -> tuple[Records, Records]:
     """The coefficients and the bounds of every face: two of no slab, then each slab's front and back."""
@@ -83,10 +88,8 @@ def slab_tables(slabs: tuple[Slab, ...], frequency_hz: float) -> tuple[Records, 
             table = coefficients[index, mechanism]
             table["te"], table["tm_extra"], table["delay_s"] = te, (tm - te) / (1.0 - cosine**2), delay_s
             gain = np.maximum(np.abs(te), np.abs(tm)) ** 2
-            per_step = np.maximum(gain[:-1], gain[1:])
-            bounds["gain"][index, mechanism] = np.maximum.reduceat(
-                per_step, np.arange(0, bins + 1, bins // BOUND_BINS)
-            )
+            bounds["gain"][index, mechanism] = _most_per_bin(gain)
+        bounds["level_amplitude"][index] = _most_per_bin(np.abs(tm)), np.sqrt(_most_per_bin(gain))
     bounds["reflected_above"] = np.maximum.accumulate(bounds["gain"][:, REFLECTED, ::-1], axis=1)[:, ::-1]
     bounds["most_through"] = bounds["gain"][:, THROUGH].max(axis=1)
     return coefficients.reshape(-1, bins + 2), bounds

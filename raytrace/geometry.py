@@ -10,21 +10,22 @@ import shapely
 
 from raytrace.edges import find_edges
 from raytrace.kernels.layout import (
-    BOX,
     EDGE,
     GRID,
     GROUP_SIZE,
     MAX_CORNERS,
+    NONE,
     PANEL,
     PIECE,
     Geometry,
     Records,
     Voxels,
 )
-from raytrace.neighbours import bounding_box_m, compact_order
+from raytrace.neighbours import bounding_box_m, compact_order, group_boxes
 from raytrace.panels import Panel, make_panels
+from raytrace.upright import UprightWalls, upright_walls
 from scenes.arrays import Floats
-from scenes.building import Building
+from scenes.building import Building, Storey
 
 _BOX_MARGIN_M = 1e-7
 _UPRIGHT_M = 1e-11  # Corners this close in u are one above the other.
@@ -43,6 +44,7 @@ class Model:
         self.panels = [panels[index] for index in order]
         self.boxes_m = boxes_m[order] + np.array([[-_BOX_MARGIN_M], [_BOX_MARGIN_M]])
         self._plain = _pack(self.panels, self.boxes_m)
+        self._upright: dict[Storey, UprightWalls] = {}
         self.voxels = _voxelise(self._plain.panels, self.boxes_m)
 
     @cached_property
@@ -51,6 +53,12 @@ class Model:
         is_symmetric = np.array([True] + [slab == slab.flipped() for slab in self.slabs])
         edges["faces"] -= edges["faces"] % 2 * is_symmetric[edges["faces"] // 2]  # Saves a second lookup.
         return edges
+
+    def upright_walls(self, storey: Storey) -> UprightWalls:
+        if storey not in self._upright:
+            floor_m = storey.elevation_m - self.origin_m[2]
+            self._upright[storey] = upright_walls(self._plain, floor_m, floor_m + storey.height_m)
+        return self._upright[storey]
 
     def geometry(self, *, with_edges: bool) -> Geometry:
         return self._plain._replace(edges=self._edges) if with_edges else self._plain
@@ -75,16 +83,14 @@ def _pack(panels: list[Panel], boxes_m: Floats) -> Geometry:
         if panel.reflects:
             corners_m += list(panel.plane.lift(_convex_outline_m(panel.shape)))
         (u, v, normal), box_m = panel.plane.axes, ((low_m + high_m) / 2.0, (high_m - low_m) / 2.0)
+        face = panel.patches[0].face if len(panel.patches) == 1 else NONE
         spans = (first_piece, len(pieces), first_corner, len(corners_m))
-        rows.append((normal, panel.plane.offset_m, u, v, *box_m, panel.plane.number, *spans))
-    groups_m = [
-        bounding_box_m(boxes_m[i : i + GROUP_SIZE].reshape(-1, 3)) for i in range(0, len(panels), GROUP_SIZE)
-    ]
+        rows.append((normal, panel.plane.offset_m, u, v, *box_m, panel.plane.number, face, *spans))
     return Geometry(
         np.array(rows, dtype=PANEL),
         np.array(pieces, dtype=PIECE),
         np.array(corners_m).reshape(-1, 3),
-        np.array([((low_m + high_m) / 2.0, (high_m - low_m) / 2.0) for low_m, high_m in groups_m], dtype=BOX),
+        group_boxes(boxes_m),
         np.zeros(0, EDGE),
     )
 

@@ -3,6 +3,7 @@
 import numpy as np
 import shapely
 
+from raytrace.kernels.layout import BOX, GROUP_SIZE, Records
 from scenes.arrays import Floats, Ints
 
 
@@ -44,3 +45,11 @@ def run_starts(owners: Ints) -> Ints:
 def boxes_of_runs_m(points_m: Floats, owners: Ints) -> Floats:
     starts = run_starts(owners)
     return np.stack([np.minimum.reduceat(points_m, starts), np.maximum.reduceat(points_m, starts)], axis=1)
+
+
+def group_boxes(boxes_m: Floats) -> Records:
+    """A BOX round each run of GROUP_SIZE of the (n, 2, 3) boxes."""
+    groups_m = boxes_of_runs_m(boxes_m.reshape(-1, 3), np.arange(2 * len(boxes_m)) // (2 * GROUP_SIZE))
+    groups = np.zeros(len(groups_m), BOX)
+    groups["centre_m"], groups["half_m"] = groups_m.mean(axis=1), np.ptp(groups_m, axis=1) / 2.0
+    return groups

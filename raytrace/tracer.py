@@ -6,19 +6,14 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import TypeVar
 
 import numpy as np
 
-from raytrace.coefficients import slab_tables
 from raytrace.geometry import model_of
 from raytrace.kernels import layout
-from raytrace.kernels.beams import MAX_SIDES, OUTLINES_SHAPE, grow_tree
 from raytrace.kernels.layout import (
     CLUSTER_SIZE,
-    NONE,
-    SPEED_OF_LIGHT_M_PER_S,
     TILE_SIZE,
     Physics,
     Records,
@@ -29,8 +24,7 @@ from raytrace.kernels.results import finish_paths
 from raytrace.kernels.tiles import trace_tile
 from raytrace.neighbours import compact_order
 from raytrace.placement import mount, nudges_m
-from scenes.access_points import AccessPoint
-from scenes.antennas import POLARISATIONS, Antenna
+from raytrace.sources import BEAMS_PER_CALL, Source, grown, make_source
 from scenes.arrays import Floats, Ints
 from scenes.commands import Progress
 from scenes.errors import InputError
@@ -38,10 +32,7 @@ from scenes.site import Site
 
 T = TypeVar("T")
 
-MAX_BEAMS = 4_000_000  # Per AP; about 1 GB.
 MAX_TILE_PATHS = 30_000_000  # About 2 GB.
-_LEAST_GAIN = 1e-100  # Even with no power cut, a path that carries nothing is no path.
-_BEAMS_PER_CALL = 4096  # Kernels cannot be interrupted, so each call is short.
 
 
 @dataclass(frozen=True)
@@ -55,26 +46,6 @@ class TilePaths:
     tree: Tree
     tile: Records
     scratch: Scratch
-
-
-@lru_cache(maxsize=64)
-def _antenna_record(antenna: Antenna) -> Records:
-    record = np.zeros(1, layout.ANTENNA)
-    gain = antenna.pattern.gain
-    record["axes"], record["has_pattern"] = antenna.axes, gain.size > 1
-    record["theta"], record["phi"] = POLARISATIONS[antenna.polarisation]
-    if gain.size > 1:
-        record["amplitude"] = np.sqrt(gain / gain.max())
-    return record
-
-
-def _grown(array: Records, size: int) -> Records:
-    """The array, or a copy with twice the room. Memory that is never touched costs nothing."""
-    if len(array) >= size:
-        return array
-    larger = np.empty(2 * size, array.dtype)
-    larger[: len(array)].view(np.uint8)[:] = array.view(np.uint8)  # Far faster than field by field.
-    return larger
 
 
 class Tracer:
@@ -99,7 +70,6 @@ class Tracer:
         order = compact_order(self.points_m, (size, 4 * CLUSTER_SIZE, CLUSTER_SIZE))
         self.tiles = [order[start : start + size] for start in range(0, len(order), size)]
         self._packed = [self._pack_tile(points) for points in self.tiles]
-        self._rx_antenna = site.rx_antenna()
         self._stop = threading.Event()
         self._local = threading.local()
 
@@ -110,8 +80,8 @@ class Tracer:
         ahead = 1 + -(-self.threads // max(len(self.tiles), 1))
         pool = ThreadPoolExecutor(self.threads)
 
-        def task(ap: int, source: Future[tuple[Physics, Tree]], tile: int) -> T:
-            return reduce(self._trace(ap, *source.result(), tile))
+        def task(ap: int, source: Future[Source], tile: int) -> T:
+            return reduce(self._trace(ap, source.result(), tile))
 
         try:
             sources = deque(pool.submit(self._source, ap) for ap in aps[:ahead])
@@ -134,41 +104,10 @@ class Tracer:
         if self._stop.is_set():
             raise CancelledError
 
-    def _physics(self, ap: AccessPoint, nudge_m: Floats) -> Physics:
-        settings, frequency_hz = self.site.settings, self.site.frequency_hz(ap)
-        wavelength_m = SPEED_OF_LIGHT_M_PER_S / frequency_hz
-        peak_gain = ap.antenna.pattern.gain.max() * self._rx_antenna.pattern.gain.max()
-        radio = np.zeros(1, layout.RADIO)
-        radio["wavenumber_per_m"] = 2.0 * np.pi / wavelength_m
-        radio["peak_gain_m2"] = peak_gain * (wavelength_m / (4.0 * np.pi)) ** 2  # Friis (1946)
-        radio["near_field_m"] = np.sqrt(peak_gain) * wavelength_m / 2.0
-        radio["floor_gain"] = max(10.0 ** ((settings.floor_dbm - ap.power_dbm) / 10.0), _LEAST_GAIN)
-        radio["range_ratio"] = 10.0 ** (-settings.dynamic_range_db / 10.0)
-        radio["nudge_m"], radio["wall_delay"], radio["prune"] = nudge_m, settings.wall_delay, self.prune
-        radio["reflections"], radio["diffractions"] = settings.reflections, settings.diffractions
-        radio["diffracted_reflections"] = min(settings.diffracted_reflections, settings.reflections)
-        antennas = np.empty(2, layout.ANTENNA)
-        antennas[:1], antennas[1:] = _antenna_record(ap.antenna), _antenna_record(self._rx_antenna)
-        return Physics(radio, antennas, *slab_tables(self.model.slabs, frequency_hz))
-
-    def _source(self, ap: int) -> tuple[Physics, Tree]:
-        (nudge_m,) = nudges_m(self.aps_m[ap : ap + 1], is_ap=True)
-        physics = self._physics(self.site.aps[ap], nudge_m)
-        tree = Tree(np.zeros(1, layout.BEAM), np.zeros(0, layout.SIDE))
-        tree.beams["origin_m"], tree.beams[["gain", "edge_gain"]] = self.aps_m[ap] + nudge_m, 1.0
-        tree.beams[["parent", "panel", "edge"]] = NONE
-        room = 2 * len(self.geometry.panels) + len(self.geometry.edges) + _BEAMS_PER_CALL
-        outlines_m, used, grown = np.empty(OUTLINES_SHAPE), np.array([1, 0]), 0
-        while grown < used[0]:
-            self._check_stop()
-            if used[0] > MAX_BEAMS:
-                raise InputError(
-                    f"AP {self.site.aps[ap].name!r} has over {MAX_BEAMS:,} beams; lower --reflections"
-                    f" (now {self.site.settings.reflections}) or --diffractions, or raise --floor-dbm"
-                )
-            tree = Tree(_grown(tree.beams, used[0] + room), _grown(tree.sides, used[1] + room * MAX_SIDES))
-            grown = grow_tree(self.geometry, physics, tree, outlines_m, used, grown, grown + _BEAMS_PER_CALL)
-        return physics, Tree(tree.beams[: used[0]], tree.sides[: used[1]])
+    def _source(self, ap: int) -> Source:
+        return make_source(
+            self.site, self.site.aps[ap], self.aps_m[ap], len(self.points_m), self.prune, self._check_stop
+        )
 
     def _pack_tile(self, points: Ints) -> Records:
         tile = np.zeros(1, layout.TILE)
@@ -187,13 +126,14 @@ class Tracer:
         )
         return tile
 
-    def _trace(self, ap: int, physics: Physics, tree: Tree, tile_index: int) -> TilePaths:
+    def _trace(self, ap: int, source: Source, tile_index: int) -> TilePaths:
+        physics, tree, azb = source
         own, points = self._local, self.tiles[tile_index]
         if not hasattr(own, "scratch"):
             panels, legs = len(self.geometry.panels), self.site.settings.reflections + 3
             own.scratch = Scratch(
                 np.zeros(1, layout.PACKET),
-                np.empty(panels * legs, layout.CROSSING),
+                np.zeros(panels * legs + 1, layout.CROSSING),
                 np.zeros(panels + 1, layout.VISIT),
             )
             own.paths = np.empty(256 * TILE_SIZE, layout.PATH)
@@ -208,10 +148,10 @@ class Tracer:
                     f"AP {self.site.aps[ap].name!r} has over {MAX_TILE_PATHS // len(points):,} paths per"
                     " receiver; lower --dynamic-range, --reflections or --diffractions"
                 )
-            own.paths = _grown(own.paths, stored[0] + 2 * TILE_SIZE)
-            end = min(beam + _BEAMS_PER_CALL, len(tree.beams))
+            own.paths = grown(own.paths, stored[0], 2 * TILE_SIZE)
+            end = min(beam + BEAMS_PER_CALL, len(tree.beams))
             beam = trace_tile(
-                self.geometry, self.model.voxels, physics, tree, tile, own.scratch, own.paths, beam, end
+                self.geometry, self.model.voxels, physics, tree, azb, tile, own.scratch, own.paths, beam, end
             )
         tile["distances_m"][0, : len(points)] = np.linalg.norm(self.points_m[points] - self.aps_m[ap], axis=1)
         paths = own.paths[: finish_paths(physics.radio, tile, own.paths[: stored[0]])]

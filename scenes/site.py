@@ -3,6 +3,7 @@
 import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,7 @@ class Site:
     def frequency_hz(self, ap: AccessPoint) -> float:
         return ap.frequency_hz or self.settings.frequency_hz
 
+    @cached_property
     def rx_antenna(self) -> Antenna:
         return parse_antenna(self.settings.rx_antenna)
 

@@ -4,17 +4,22 @@ import math
 
 from raytrace.jit import device, inlined
 from raytrace.kernels.layout import Record
-from raytrace.kernels.slabs import Field, times
 from raytrace.kernels.vectors import Vector, along, cross, dot, scaled, vector
 
 _OFF_AXIS = 1e-150  # Gives a ray exactly along the antenna's axis an azimuth.
 
 
 @device
-def _pattern_amplitude(antenna: Record, x: float, y: float, z: float) -> float:
+def pattern_amplitude(antenna: Record, direction: Vector) -> float:
+    """Relative to the pattern's peak."""
+    x, y, z = (
+        dot(direction, vector(antenna.axes[0])),
+        dot(direction, vector(antenna.axes[1])),
+        dot(direction, vector(antenna.axes[2])),
+    )
     zenith_deg = math.degrees(math.atan2(math.sqrt(x * x + y * y), z))
     azimuth_deg = math.degrees(math.atan2(y, x)) + 180.0
-    row, column = min(int(zenith_deg), 179), min(int(azimuth_deg), 359)
+    row, column = min(max(int(zenith_deg), 0), 179), min(max(int(azimuth_deg), 0), 359)
     down, right = zenith_deg - row, azimuth_deg - column
     table = antenna.amplitude
     upper = table[row, column] * (1.0 - right) + table[row, column + 1] * right
@@ -23,13 +28,9 @@ def _pattern_amplitude(antenna: Record, x: float, y: float, z: float) -> float:
 
 
 @inlined
-def radiate(antenna: Record, direction: Vector) -> tuple[Field, Vector, Vector]:
-    """The field, relative to the pattern's peak, and the antenna's unit vectors θ and φ that it is along."""
-    forward, left = vector(antenna.axes[0]), vector(antenna.axes[1])
+def polarisation_axes(forward: Vector, left: Vector, direction: Vector) -> tuple[Vector, Vector]:
+    """The unit vectors θ and φ of an antenna with these x and y axes."""
     x, y = dot(direction, forward) + _OFF_AXIS, dot(direction, left)
     scale = 1.0 / math.sqrt(x * x + y * y)
     phi = along(scaled(left, x * scale), forward, -y * scale)
-    amplitude = 1.0
-    if antenna.has_pattern:
-        amplitude = _pattern_amplitude(antenna, x, y, dot(direction, vector(antenna.axes[2])))
-    return (times(antenna.theta, amplitude), times(antenna.phi, amplitude)), cross(phi, direction), phi
+    return cross(phi, direction), phi

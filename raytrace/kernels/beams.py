@@ -6,7 +6,10 @@ and each path is checked against the true outlines later.
 
 import math
 
+import numpy as np
+
 from raytrace.jit import device, inlined, kernel, unsigned
+from raytrace.kernels.azb import Wave, gain_on_line, holds_for, least_range_m, mirror_fan, source_fan
 from raytrace.kernels.edge_bounds import (
     MOST_EDGE_GAIN,
     diffraction_bound,
@@ -14,7 +17,22 @@ from raytrace.kernels.edge_bounds import (
     last_edge,
     source_region,
 )
-from raytrace.kernels.layout import GROUP_SIZE, MAX_CORNERS, NONE, Geometry, Physics, Record, Records, Tree
+from raytrace.kernels.layout import (
+    BOUND_MARGIN,
+    GROUP_SIZE,
+    LEVEL,
+    MAX_CORNERS,
+    MAX_LEAN,
+    NO_ROOM,
+    NONE,
+    SILENT,
+    Geometry,
+    Physics,
+    Record,
+    Records,
+    Tree,
+    Zbuffer,
+)
 from raytrace.kernels.slabs import bound_bin
 from raytrace.kernels.vectors import (
     Vector,
@@ -119,12 +137,20 @@ def _start_child(child: Record, parent: Record, parent_index: int, first_side: i
     child.parent, child.panel, child.edge = parent_index, NONE, NONE
     child.reflections, child.diffractions = parent.reflections, parent.diffractions
     child.lead_m, child.gain, child.edge_gain = parent.lead_m, parent.gain, parent.edge_gain
-    child.first_side, child.sides = first_side, 0
+    child.fan, child.fan_gain, child.ap_z_m, child.lead_range_m = (
+        NONE,
+        parent.fan_gain,
+        parent.ap_z_m,
+        parent.lead_range_m,
+    )
+    child.first_side, child.sides, child.fan_depth = first_side, 0, parent.fan_depth
 
 
 @device
-def _reflection_bound(geometry: Geometry, physics: Physics, child: Record, outline_m: Records) -> float:
-    """Most gain of the reflection, or 0 if the outline has no area or is too far away for the power floor."""
+def _bound_reflection(
+    geometry: Geometry, physics: Physics, azb: Zbuffer, parent: Record, child: Record, outline_m: Records
+) -> None:
+    """Give the child its fan and its gain: 0 if the outline has no area or nothing can reach the floor."""
     panel, radio = geometry.panels[child.panel], physics.radio[0]
     normal, (first_m, second_m) = vector(panel.normal), source_ends_m(child)
     base_m = vector(outline_m[0])
@@ -135,22 +161,57 @@ def _reflection_bound(geometry: Geometry, physics: Physics, child: Record, outli
         high_m = (larger(high_m[0], x_m), larger(high_m[1], y_m), larger(high_m[2], z_m))
         area_m2 += 0.5 * dot(normal, cross(minus(last_m, base_m), minus(corner_m, base_m)))
         from_first_m, from_second_m = minus(corner_m, first_m), minus(corner_m, second_m)
-        farthest_m2 = max(farthest_m2, dot(from_first_m, from_first_m), dot(from_second_m, from_second_m))
+        farthest_m2 = larger(
+            farthest_m2, larger(dot(from_first_m, from_first_m), dot(from_second_m, from_second_m))
+        )
         last_m = corner_m
-    if area_m2 < _MIN_AREA_M2:
-        return 0.0
     image_heights_m = (dot(normal, first_m) - panel.offset_m, dot(normal, second_m) - panel.offset_m)
     flattest = bound_bin(smaller(abs(image_heights_m[0]), abs(image_heights_m[1])) / math.sqrt(farthest_m2))
     side = 1 if image_heights_m[0] + image_heights_m[1] > 0.0 else 0
     gain = 0.0
-    for piece in range(panel.first_piece, panel.end_piece):
+    for piece in range(panel.first_piece, panel.end_piece if area_m2 >= _MIN_AREA_M2 else 0):
         gain = larger(
             gain, physics.bounds[geometry.pieces[piece].face ^ side].reflected_above[flattest] + 0.0
         )
+    child.gain *= gain
+    if not radio.prune:
+        return
     half_m = scaled(minus(high_m, low_m), 0.5)
-    length_m = least_length_m(child, along(low_m, half_m, 1.0), half_m)
-    is_heard = child.gain * gain * radio.peak_gain_m2 >= radio.floor_gain * length_m * length_m
-    return gain if is_heard or not radio.prune else 0.0
+    centre_m = along(low_m, half_m, 1.0)
+    edges = radio.diffractions if child.reflections <= radio.diffracted_reflections else 0
+    least_gain = _least_gain_per_m2(radio, edges) * least_length_m(child, centre_m, half_m) ** 2
+    wall, band = azb.wall_of_panel[child.panel], azb.band[0]
+    if wall == LEVEL:
+        child.fan, child.ap_z_m = parent.fan, 2.0 * centre_m[2] - parent.ap_z_m
+    elif wall != NONE and parent.fan == SILENT:
+        child.fan = SILENT
+    elif wall != NONE and parent.fan != NONE and child.gain >= least_gain:
+        # A fan also serves the beams that differ by floors and ceilings, which may have more to come.
+        is_last = parent.fan_depth + 1 >= (
+            radio.diffracted_reflections if child.diffractions else radio.reflections
+        )
+        may_diffract = (
+            parent.fan_depth < radio.diffracted_reflections and radio.diffractions > child.diffractions
+        )
+        edges = (
+            radio.diffractions if child.diffractions or parent.fan_depth < radio.diffracted_reflections else 0
+        )
+        least_per_m2 = _least_gain_per_m2(radio, edges)
+        child.fan = mirror_fan(
+            azb, parent.fan, wall, least_per_m2, may_diffract or not is_last or band.lists_last_walls
+        )
+        child.fan_depth += 1
+    range_m = least_range_m(child, centre_m, half_m)
+    if child.fan != NONE and wall != LEVEL and holds_for(band, child, range_m, centre_m[2], half_m[2]):
+        child.gain = smaller(child.gain, child.fan_gain * azb.fans[child.fan].gain if child.fan >= 0 else 0.0)
+    if child.gain < least_gain:
+        child.gain = 0.0
+
+
+@inlined
+def _least_gain_per_m2(radio: Record, edges: int) -> float:
+    """The gain that reaches the power floor, edges aside, over the square of the path's length."""
+    return radio.floor_gain / (radio.peak_gain_m2 * BOUND_MARGIN * MOST_EDGE_GAIN**edges)
 
 
 @device
@@ -187,8 +248,14 @@ def _add_sides(sides: Records, child: Record, panel: Record, facing: float, outl
 
 @device
 def _reflect(
-    geometry: Geometry, physics: Physics, tree: Tree, index: int, outlines_m: Records, used: Records
-) -> None:
+    geometry: Geometry,
+    physics: Physics,
+    tree: Tree,
+    azb: Zbuffer,
+    index: int,
+    outlines_m: Records,
+    used: Records,
+) -> bool:
     parent = tree.beams[index]
     origin_m, axis, skipped = vector(parent.origin_m), vector(parent.axis), planes_at(geometry, parent)
     for group_index in range(len(geometry.groups)):
@@ -222,15 +289,20 @@ def _reflect(
                 child.reflections += 1
                 put(child.origin_m, along(origin_m, normal, -2.0 * height_m))
                 put(child.axis, mirrored(axis, normal))
-                child.gain *= _reflection_bound(geometry, physics, child, outlines_m[current, :count])
+                _bound_reflection(geometry, physics, azb, parent, child, outlines_m[current, :count])
+                if child.fan == NO_ROOM:
+                    return False
                 if child.gain > 0.0:
                     _add_sides(tree.sides, child, panel, facing, outlines_m[current, :count])
                     used[0] += 1
                     used[1] += child.sides
+    return True
 
 
 @device
-def _diffract(geometry: Geometry, physics: Physics, tree: Tree, index: int, used: Records) -> None:
+def _diffract(
+    geometry: Geometry, physics: Physics, tree: Tree, azb: Zbuffer, index: int, used: Records
+) -> bool:
     parent, radio = tree.beams[index], physics.radio[0]
     for edge_index in range(len(geometry.edges)):
         edge, child = geometry.edges[edge_index], tree.beams[used[0]]
@@ -252,12 +324,50 @@ def _diffract(geometry: Geometry, physics: Physics, tree: Tree, index: int, used
         source = source_region(edge_frame(edge), parent)
         rise_m = max(low_m - source.high_m, source.low_m - high_m, 0.0)
         child.lead_m += math.sqrt(source.near_m * source.near_m + rise_m * rise_m)
-        if parent.diffractions and radio.prune:
-            child.edge_gain = _first_edge_bound(geometry, physics, tree, child)
-            child.gain *= child.edge_gain
-        is_heard = MOST_EDGE_GAIN * child.gain * radio.peak_gain_m2 >= radio.floor_gain * child.lead_m**2
-        if child.gain > 0.0 and (is_heard or not radio.prune):
-            used[0] += 1
+        if radio.prune:
+            if parent.diffractions:
+                child.edge_gain = _first_edge_bound(geometry, physics, tree, child)
+                child.gain *= child.edge_gain
+            _bound_lit_edge(radio, azb, parent, child)
+        if child.fan == NO_ROOM:
+            return False
+        used[0] += child.gain > 0.0
+    return True
+
+
+@device
+def _bound_lit_edge(radio: Record, azb: Zbuffer, parent: Record, child: Record) -> None:
+    """Tighten the child's gain by the walls on the way to its edge, and give an upright first edge a fan."""
+    band, (start_m, end_m) = azb.band[0], source_ends_m(child)
+    step_m = minus(end_m, start_m)
+    centre_m, half_m = (
+        along(start_m, step_m, 0.5),
+        (0.5 * abs(step_m[0]), 0.5 * abs(step_m[1]), 0.5 * abs(step_m[2])),
+    )
+    least_per_m2 = _least_gain_per_m2(radio, radio.diffractions)
+    range_m, lit_gain = least_range_m(parent, centre_m, half_m), 0.0
+    if parent.fan >= 0:
+        lit_gain = (
+            child.edge_gain
+            * parent.fan_gain
+            * gain_on_line(azb, azb.fans[parent.fan], start_m, end_m, range_m)
+        )
+    if parent.fan != NONE and holds_for(band, parent, range_m, centre_m[2], half_m[2]):
+        child.gain = smaller(child.gain, lit_gain)
+    if child.gain < least_per_m2 * child.lead_m**2:
+        child.gain = 0.0
+        return
+    is_upright = abs(child.axis[0]) + abs(child.axis[1]) < MAX_LEAN
+    if (
+        is_upright
+        and parent.fan != NONE
+        and not parent.diffractions
+        and holds_for(band, parent, np.inf, centre_m[2], half_m[2])
+    ):
+        if azb.fan_of_edge[child.edge] < 0:
+            azb.fan_of_edge[child.edge] = source_fan(azb, start_m, Wave(1.0, 0.0, 1.0, 1.0), least_per_m2)
+        child.fan, child.fan_depth, child.lead_range_m = azb.fan_of_edge[child.edge], 0, range_m
+        child.fan_gain = smaller(child.gain, lit_gain)
 
 
 @device
@@ -275,24 +385,42 @@ def _first_edge_bound(geometry: Geometry, physics: Physics, tree: Tree, child: R
 
 @kernel
 def grow_tree(
-    geometry: Geometry, physics: Physics, tree: Tree, outlines_m: Records, used: Records, first: int, end: int
+    geometry: Geometry,
+    physics: Physics,
+    tree: Tree,
+    azb: Zbuffer,
+    outlines_m: Records,
+    used: Records,
+    first: int,
+    end: int,
 ) -> int:
     """Add the children of the beams from `first` to `end`. Returns the next beam, early if room runs out.
 
     `used` counts the beams and the sides in the tree.
     """
-    radio = physics.radio[0]
+    radio, band, root = physics.radio[0], azb.band[0], tree.beams[0]
+    if radio.prune and not band.fans_used and band.low_m <= root.origin_m[2] <= band.high_m:
+        wave = Wave(band.sent[0], 0.0, band.sent[1], 1.0)
+        root.fan = source_fan(azb, vector(root.origin_m), wave, _least_gain_per_m2(radio, radio.diffractions))
     most_children = 2 * len(geometry.panels) + len(geometry.edges)
     for index in range(first, end):
-        if index == used[0]:
-            return index
-        if used[0] + most_children >= len(tree.beams) or used[1] + most_children * MAX_SIDES > len(
-            tree.sides
+        beams, sides = used[0], used[1]
+        if (
+            index == beams
+            or beams + most_children >= len(tree.beams)
+            or sides + most_children * MAX_SIDES > len(tree.sides)
         ):
             return index
-        beam = tree.beams[index]
+        beam, has_room = tree.beams[index], True
         if beam.reflections < (radio.diffracted_reflections if beam.diffractions else radio.reflections):
-            _reflect(geometry, physics, tree, index, outlines_m, used)
-        if beam.diffractions < radio.diffractions and beam.reflections <= radio.diffracted_reflections:
-            _diffract(geometry, physics, tree, index, used)
+            has_room = _reflect(geometry, physics, tree, azb, index, outlines_m, used)
+        if (
+            has_room
+            and beam.diffractions < radio.diffractions
+            and beam.reflections <= radio.diffracted_reflections
+        ):
+            has_room = _diffract(geometry, physics, tree, azb, index, used)
+        if not has_room:  # Its fans stay, and the next call finds them.
+            used[0], used[1] = beams, sides
+            return index
     return end

@@ -22,8 +22,20 @@ MAX_STEPS = 14  # Reflections and diffractions on one path.
 MAX_CORNERS = 12  # Of a panel's convex outline, and so of a beam's cross-section.
 GROUP_SIZE = 16  # Neighbouring panels that a beam can reject at once.
 BOUND_BINS = 128  # Over the cosine of incidence.
+BOUND_MARGIN = 1.05  # For the nudges, and for what tables miss between their samples
+
+# The angular Z-buffer
+CELLS = 512  # In a full turn
+MAX_CELL_WALLS = 48
+MAX_SLOPE = 0.3  # Rise over run of the rays that it bounds
+MAX_LEAN = 1e-5  # Of an upright wall or a level floor
+RANGE_BINS, RANGE_BIN_M = 48, 2.5
 
 NONE = -1
+SILENT, NO_ROOM = -2, -3  # In place of a fan: one below the power floor, and one that did not fit
+LEVEL = -2  # In place of a wall: a floor or a ceiling
+FACE_BITS = 24
+FACE_MASK = (1 << FACE_BITS) - 1
 NO_SLAB = 0  # A slab's front is an even "face" number from 2, and its back the next.
 THROUGH, REFLECTED, DIFFRACTED = 0, 1, 2  # Mechanisms. The first two index the coefficient tables.
 
@@ -34,6 +46,8 @@ def _record(**fields: Any) -> np.dtype[Any]:
 
 _VECTOR = ("f8", 3)
 _LANE = ("f8", PACKET_SIZE)
+_VECTOR_LANE = ("f8", (3, PACKET_SIZE))
+_INTEGER_LANE = ("i8", PACKET_SIZE)
 
 BOX = _record(centre_m=_VECTOR, half_m=_VECTOR)
 
@@ -46,6 +60,7 @@ PANEL = _record(
     centre_m=_VECTOR,
     half_m=_VECTOR,
     plane="i4",
+    face="i4",  # NONE if its pieces differ
     first_piece="i4",
     end_piece="i4",
     first_corner="i4",
@@ -89,7 +104,10 @@ COEFFICIENT = _record(te="c16", tm_extra="c16", delay_s="f8")
 
 # Most power per bin of the cosine. `reflected_above` covers that bin and all steeper ones.
 SLAB_BOUND = _record(
-    gain=("f4", (2, BOUND_BINS + 1)), reflected_above=("f4", BOUND_BINS + 1), most_through="f4"
+    gain=("f4", (2, BOUND_BINS + 1)),
+    reflected_above=("f4", BOUND_BINS + 1),
+    level_amplitude=("f4", (2, BOUND_BINS + 1)),  # Of a reflection: TM, and either polarisation
+    most_through="f4",
 )
 
 ANTENNA = _record(axes=("f8", (3, 3)), theta="c16", phi="c16", has_pattern="?", amplitude=("f4", (181, 361)))
@@ -128,11 +146,16 @@ BEAM = _record(
     lead_m="f8",  # The least path length up to that source
     gain="f8",  # A bound on all that happens up to the last step, spreading aside
     edge_gain="f8",  # The part of that bound that is due to edges before the last
+    fan_gain="f8",  # A bound on what the fan leaves out: the way to an edge
+    ap_z_m="f8",  # The height of the AP's image and
+    lead_range_m="f8",  # its range from the source, which together give a ray's slope
+    fan="i4",
     parent="i4",
     panel="i4",
     edge="i4",
     first_side="i4",
     sides="i2",
+    fan_depth="i1",  # The upright reflections since the fan's source
     reflections="i1",
     diffractions="i1",
 )
@@ -143,6 +166,74 @@ SIDE = _record(normal=_VECTOR, offset_m="f8")  # A beam lies where normal . x >=
 class Tree(NamedTuple):
     beams: Records  # The AP first, and parents before children
     sides: Records
+
+
+# An upright panel in plan: the points offset_m normal + u tangent. Its spans follow each other along u.
+WALL = _record(
+    normal=("f8", 2),
+    tangent=("f8", 2),
+    offset_m="f8",
+    low_m="f8",
+    high_m="f8",
+    first_span="i4",
+    end_span="i4",
+)
+SPAN = _record(high_m="f8", kind="u4", is_open="?")  # Open: a ray can pass over, under or through.
+
+BAND = _record(
+    low_m="f8",
+    high_m="f8",
+    sent=("f8", 2),  # Most vertical and horizontal amplitude, at the AP
+    pickup=("f8", 2),  # and at the receiver
+    keeps_polarisation="?",
+    lists_last_walls="?",  # Whether a fan that has no children lists its walls. It pays for many receivers.
+    fans_used="i8",
+    cells_used="i8",
+    entries_used="i8",
+)
+
+FAN = _record(
+    source_m=("f8", 2),
+    axes=("f8", (2, 2)),  # Turn a direction into the one in which its ray left the real source
+    outward=("f8", 2),  # The fan lies where outward . x > mirror_m.
+    mirror_m="f8",
+    gain="f8",  # Most at its start
+    heard_gain=("f4", RANGE_BINS),  # Most in any cell, from each range on
+    first_cell="i4",
+    cells="i4",
+    cell_start="i4",
+    wall="i4",
+    first_child="i4",
+    next_sibling="i4",
+)
+
+ENTRY = _record(range_m="f4", wave=("f4", 4))  # Holds from this range to the next entry's
+
+# One cell's walls while its fan is made. `slots` puts the matrices in the order of `ranges_m`.
+CELL_LIST = _record(
+    wave=("f8", 4),
+    count="i8",
+    spare="i8",
+    is_heard="?",
+    has_filled="?",
+    slots=("u1", MAX_CELL_WALLS + 1),
+    ranges_m=("f4", MAX_CELL_WALLS + 1),
+    matrices=("f4", (MAX_CELL_WALLS + 1, 4)),
+)
+
+
+class Zbuffer(NamedTuple):
+    band: Records  # One BAND
+    walls: Records
+    groups: Records  # A BOX round each GROUP_SIZE walls
+    spans: Records
+    matrices: Records  # (kind of span, mechanism, cosine in plan, 4)
+    wall_of_panel: Records
+    fan_of_edge: Records
+    fans: Records
+    cells: Records  # Each cell's first entry
+    entries: Records
+    lists: Records  # One CELL_LIST per cell
 
 
 TILE = _record(
@@ -172,21 +263,37 @@ PACKET = _record(
     hit_u_m=_LANE,
     hit_v_m=_LANE,
     hit_cosine=_LANE,
-    hit_face=("i8", PACKET_SIZE),
+    hit_face=_INTEGER_LANE,
+    next_slot=_INTEGER_LANE,
+    transmissions=_INTEGER_LANE,
+    # The field on its way: real and imaginary parts along `first` and `second`
+    field=("f8", (4, PACKET_SIZE)),
+    first=_VECTOR_LANE,
+    second=_VECTOR_LANE,
+    direction=_VECTOR_LANE,
+    departure=_VECTOR_LANE,
+    normal=_VECTOR_LANE,  # Of the slab that it meets,
+    slab=("f8", (4, PACKET_SIZE)),  # and that slab's `te` and `tm_extra`
+    delay_s=_LANE,
+    amplitude=("f8", (2, PACKET_SIZE)),
     cluster_gain=("f8", TILE_CLUSTERS),
     point_gain=("f8", CLUSTER_SIZE),
     route=("u8", MAX_STEPS + 1),  # The beams from the AP to this one
     first_crossing=("i8", MAX_STEPS + 2),  # Per leg
+    edge_steps=("i8", 2),  # Where the route diffracts; past its end if it does not
+    level_faces=("u8", MAX_STEPS),
+    levels="i8",
     steps="i8",
     count="i8",
     walk="i8",  # Numbers the voxel walks
     paths="i8",  # Stored so far
 )
 
-# One panel that some paths of a packet cross on one leg.
-CROSSING = _record(fraction=_LANE, face=("i8", PACKET_SIZE), normal=_VECTOR, order="u8")
+# The nth crossing of each path of a packet on one leg. `code` holds the panel, and the face in its low bits.
+CROSSING = _record(fraction=_LANE, code=_INTEGER_LANE)
 
-VISIT = _record(walk="i8", found="u8")  # Per panel: the last walk that met it. Also the list of finds.
+# Per panel: the last walk that met it. The other two fields are a list of the present walk's finds.
+VISIT = _record(walk="i8", found="u4", order="f4")
 
 
 class Scratch(NamedTuple):

@@ -2,8 +2,8 @@
 
 from raytrace.jit import device, finite, inlined, unsigned
 from raytrace.kernels.layout import LANES, NO_SLAB, Record, Records
-from raytrace.kernels.slabs import bound_bin
-from raytrace.kernels.vectors import Vector, along, column, dot, minus, norm, smaller, vector
+from raytrace.kernels.slabs import Field, bound_bin
+from raytrace.kernels.vectors import Vector, along, column, dot, minus, norm, scaled, smaller, vector
 
 # A ray flatter than this runs along the plane and does not meet it. Only the nudge tilts it at all.
 GRAZING_COSINE = 1e-5
@@ -26,6 +26,23 @@ def vertex_m(packet: Record, step: int, i: int) -> Vector:
 def set_vertex(packet: Record, step: int, i: int, point_m: Vector) -> None:
     row = unsigned(step)
     packet.vertices_m[row, 0, i], packet.vertices_m[row, 1, i], packet.vertices_m[row, 2, i] = point_m
+
+
+@inlined
+def leg_direction(packet: Record, leg: int, i: int) -> Vector:
+    step_m = minus(vertex_m(packet, leg + 1, i), vertex_m(packet, leg, i))
+    return scaled(step_m, 1.0 / packet.lengths_m[unsigned(leg), i])
+
+
+@inlined
+def field_of(packet: Record, i: int) -> Field:
+    return complex(packet.field[0, i], packet.field[1, i]), complex(packet.field[2, i], packet.field[3, i])
+
+
+@inlined
+def set_field(packet: Record, i: int, field: Field) -> None:
+    packet.field[0, i], packet.field[1, i] = field[0].real, field[0].imag
+    packet.field[2, i], packet.field[3, i] = field[1].real, field[1].imag
 
 
 @device
@@ -113,12 +130,41 @@ def hit_panel(pieces: Records, panel: Record, packet: Record, leg: int) -> bool:
     return found != 0
 
 
+@inlined
+def bound_hit(bounds: Records, packet: Record, i: int, face: int, mechanism: int) -> bool:
+    """Tighten a path's bound by the slab that it just hit. False if it cannot reach its cut."""
+    packet.gain[i] *= bounds[unsigned(face)].gain[mechanism, bound_bin(packet.hit_cosine[i])]
+    return packet.gain[i] >= packet.cut_gain[i]
+
+
+@inlined
+def _copy_path(packet: Record, crossings: Records, slots: int, source: int, target: int) -> None:
+    packet.point[target], packet.gain[target] = packet.point[source], packet.gain[source]
+    packet.cut_gain[target], packet.transmissions[target] = (
+        packet.cut_gain[source],
+        packet.transmissions[source],
+    )
+    for step in range(packet.steps + 1):
+        row = unsigned(step)
+        set_vertex(packet, step + 1, target, vertex_m(packet, step + 1, source))
+        packet.faces[row, target], packet.lengths_m[row, target] = (
+            packet.faces[row, source],
+            packet.lengths_m[row, source],
+        )
+    for slot in range(slots):
+        crossings[slot].code[target] = crossings[slot].code[source]
+
+
 @device
-def bound_hits(bounds: Records, packet: Record, mechanism: int, side: int) -> bool:
-    """Tighten each path's bound by the slab that it just hit. False if none can still reach its cut."""
-    is_alive = False
-    for i in range(packet.count):
-        slab = bounds[unsigned(packet.hit_face[i] ^ side)]
-        packet.gain[i] *= slab.gain[unsigned(mechanism), bound_bin(packet.hit_cosine[i])]
-        is_alive |= packet.gain[i] >= packet.cut_gain[i]
-    return is_alive
+def drop_weak_paths(packet: Record, crossings: Records, slots: int) -> bool:
+    """Fill each gap from the end, which moves the fewest paths. False if none is left."""
+    count = packet.count
+    for i in range(packet.count - 1, -1, -1):
+        if not packet.gain[unsigned(i)] >= packet.cut_gain[unsigned(i)]:
+            count -= 1
+            _copy_path(packet, crossings, slots, unsigned(count), unsigned(i))
+    if count < packet.count:
+        packet.count = count
+        for i in range(count, lanes(packet)):
+            _copy_path(packet, crossings, slots, unsigned(count - 1), unsigned(i))
+    return count > 0

@@ -16,9 +16,9 @@ from raytrace.kernels.layout import (
     Voxels,
 )
 from raytrace.kernels.packets import load_receivers, vertex_m
-from raytrace.kernels.routes import drop_weak_paths, find_corners, load_route
+from raytrace.kernels.routes import find_corners, load_route
 from raytrace.kernels.slabs import power
-from raytrace.kernels.svp import find_crossings, order_crossings
+from raytrace.kernels.svp import find_crossings
 from raytrace.kernels.vectors import along, larger, minus, put, smaller
 
 _PHASE_STEPS = 1024
@@ -89,12 +89,11 @@ def list_events(
         packet.count, packet.point[0], packet.gain[0] = 1, path.point, np.inf
         load_receivers(tiles[0], packet)
         find_corners(geometry, physics.bounds, beams, packet)
-        drop_weak_paths(packet)
         find_crossings(geometry, voxels, physics.bounds, beams, scratch)
         for leg in range(packet.steps + 1):
             start_m, end_m = vertex_m(packet, leg, 0), vertex_m(packet, leg + 1, 0)
-            for place in range(order_crossings(crossings, packet, leg, 0)):
-                fraction = crossings[crossings[place].order].fraction[0]
+            for slot in range(packet.first_crossing[leg], packet.first_crossing[leg + 1]):
+                fraction = crossings[slot].fraction[0]
                 put(events[count].point_m, along(start_m, minus(end_m, start_m), fraction))
                 events[count].mechanism = THROUGH
                 count += 1

@@ -4,10 +4,9 @@ import math
 
 from raytrace.jit import device, inlined, unsigned
 from raytrace.kernels.layout import NONE, REFLECTED, Geometry, Record, Records
-from raytrace.kernels.packets import bound_hits, hit_panel, lanes, measure_leg, set_vertex, vertex_m
-from raytrace.kernels.vectors import Vector, along, dot, minus, norm, vector
+from raytrace.kernels.packets import bound_hit, hit_panel, lanes, measure_leg, set_vertex, vertex_m
+from raytrace.kernels.vectors import Vector, along, column, dot, minus, norm, set_column, vector
 
-MIN_EDGE_GAP_M = 1e-4  # Two edges that meet in a corner have no path between them there.
 _END_MARGIN_M = 1e-7  # The slope is undefined in such a corner.
 _SLOPE_TOLERANCE = 1e-11
 _MAX_SOLVE_STEPS = 60
@@ -16,8 +15,11 @@ _MAX_SOLVE_STEPS = 60
 @device
 def load_route(beams: Records, index: int, packet: Record) -> None:
     packet.steps = beams[index].reflections + beams[index].diffractions
+    packet.edge_steps[0] = packet.edge_steps[1] = packet.steps + 1
     for step in range(packet.steps, -1, -1):
         packet.route[step] = index
+        if beams[index].edge != NONE:
+            packet.edge_steps[beams[index].diffractions - 1] = step
         index = beams[index].parent
 
 
@@ -77,11 +79,7 @@ def _two_keller_points_m(
 @device
 def _place_on_edges(beams: Records, packet: Record) -> None:
     last, end = beams[packet.route[packet.steps]], packet.steps + 1
-    first_step = second_step = 1
-    while beams[packet.route[first_step]].diffractions < 1:
-        first_step += 1
-    while beams[packet.route[second_step]].diffractions < last.diffractions:
-        second_step += 1
+    first_step, second_step = packet.edge_steps[0], packet.edge_steps[1]
     source_m = _cylindrical_m(
         beams[packet.route[first_step]], vector(beams[packet.route[first_step - 1]].origin_m)
     )
@@ -95,6 +93,8 @@ def _place_on_edges(beams: Records, packet: Record) -> None:
             packet.on_edge_m[1, i], packet.on_edge_m[2, i] = _two_keller_points_m(
                 between, second, source_m, receiver_m
             )
+        for i in range(packet.count, lanes(packet)):
+            set_column(packet.on_edge_m, i, column(packet.on_edge_m, packet.count - 1))
     for i in range(packet.count):
         if not last.low_m <= packet.on_edge_m[last.diffractions, i] < last.high_m:
             packet.gain[i] = 0.0
@@ -119,7 +119,10 @@ def find_corners(geometry: Geometry, bounds: Records, beams: Records, packet: Re
             return False
         image_m = along(origin_m, axis, 0.5 * (beam.low_m + beam.high_m))
         side = 1 if dot(vector(panel.normal), image_m) > panel.offset_m else 0
-        if not bound_hits(bounds, packet, REFLECTED, side):
+        is_alive = False
+        for i in range(packet.count):
+            is_alive |= bound_hit(bounds, packet, i, packet.hit_face[i] ^ side, REFLECTED)
+        if not is_alive:
             return False
         for i in range(lanes(packet)):
             start_m = vertex_m(packet, step, i)
@@ -127,26 +130,3 @@ def find_corners(geometry: Geometry, bounds: Records, beams: Records, packet: Re
             set_vertex(packet, step, i, point_m)
             packet.faces[unsigned(step), i] = packet.hit_face[i] ^ side
     return True
-
-
-@inlined
-def _copy_path(packet: Record, source: int, target: int) -> None:
-    packet.point[target], packet.gain[target] = packet.point[source], packet.gain[source]
-    packet.cut_gain[target] = packet.cut_gain[source]
-    for step in range(1, packet.steps + 1):
-        set_vertex(packet, step, target, vertex_m(packet, step, source))
-        packet.faces[unsigned(step), target] = packet.faces[unsigned(step), source]
-    set_vertex(packet, packet.steps + 1, target, vertex_m(packet, packet.steps + 1, source))
-
-
-@device
-def drop_weak_paths(packet: Record) -> None:
-    """Fill each gap from the end, which moves the fewest paths."""
-    count = packet.count
-    for i in range(packet.count - 1, -1, -1):
-        if not packet.gain[unsigned(i)] >= packet.cut_gain[unsigned(i)]:
-            count -= 1
-            _copy_path(packet, unsigned(count), unsigned(i))
-    packet.count = count
-    for i in range(count, lanes(packet)):
-        _copy_path(packet, unsigned(count - 1), unsigned(i))

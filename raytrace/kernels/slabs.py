@@ -27,24 +27,27 @@ def project(field: Field, first: float, second: float) -> complex:
 
 
 @inlined
-def interact(
-    coefficients: Records, table: int, field: Field, normal: tuple[float, float, float]
-) -> tuple[Field, float]:
-    """The field after a slab, and the delay that its thickness adds.
-
-    `normal` is the slab's, along the field's two vectors and along the ray. Its first two parts point along
-    the TM direction and have the length sin θ.
-    """
-    place = abs(normal[2]) * (coefficients.shape[1] - 2)
-    index = unsigned(int(place))
+def look_up(coefficients: Records, table: int, cosine: float) -> tuple[complex, complex, float]:
+    """A slab's TE coefficient, its `tm_extra` and the delay that its thickness adds."""
+    place = abs(cosine) * (coefficients.shape[1] - 2)
+    index = unsigned(min(unsigned(int(place)), unsigned(coefficients.shape[1] - 2)))  # Safe for NaN too
     share = place - int(place)
-    below, above = coefficients[unsigned(table), index], coefficients[unsigned(table), unsigned(index + 1)]
-    te = below.te + times(above.te - below.te, share)
-    extra = (below.tm_extra + times(above.tm_extra - below.tm_extra, share)) * project(
-        field, normal[0], normal[1]
+    below, above = coefficients[unsigned(table), index], coefficients[unsigned(table), index + unsigned(1)]
+    return (
+        below.te + times(above.te - below.te, share),
+        below.tm_extra + times(above.tm_extra - below.tm_extra, share),
+        below.delay_s + (above.delay_s - below.delay_s) * share,
     )
-    after = (te * field[0] + times(extra, normal[0]), te * field[1] + times(extra, normal[1]))
-    return after, below.delay_s + (above.delay_s - below.delay_s) * share
+
+
+@inlined
+def scatter(field: Field, te: complex, tm_extra: complex, tilt: tuple[float, float]) -> Field:
+    """The field after a slab whose normal has these parts along the field's two vectors.
+
+    They point along the TM direction, and have the length sin θ.
+    """
+    extra = tm_extra * project(field, tilt[0], tilt[1])
+    return te * field[0] + times(extra, tilt[0]), te * field[1] + times(extra, tilt[1])
 
 
 @inlined

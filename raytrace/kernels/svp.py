@@ -5,12 +5,13 @@ A leg of a packet is a box round its starts that moves in a straight line to bec
 
 from raytrace.jit import device, inlined, unsigned
 from raytrace.kernels.beams import planes_at
-from raytrace.kernels.layout import THROUGH, Geometry, Record, Records, Scratch, Voxels
-from raytrace.kernels.packets import bound_hits, hit_panel, lanes, measure_leg, vertex_range_m
-from raytrace.kernels.vectors import Vector, larger, minus, put, smaller, vector
+from raytrace.kernels.layout import FACE_BITS, NO_SLAB, THROUGH, Geometry, Record, Records, Scratch, Voxels
+from raytrace.kernels.packets import bound_hit, drop_weak_paths, hit_panel, lanes, measure_leg, vertex_range_m
+from raytrace.kernels.vectors import Vector, larger, minus, smaller, vector
 
 Box = tuple[Vector, Vector]  # The lowest and the highest corner
 _STILL_M = 1e-12
+_WORTH_DROPPING = 0.9  # With more than this share alive, the rest are cheaper to carry along.
 
 
 @device
@@ -39,12 +40,13 @@ def _overlap(start_m: Box, pace_per_m: Box, axis: int, low_m: float, high_m: flo
 
 
 @inlined
-def _may_meet(panel: Record, start_m: Box, pace_per_m: Box) -> bool:
+def _meeting(panel: Record, start_m: Box, pace_per_m: Box) -> tuple[float, float]:
+    """The fractions of the leg between which it may meet the panel. If it cannot, they are in reverse."""
     centre_m, half_m = vector(panel.centre_m), vector(panel.half_m)
     x = _overlap(start_m, pace_per_m, 0, centre_m[0] - half_m[0], centre_m[0] + half_m[0])
     y = _overlap(start_m, pace_per_m, 1, centre_m[1] - half_m[1], centre_m[1] + half_m[1])
     z = _overlap(start_m, pace_per_m, 2, centre_m[2] - half_m[2], centre_m[2] + half_m[2])
-    return larger(larger(x[0], y[0]), z[0]) <= smaller(smaller(x[1], y[1]), z[1])
+    return larger(larger(x[0], y[0]), z[0]), smaller(smaller(x[1], y[1]), z[1])
 
 
 @inlined
@@ -60,7 +62,7 @@ def _voxel_span(grid: Record, start_m: Box, end_m: Box, axis: int, fractions: tu
 
 @device
 def _walk(voxels: Voxels, panels: Records, visits: Records, walk: int, start_m: Box, end_m: Box) -> int:
-    """List in `visits` the panels that the leg may meet, and count them."""
+    """List in `visits` the panels that the leg may meet, roughly from its start, and count them."""
     grid = voxels.grid[0]
     pace_per_m = (_pace_per_m(minus(end_m[0], start_m[0])), _pace_per_m(minus(end_m[1], start_m[1])))
     size_m = 1.0 / grid.voxels_per_m[0]
@@ -81,54 +83,91 @@ def _walk(voxels: Voxels, panels: Records, visits: Records, walk: int, start_m: 
     kept = 0
     for entry in range(count):
         index = visits[entry].found
-        visits[unsigned(kept)].found = index
-        kept += _may_meet(panels[index], start_m, pace_per_m)
+        enters, leaves = _meeting(panels[index], start_m, pace_per_m)
+        if enters > leaves:
+            continue
+        place = kept
+        while place and visits[unsigned(place - 1)].order > enters + leaves:
+            moved = visits[unsigned(place - 1)]
+            visits[unsigned(place)].found, visits[unsigned(place)].order = moved.found, moved.order
+            place -= 1
+        visits[unsigned(place)].found, visits[unsigned(place)].order = index, enters + leaves
+        kept += 1
     return kept
+
+
+@device
+def _record_hits(bounds: Records, packet: Record, crossings: Records, panel_index: int) -> int:
+    """Append each hit to its path's own crossings, and count the paths that can still reach their cut."""
+    alive = 0
+    for i in range(packet.count):
+        face, slot = packet.hit_face[i], packet.next_slot[i]
+        crossing = crossings[unsigned(slot)]
+        crossing.fraction[i], crossing.code[i] = packet.hit_fraction[i], panel_index << FACE_BITS | face
+        packet.next_slot[i] = slot + (face != NO_SLAB)
+        alive += bound_hit(bounds, packet, i, face, THROUGH)
+    return alive
+
+
+@device
+def _close_leg(packet: Record, crossings: Records, first: int) -> int:
+    """Pad the paths' crossings to one length, and sort each. Returns the first slot of the next leg."""
+    end = first
+    for i in range(lanes(packet)):
+        end = max(end, packet.next_slot[i])
+        packet.transmissions[i] += packet.next_slot[i] - first
+    for slot in range(first, end):
+        crossing = crossings[unsigned(slot)]
+        for i in range(lanes(packet)):
+            is_used = slot < packet.next_slot[i]
+            crossing.fraction[i] = larger(crossing.fraction[i], 0.0 if is_used else 2.0)
+            crossing.code[i] &= -1 * is_used
+    # Panels came roughly in order, so a pass or two of swaps will do.
+    swapped = 1
+    while swapped:
+        swapped = 0
+        for slot in range(first + 1, end):
+            near, far = crossings[unsigned(slot - 1)], crossings[unsigned(slot)]
+            for i in range(lanes(packet)):
+                a, b = near.fraction[i], far.fraction[i]
+                change = (near.code[i] ^ far.code[i]) & (-1 * (a > b))
+                near.fraction[i], far.fraction[i] = smaller(a, b), larger(a, b)
+                near.code[i] ^= change
+                far.code[i] ^= change
+                swapped |= change
+    return end
 
 
 @device
 def find_crossings(
     geometry: Geometry, voxels: Voxels, bounds: Records, beams: Records, scratch: Scratch
 ) -> bool:
-    """Record what each leg crosses, and bound the loss. False as soon as no path can reach its cut."""
-    packet = scratch.packet[0]
-    count = 0
+    """List in order what each path crosses, and bound the loss. False as soon as none can reach its cut."""
+    packet, crossings = scratch.packet[0], scratch.crossings
+    slots, alive = 0, packet.count
     end_m = (vector(beams[0].origin_m), vector(beams[0].origin_m))
+    for i in range(lanes(packet)):
+        packet.transmissions[i] = 0
     for leg in range(packet.steps + 1):
-        packet.first_crossing[leg] = count
+        packet.first_crossing[leg] = slots
+        for i in range(lanes(packet)):
+            packet.next_slot[i] = slots
         start_m, end_m = end_m, _vertex_box_m(packet, leg + 1)
         before = planes_at(geometry, beams[packet.route[leg]])
         after = planes_at(geometry, beams[packet.route[leg + 1]]) if leg < packet.steps else before
         measure_leg(packet, leg)
         packet.walk += 1
         for entry in range(_walk(voxels, geometry.panels, scratch.visits, packet.walk, start_m, end_m)):
-            panel = geometry.panels[scratch.visits[entry].found]
-            plane = panel.plane
+            index = scratch.visits[entry].found
+            plane = geometry.panels[index].plane
             if plane == before[0] or plane == before[1] or plane == after[0] or plane == after[1]:
                 continue
-            if not hit_panel(geometry.pieces, panel, packet, leg):
-                continue
-            if not bound_hits(bounds, packet, THROUGH, 0):
-                return False
-            crossing = scratch.crossings[count]
-            put(crossing.normal, vector(panel.normal))
-            for i in range(lanes(packet)):
-                crossing.fraction[i], crossing.face[i] = packet.hit_fraction[i], packet.hit_face[i]
-            count += 1
-    packet.first_crossing[packet.steps + 1] = count
+            if hit_panel(geometry.pieces, geometry.panels[index], packet, leg):
+                alive = _record_hits(bounds, packet, crossings, index)
+                if not alive:
+                    return False
+        slots = _close_leg(packet, crossings, slots)
+    packet.first_crossing[packet.steps + 1] = slots
+    if alive < _WORTH_DROPPING * packet.count:
+        drop_weak_paths(packet, crossings, slots)
     return True
-
-
-@inlined
-def order_crossings(crossings: Records, packet: Record, leg: int, i: int) -> int:
-    """List in `order` the crossings of one leg of one path, from its start, and count them."""
-    count = 0
-    for index in range(packet.first_crossing[unsigned(leg)], packet.first_crossing[unsigned(leg + 1)]):
-        if crossings[unsigned(index)].face[i]:
-            fraction, place = crossings[unsigned(index)].fraction[i], count
-            while place and crossings[crossings[unsigned(place - 1)].order].fraction[i] > fraction:
-                crossings[unsigned(place)].order = crossings[unsigned(place - 1)].order
-                place -= 1
-            crossings[unsigned(place)].order = index
-            count += 1
-    return count

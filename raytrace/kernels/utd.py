@@ -16,7 +16,7 @@ from scipy.special import erfcx
 
 from raytrace.jit import device, inlined, unsigned
 from raytrace.kernels.layout import REFLECTED, THROUGH, Record, Records
-from raytrace.kernels.slabs import Field, interact, times
+from raytrace.kernels.slabs import Field, look_up, scatter, times
 from raytrace.kernels.vectors import Vector, along, cross, dot, larger, scaled, vector
 
 TURN_RAD = 2.0 * math.pi
@@ -42,7 +42,7 @@ class Cone(NamedTuple):
 @inlined
 def _transition(x: float) -> complex:
     u = 1.0 / (1.0 + x)
-    index = unsigned(int(u * _TRANSITION_BINS))
+    index = min(unsigned(int(u * _TRANSITION_BINS)), unsigned(_TRANSITION_BINS))  # Safe for NaN too
     below, above = _TRANSITION[index], _TRANSITION[unsigned(index + 1)]
     return times(below + times(above - below, u * _TRANSITION_BINS - int(u * _TRANSITION_BINS)), u)
 
@@ -87,14 +87,17 @@ def _weight(deficit_rad: float, sector_rad: float, sharpness: float) -> complex:
 
 
 @inlined
-def _normal(sine: float, cosine: float, cone: Cone) -> Vector:
-    """A sheet's normal as `interact` takes it, from the sheet's angle to the ray round the edge."""
-    return (-sine * cone.cos, cosine, larger(abs(sine) * cone.sin, _LEAST_COSINE))
+def _pass_sheet(
+    coefficients: Records, table: int, field: Field, sine: float, cosine: float, cone: Cone
+) -> Field:
+    """The field after a sheet at an angle to the ray, round the edge, with this sine and cosine."""
+    te, tm_extra, _ = look_up(coefficients, table, larger(abs(sine) * cone.sin, _LEAST_COSINE))
+    return scatter(field, te, tm_extra, (-sine * cone.cos, cosine))
 
 
 @device
 def _meet_sheet(coefficients: Records, table: int, field: Field, sheet_rad: float, cone: Cone) -> Field:
-    return interact(coefficients, table, field, _normal(math.sin(sheet_rad), math.cos(sheet_rad), cone))[0]
+    return _pass_sheet(coefficients, table, field, math.sin(sheet_rad), math.cos(sheet_rad), cone)
 
 
 @device
@@ -166,12 +169,10 @@ def _free_edge(
     cos_gap, sin_gap = cos_out * cos_in + sin_out * sin_in, sin_out * cos_in - cos_out * sin_in
     cos_sum, sin_sum = cos_out * cos_in - sin_out * sin_in, sin_out * cos_in + cos_out * sin_in
     front, back = edge.faces[0], edge.faces[1]
-    normal = _normal(cos_sum, sin_sum, cone)
-    through, _ = interact(coefficients, 2 * front + THROUGH, field, normal)
-    normal = _normal(-cos_gap, sin_gap, cone)
-    echo, _ = interact(coefficients, 2 * front + REFLECTED, field, normal)
+    through = _pass_sheet(coefficients, 2 * front + THROUGH, field, cos_sum, sin_sum, cone)
+    echo = _pass_sheet(coefficients, 2 * front + REFLECTED, field, -cos_gap, sin_gap, cone)
     if back != front:  # The two faces' terms stand in this ratio.
-        other, _ = interact(coefficients, 2 * back + REFLECTED, field, normal)
+        other = _pass_sheet(coefficients, 2 * back + REFLECTED, field, -cos_gap, sin_gap, cone)
         share = 0.5 * (1.0 - sin_sum)
         echo = (echo[0] + times(other[0] - echo[0], share), echo[1] + times(other[1] - echo[1], share))
     direct = times(_transition(cone.sharpness * abs(cos_gap)), -math.copysign(0.5, cos_gap))

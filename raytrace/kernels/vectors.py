@@ -19,6 +19,11 @@ def column(rows: Any, index: int) -> Vector:
 
 
 @inlined
+def set_column(rows: Any, index: int, a: Vector) -> None:
+    rows[0, index], rows[1, index], rows[2, index] = a
+
+
+@inlined
 def put(values: Any, a: Vector) -> None:
     values[0], values[1], values[2] = a
 

@@ -1,0 +1,187 @@
+"""Which receivers a beam can matter to: bounds on the whole tile, then on clusters, then on each receiver."""
+
+import math
+
+import numpy as np
+
+from raytrace.jit import device, inlined, unsigned
+from raytrace.kernels.azb import gain_at, gain_beyond, holds_for, least_range_m
+from raytrace.kernels.beams import least_length_m, may_reach_box
+from raytrace.kernels.edge_bounds import MOST_EDGE_GAIN, Frame, LitEdge, diffraction_bound, region
+from raytrace.kernels.layout import (
+    CLUSTER_SIZE,
+    LEVEL,
+    NONE,
+    SILENT,
+    TILE_CLUSTERS,
+    Geometry,
+    Record,
+    Records,
+    Zbuffer,
+)
+from raytrace.kernels.slabs import bound_bin
+from raytrace.kernels.vectors import Vector, along, column, dot, minus, norm, reach, smaller, vector
+
+UNBOUNDED = 1e100
+_TINY_M2 = 1e-30
+
+
+@inlined
+def _box_gain(azb: Zbuffer, beam: Record, centre_m: Vector, half_m: Vector) -> float:
+    """The beam's gain, tightened by its fan where that holds for the whole box."""
+    range_m = least_range_m(beam, centre_m, half_m)
+    if beam.fan == NONE or not holds_for(azb.band[0], beam, range_m, centre_m[2], half_m[2]):
+        return beam.gain
+    return (
+        0.0
+        if beam.fan == SILENT
+        else smaller(beam.gain, beam.fan_gain * gain_beyond(azb.fans[beam.fan], range_m))
+    )
+
+
+@inlined
+def may_matter(azb: Zbuffer, sides: Records, beam: Record, tile: Record, peak_gain_m2: float) -> bool:
+    centre_m, half_m = vector(tile.centre_m), vector(tile.half_m)
+    needed = tile.least_cut_gain * least_length_m(beam, centre_m, half_m) ** 2
+    most_m2 = peak_gain_m2 * (MOST_EDGE_GAIN if beam.diffractions else 1.0)
+    if most_m2 * beam.gain < needed or not may_reach_box(sides, beam, centre_m, half_m):
+        return False
+    return most_m2 * _box_gain(azb, beam, centre_m, half_m) >= needed
+
+
+@device
+def bound_clusters(sides: Records, beam: Record, tile: Record, packet: Record) -> None:
+    """Start each cluster's bound with the spreading to it, or with 0 if it is outside the beam."""
+    for cluster in range(TILE_CLUSTERS):
+        length_m = least_length_m(
+            beam, column(tile.cluster_centres_m, cluster), column(tile.cluster_halves_m, cluster)
+        )
+        packet.cluster_gain[cluster] = 1.0 / (length_m * length_m + _TINY_M2)
+    for side in sides[beam.first_side : beam.first_side + beam.sides]:
+        normal, offset_m = vector(side.normal), side.offset_m
+        for cluster in range(TILE_CLUSTERS):
+            top_m = dot(normal, column(tile.cluster_centres_m, cluster))
+            top_m += reach(normal, column(tile.cluster_halves_m, cluster))
+            packet.cluster_gain[cluster] = smaller(
+                packet.cluster_gain[cluster], UNBOUNDED if top_m >= offset_m else 0.0
+            )
+
+
+@device
+def bound_clusters_by_edge(lit: LitEdge, frame: Frame, tile: Record, packet: Record) -> None:
+    for cluster in range(TILE_CLUSTERS):
+        half_m = column(tile.cluster_halves_m, cluster)
+        target = region(frame, column(tile.cluster_centres_m, cluster), norm(half_m), reach(frame.z, half_m))
+        gain, length_m = diffraction_bound(lit, target)
+        inside = packet.cluster_gain[cluster] * MOST_EDGE_GAIN
+        packet.cluster_gain[cluster] = smaller(gain / (length_m * length_m + _TINY_M2), inside)
+
+
+@inlined
+def cluster_may_matter(
+    azb: Zbuffer, beam: Record, tile: Record, packet: Record, cluster: int, peak_gain_m2: float
+) -> bool:
+    most, cut_gain = peak_gain_m2 * packet.cluster_gain[cluster], tile.cluster_cut_gain[cluster]
+    if most * beam.gain < cut_gain:
+        return False
+    centre_m, half_m = column(tile.cluster_centres_m, cluster), column(tile.cluster_halves_m, cluster)
+    return most * _box_gain(azb, beam, centre_m, half_m) >= cut_gain
+
+
+@device
+def bound_points(beam: Record, tile: Record, first: int, packet: Record) -> None:
+    origin_m = vector(beam.origin_m)
+    for i in range(CLUSTER_SIZE):
+        offset_m = minus(column(tile.points_m, unsigned(first + i)), origin_m)
+        packet.point_gain[i] = 1.0 / (dot(offset_m, offset_m) + _TINY_M2)
+
+
+@device
+def bound_points_by_edge(lit: LitEdge, frame: Frame, tile: Record, first: int, packet: Record) -> None:
+    for i in range(CLUSTER_SIZE):
+        gain, length_m = diffraction_bound(
+            lit, region(frame, column(tile.points_m, unsigned(first + i)), 0.0, 0.0)
+        )
+        packet.point_gain[i] = gain / (length_m * length_m + _TINY_M2)
+
+
+@device
+def list_level_faces(geometry: Geometry, azb: Zbuffer, beams: Records, packet: Record) -> None:
+    """The floors and ceilings that the route meets after its fan's source, where each is all one slab."""
+    packet.levels = 0
+    for step in range(packet.edge_steps[0] % (packet.steps + 1) + 1, packet.steps + 1):
+        beam = beams[packet.route[step]]
+        if (
+            beam.panel != NONE
+            and azb.wall_of_panel[beam.panel] == LEVEL
+            and geometry.panels[beam.panel].face != NONE
+        ):
+            panel = geometry.panels[beam.panel]
+            image_m = along(vector(beam.origin_m), vector(beam.axis), 0.5 * (beam.low_m + beam.high_m))
+            packet.level_faces[packet.levels] = panel.face ^ (
+                dot(vector(panel.normal), image_m) > panel.offset_m
+            )
+            packet.levels += 1
+
+
+@device
+def take_points(
+    azb: Zbuffer,
+    sides: Records,
+    bounds: Records,
+    beam: Record,
+    tile: Record,
+    first: int,
+    packet: Record,
+    peak_gain_m2: float,
+) -> None:
+    """Add to the packet the receivers of one cluster that are in the beam and may be strong enough."""
+    for side in sides[beam.first_side : beam.first_side + beam.sides]:
+        normal, offset_m = vector(side.normal), side.offset_m
+        for i in range(CLUSTER_SIZE):
+            is_inside = dot(normal, column(tile.points_m, unsigned(first + i))) >= offset_m
+            packet.point_gain[i] = smaller(packet.point_gain[i], UNBOUNDED if is_inside else 0.0)
+    start = count = packet.count
+    most_m2, fresh_m2 = peak_gain_m2 * beam.gain, peak_gain_m2 * beam.edge_gain
+    for i in range(CLUSTER_SIZE):
+        point = unsigned(first + i)
+        # From here on each path bounds its own slabs.
+        packet.point[unsigned(count)], packet.gain[unsigned(count)] = point, fresh_m2 * packet.point_gain[i]
+        count += most_m2 * packet.point_gain[i] >= tile.cut_gain[point]
+    if beam.fan == NONE:
+        packet.count = count
+        return
+    kept, fan, origin_m = start, azb.fans[max(beam.fan, 0)], vector(beam.origin_m)
+    fan_gain = 0.0 if beam.fan == SILENT else beam.fan_gain
+    for i in range(start, count):
+        point, gain = packet.point[unsigned(i)], packet.gain[unsigned(i)]
+        x_m, y_m, z_m = column(tile.points_m, point)
+        offset_m = (x_m - origin_m[0], y_m - origin_m[1])
+        range_m = math.sqrt(offset_m[0] ** 2 + offset_m[1] ** 2)
+        left = 1.0
+        if holds_for(azb.band[0], beam, range_m, z_m, 0.0):
+            tm, most = 1.0, 1.0
+            if packet.levels:
+                rise_m = abs(z_m - beam.ap_z_m)
+                steepness = bound_bin(rise_m / math.sqrt(rise_m**2 + (beam.lead_range_m + range_m) ** 2))
+                for level in range(packet.levels):
+                    slab = bounds[packet.level_faces[level]]
+                    tm, most = (
+                        tm * slab.level_amplitude[0, steepness],
+                        most * slab.level_amplitude[1, steepness],
+                    )
+            left = fan_gain * gain_at(azb, fan, offset_m, range_m, tm, most)
+        packet.point[unsigned(kept)], packet.gain[unsigned(kept)] = point, gain
+        kept += gain * left >= tile.cut_gain[point]
+    packet.count = kept
+
+
+@device
+def refresh_cuts(tile: Record) -> None:
+    tile.least_cut_gain = np.inf
+    for cluster in range(TILE_CLUSTERS):
+        least = np.inf
+        for i in range(CLUSTER_SIZE):
+            least = smaller(least, tile.cut_gain[unsigned(cluster * CLUSTER_SIZE + i)])
+        tile.cluster_cut_gain[cluster] = least
+        tile.least_cut_gain = smaller(tile.least_cut_gain, least)

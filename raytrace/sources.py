@@ -1,0 +1,144 @@
+"""Everything that one AP needs before it meets receivers: its radio, its beam tree and its Z-buffer."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from raytrace.coefficients import slab_tables
+from raytrace.geometry import model_of
+from raytrace.kernels import layout
+from raytrace.kernels.beams import MAX_SIDES, OUTLINES_SHAPE, grow_tree
+from raytrace.kernels.layout import (
+    CELLS,
+    MAX_CELL_WALLS,
+    NONE,
+    SPEED_OF_LIGHT_M_PER_S,
+    Physics,
+    Records,
+    Tree,
+    Zbuffer,
+)
+from raytrace.placement import nudges_m
+from raytrace.upright import wall_matrices
+from scenes.access_points import AccessPoint
+from scenes.antennas import POLARISATIONS, Antenna
+from scenes.arrays import Floats
+from scenes.errors import InputError
+from scenes.site import Site
+
+MAX_BEAMS = 4_000_000  # Per AP; about 1.5 GB.
+BEAMS_PER_CALL = 4096  # Kernels cannot be interrupted, so each call is short.
+_LEAST_GAIN = 1e-100  # Even with no power cut, a path that carries nothing is no path.
+_MANY_RECEIVERS = 300
+
+
+class Source(NamedTuple):
+    physics: Physics
+    tree: Tree
+    azb: Zbuffer
+
+
+def grown(array: Records, used: int, room: int) -> Records:
+    """The array if it has this much room left, or else a larger copy. Untouched memory costs nothing."""
+    if len(array) >= used + room:
+        return array
+    larger = np.empty(3 * (used + room), array.dtype)
+    larger[:used].view(np.uint8)[:] = array[:used].view(np.uint8)  # Far faster than field by field.
+    return larger
+
+
+def make_source(
+    site: Site,
+    ap: AccessPoint,
+    position_m: Floats,
+    receivers: int,
+    prune: bool,
+    check_stop: Callable[[], None],
+) -> Source:
+    """`position_m` is where the AP is mounted, relative to the model's origin."""
+    geometry = model_of(site.building).geometry(with_edges=site.settings.diffractions > 0)
+    (nudge_m,) = nudges_m(position_m[None], is_ap=True)
+    physics, azb = _physics(site, ap, nudge_m, prune), _empty_zbuffer(site, ap, len(geometry.edges))
+    azb.band["lists_last_walls"] = receivers >= _MANY_RECEIVERS
+    tree = Tree(np.zeros(1, layout.BEAM), np.zeros(0, layout.SIDE))
+    tree.beams["origin_m"], tree.beams["ap_z_m"] = position_m + nudge_m, position_m[2]
+    tree.beams[["gain", "edge_gain", "fan_gain"]], tree.beams[["parent", "panel", "edge", "fan"]] = 1.0, NONE
+    room = 2 * len(geometry.panels) + len(geometry.edges) + BEAMS_PER_CALL
+    outlines_m, used, done, band = np.empty(OUTLINES_SHAPE), np.array([1, 0]), 0, azb.band[0]
+    while done < used[0]:
+        check_stop()
+        if used[0] > MAX_BEAMS:
+            raise InputError(
+                f"AP {ap.name!r} has over {MAX_BEAMS:,} beams; lower --reflections"
+                f" (now {site.settings.reflections}) or --diffractions, or raise --floor-dbm"
+            )
+        tree = Tree(grown(tree.beams, used[0], room), grown(tree.sides, used[1], room * MAX_SIDES))
+        azb = azb._replace(
+            fans=grown(azb.fans, band.fans_used, room),
+            cells=grown(azb.cells, band.cells_used, 64 * CELLS),
+            entries=grown(azb.entries, band.entries_used, 8 * CELLS * (MAX_CELL_WALLS + 2)),
+        )
+        done = grow_tree(geometry, physics, tree, azb, outlines_m, used, done, done + BEAMS_PER_CALL)
+    return Source(physics, Tree(tree.beams[: used[0]], tree.sides[: used[1]]), azb)
+
+
+@lru_cache(maxsize=64)
+def _antenna_record(antenna: Antenna) -> Records:
+    record = np.zeros(1, layout.ANTENNA)
+    gain = antenna.pattern.gain
+    record["axes"], record["has_pattern"] = antenna.axes, gain.size > 1
+    record["theta"], record["phi"] = POLARISATIONS[antenna.polarisation]
+    if gain.size > 1:
+        record["amplitude"] = np.sqrt(gain / gain.max())
+    return record
+
+
+def _physics(site: Site, ap: AccessPoint, nudge_m: Floats, prune: bool) -> Physics:
+    settings, frequency_hz, rx_antenna = site.settings, site.frequency_hz(ap), site.rx_antenna
+    wavelength_m = SPEED_OF_LIGHT_M_PER_S / frequency_hz
+    peak_gain = ap.antenna.pattern.gain.max() * rx_antenna.pattern.gain.max()
+    radio = np.zeros(1, layout.RADIO)
+    radio["wavenumber_per_m"] = 2.0 * np.pi / wavelength_m
+    radio["peak_gain_m2"] = peak_gain * (wavelength_m / (4.0 * np.pi)) ** 2  # Friis (1946)
+    radio["near_field_m"] = np.sqrt(peak_gain) * wavelength_m / 2.0
+    radio["floor_gain"] = max(10.0 ** ((settings.floor_dbm - ap.power_dbm) / 10.0), _LEAST_GAIN)
+    radio["range_ratio"] = 10.0 ** (-settings.dynamic_range_db / 10.0)
+    radio["nudge_m"], radio["wall_delay"], radio["prune"] = nudge_m, settings.wall_delay, prune
+    radio["reflections"], radio["diffractions"] = settings.reflections, settings.diffractions
+    radio["diffracted_reflections"] = min(settings.diffracted_reflections, settings.reflections)
+    antennas = np.empty(2, layout.ANTENNA)
+    antennas[:1], antennas[1:] = _antenna_record(ap.antenna), _antenna_record(rx_antenna)
+    return Physics(radio, antennas, *slab_tables(model_of(site.building).slabs, frequency_hz))
+
+
+def _most_amplitudes(antenna: Antenna) -> Floats:
+    """Of vertical and of horizontal polarisation. An antenna that leans can send either."""
+    is_upright = abs(antenna.axes[2, 2]) > 1.0 - 1e-12
+    return np.abs(POLARISATIONS[antenna.polarisation]) if is_upright else np.ones(2)
+
+
+def _empty_zbuffer(site: Site, ap: AccessPoint, edges: int) -> Zbuffer:
+    model = model_of(site.building)
+    upright = model.upright_walls(site.building.storey_at(ap.position_m[2]))
+    band = np.zeros(1, layout.BAND)
+    band["low_m"], band["high_m"], band["keeps_polarisation"] = (
+        upright.low_m,
+        upright.high_m,
+        upright.keeps_polarisation,
+    )
+    band["sent"], band["pickup"] = _most_amplitudes(ap.antenna), _most_amplitudes(site.rx_antenna)
+    return Zbuffer(
+        band,
+        upright.walls,
+        upright.groups,
+        upright.spans,
+        wall_matrices(model.slabs, site.frequency_hz(ap), upright.kinds),
+        upright.wall_of_panel,
+        fan_of_edge=np.full(edges, NONE),
+        fans=np.empty(0, layout.FAN),
+        cells=np.empty(0, np.uint32),
+        entries=np.empty(0, layout.ENTRY),
+        lists=np.empty(CELLS, layout.CELL_LIST),
+    )
