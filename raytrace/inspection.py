@@ -9,7 +9,7 @@ import typer
 
 from scenes.commands import plain_errors, say, with_site
 from scenes.errors import InputError
-from scenes.files import check_output, whole_file
+from scenes.files import check_output
 
 if TYPE_CHECKING:
     from scenes.site import Site
@@ -77,10 +77,10 @@ def _write(site: "Site", output: Path) -> None:
     elif suffix == ".xml":
         scenes.write_mitsuba(site.building, output, frequency_hz=site.settings.frequency_hz)
     else:
+        from raytrace.drawing import save_figure
         from raytrace.plan_picture import plan_figure
 
-        with whole_file(output) as draft:
-            plan_figure(site).savefig(draft, dpi=130, bbox_inches="tight")
+        save_figure(plan_figure(site), output)
 
 
 @plain_errors

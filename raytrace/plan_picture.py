@@ -11,23 +11,16 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from raytrace.drawing import COLOURS, fill_walls, mark_aps
 from scenes.building import FURNITURE, Building, Storey
 from scenes.materials import AIR, Slab
 from scenes.sections import footprint, section
 from scenes.site import Site
 
-# Okabe and Ito's colours, which stay apart under colour blindness.
-_COLOURS = {
-    "concrete": "#555555",
-    "brick": "#D55E00",
-    "glass": "#56B4E9",
-    "wood": "#E69F00",
-    "plasterboard": "#009E73",
-    "metal": "#0072B2",
-}
-_SPARE_COLOURS = ("#CC79A7", "#000000", "#999933", "#332288", "#882255")
+_COLOURS = dict(zip(("metal", "brick", "plasterboard", "wood", "marble", "glass"), COLOURS, strict=False))
+_COLOURS["concrete"] = "#555555"
+_SPARE_COLOURS = ("#332288", "#999933", "#882255", "#000000")
 _FURNITURE_COLOUR, _INSIDE_COLOUR = "#BBBBBB", "#F4F2EC"
-MAX_NAMED_APS = 40
 
 
 def _main_material(slab: Slab) -> str:
@@ -44,19 +37,13 @@ def material_colours(building: Building) -> dict[str, str]:
 def draw_walls(axes: Axes, building: Building, z_m: float, *, colour: str | None = None) -> dict[str, str]:
     """Draw the walls at a height to scale, in one colour or by material. Returns the materials' colours."""
     ends_m, thickness_m, owners = section(building, z_m, clutter=colour is None)
-    along_m = ends_m[:, 1] - ends_m[:, 0]
-    lengths_m = np.maximum(np.hypot(*along_m.T), 1e-12)
-    side_m = (along_m[:, ::-1] * (1.0, -1.0) * (thickness_m / 2.0 / lengths_m)[:, None])[:, None]
-    outlines_m = np.concatenate([ends_m + side_m, ends_m[:, ::-1] - side_m], axis=1)
     surfaces = [building.surfaces[index] for index in owners]
     names = [FURNITURE if s.kind == FURNITURE else _main_material(s.slab) for s in surfaces]
     colours = material_colours(building)
     # The smaller of two overlapping surfaces is the one that counts, so it goes on top.
     order = np.argsort([-surface.area_m2 for surface in surfaces], kind="stable")
     fills = [colour or colours[names[k]] for k in order]
-    axes.add_collection(
-        PolyCollection(list(outlines_m[order]), facecolors=fills, edgecolors=fills, linewidths=0.7)
-    )
+    fill_walls(axes, np.column_stack([ends_m.reshape(-1, 4), thickness_m])[order], fills)
     return {name: colours[name] for name in names}
 
 
@@ -71,18 +58,10 @@ def _draw_storey(axes: Axes, site: Site, storey: Storey) -> dict[str, str]:
     )
     used = draw_walls(axes, building, z_m)
     aps = [ap for ap in site.aps if building.storey_at(ap.position_m[2]) == storey]
-    for ap in aps:
-        axes.plot(*ap.position_m[:2], "k^", markersize=6)
-        if len(aps) <= MAX_NAMED_APS:
-            axes.annotate(
-                ap.name, ap.position_m[:2], (4, 4), textcoords="offset points", size=8, parse_math=False
-            )
-    axes.set(
-        aspect="equal", xlabel="x (m)", ylabel="y (m)", title=f"Floor {storey.floor}, cut at z = {z_m:.3g} m"
-    )
+    mark_aps(axes, np.reshape([ap.position_m for ap in aps], (-1, 3)), [ap.name for ap in aps])
+    axes.set_title(f"Floor {storey.floor}, cut at z = {z_m:.3g} m")
     axes.update_datalim(building.bounds_m[:, :2])
     axes.autoscale_view()
-    axes.ticklabel_format(useOffset=False, style="plain")
     return used
 
 
@@ -102,7 +81,7 @@ def plan_figure(site: Site) -> Figure:
     handles.append(Line2D([], [], color="#999999", linestyle=":", label="overhead"))
     handles.append(Patch(color=_INSIDE_COLOUR, label="inside"))
     if site.aps:
-        handles.append(Line2D([], [], color="k", marker="^", linestyle="", label="AP"))
+        handles.append(Line2D([], [], color="k", markerfacecolor="w", marker="^", linestyle="", label="AP"))
     for text in figure.legend(handles=handles, loc="outside right upper").get_texts():
         text.set_parse_math(False)
     return figure

@@ -95,7 +95,7 @@ class Label:
     names: tuple[str, ...] = ()  # Of its material, layer, group or type, the most telling first.
     material: str | None = None  # Stated, as `parse_slab` reads it.
     thickness_m: float | None = None  # Stated.
-    sheet_m: float | None = None  # The format's thickness for a sheet that states none.
+    sheet_m: float | None = None  # The thickness that the file implies, where none is stated or measured.
     front: tuple[float, ...] | None = None  # Where the first of unlike layers faces.
 
     @property

@@ -26,11 +26,12 @@ from scenes.readers.dxf_survey import (
     within,
 )
 from scenes.readers.mesh_files import Mesh
+from scenes.repair.candidates import MAX_SOLID_M
 from scenes.repair.clutter import sort_clutter
 from scenes.repair.draft import Draft
 from scenes.repair.openings import Symbols, fill_openings
 from scenes.repair.outlines import Span, prisms, sheets
-from scenes.repair.pairing import MAX_SOLID_M, MAX_WALL_M, pair_faces
+from scenes.repair.pairing import MAX_WALL_M, pair_faces
 from scenes.repair.panels import Panel, Ply, fuse, polygons_in, widths_m
 from scenes.repair.stacking import stack
 from scenes.settings import Settings
@@ -87,7 +88,11 @@ def build(drawing: Drawing, settings: Settings) -> Building:
     unit = _unit(segments_of(walls), swings, drawing, draft)
     unit_m = UNITS_M[unit]
     if not settings.crop:
-        others = [s for s in strokes if s.layer not in layers and role_in(s.layer) != "annotation"]
+        others = [
+            s._replace(points=s.points[:: 1 + len(s.points) // 8])  # Only to see what lies near what.
+            for s in strokes
+            if s.layer not in layers and s.symbol < 0 and role_in(s.layer) not in ("annotation", "furniture")
+        ]
         window, views = plan_window(segments_of(walls), segments_of(others), swings, unit_m)
         if window is not None:
             what = f"{views} other drawings on the sheet" if views else "stray lines far from it"
@@ -290,14 +295,15 @@ def _solid_outline(points_m: Floats) -> shapely.Polygon | None:
 def _symbols(strokes: list[Stroke], swings_m: Floats, unit_m: float) -> Symbols:
     """A window block is one line along its length. Other strokes stay as they are drawn."""
     blocks = defaultdict(list)
-    lines_m: dict[Label, list[Floats]] = defaultdict(list)
+    loose = defaultdict(list)
     for stroke in strokes:
         role = _opening_role(stroke)
         label = Label(role, (stroke.layer,) if role_in(stroke.layer) in (role, "opening") else ())
         if stroke.symbol >= 0 and role == "window":
             blocks[label.kind, stroke.symbol].append((label, stroke.points * unit_m))
         else:
-            lines_m[label].append(segments_of([stroke]) * unit_m)
+            loose[label].append(stroke)
+    lines_m = defaultdict(list, {label: [segments_of(group) * unit_m] for label, group in loose.items()})
     for members in blocks.values():
         frame = shapely.oriented_envelope(
             shapely.multipoints(np.concatenate([points for _, points in members]))

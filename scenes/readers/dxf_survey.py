@@ -33,8 +33,10 @@ def segments_of(strokes: Sequence[Stroke]) -> Floats:
             else map(shapely.get_coordinates, shapely.get_rings(shapely.get_parts(stroke.fill)))
         )
     ]
-    ends = np.concatenate([np.empty((0, 2, 2)), *(np.stack([line[:-1], line[1:]], axis=1) for line in lines)])
-    return ends[(ends[:, 0] != ends[:, 1]).any(axis=1)]
+    points = np.concatenate([np.empty((0, 2)), *lines])
+    runs_on = (points[:-1] != points[1:]).any(axis=1)
+    runs_on[np.cumsum([len(line) for line in lines[:-1]], dtype=np.int64) - 1] = False
+    return np.stack([points[:-1], points[1:]], axis=1)[runs_on]
 
 
 def lengths_of(ends: Floats) -> Floats:

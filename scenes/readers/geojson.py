@@ -16,10 +16,11 @@ from scenes.readers.geojson_features import Feature, Plan
 from scenes.readers.geojson_features import read_features as parse
 from scenes.readers.geojson_frame import implied_storeys, in_metres, span_m, stated_storeys
 from scenes.readers.geojson_tags import OPEN_AREAS, OUTLINES, WALL_ROLES, label_of
+from scenes.repair.candidates import MAX_SOLID_M
 from scenes.repair.clutter import sort_clutter
 from scenes.repair.draft import Draft
 from scenes.repair.outlines import DOOR_HEAD_M, Span, prisms, rings_of, sheets
-from scenes.repair.pairing import MAX_SOLID_M, MAX_WALL_M, pair_faces
+from scenes.repair.pairing import MAX_WALL_M, pair_faces
 from scenes.repair.panels import SLIVER_M, Panel, Ply, fuse, level_panels, panel_of, valid, widths_m
 from scenes.repair.stacking import align, stack
 from scenes.settings import Settings

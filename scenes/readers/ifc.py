@@ -173,16 +173,14 @@ def build(model: Model, settings: Settings) -> Building:
     )
     draft.note(model.unreadable, "left out {} elements whose shape could not be built")
     scale = _scale(model, draft)
-    panels = []
+    panels, solids = [], []
     for element in model.elements:
         label, triangles_m = _layered(element, scale, draft), element.triangles_m * scale
-        if draft.palette.is_left_out(label):
-            continue
-        plate = _plate(triangles_m, label) if label.kind in ("door", "window") else []
-        panels += plate or _slabs(
-            triangles_m, label, scale * sum(size_m for _, size_m in element.layers), draft
-        )
-    panels = stack(panels, draft.palette)
+        if not draft.palette.is_left_out(label):
+            plate = _plate(triangles_m, label) if label.kind in ("door", "window") else []
+            panels += plate
+            solids += [] if plate else [(label, triangles_m)]
+    panels = stack(panels + _slabs(solids, draft), draft.palette)
     sills_m = [e.triangles_m[..., 2].min() for e in model.elements if e.label.kind == "door"]
     storeys = find_storeys(panels, settings, scale * np.array(model.elevations_m), scale * np.array(sills_m))
     panels = sort_clutter(name_kinds(panels, storeys), storeys, draft, furniture=False)
@@ -237,19 +235,25 @@ def _layered(element: Element, scale: float, draft: Draft) -> Label:
                 str(slab),
                 *([f"air:{thickness_m - 0.001:g}"] if text == "metal:0.001" and thickness_m > 0.002 else []),
             ]
+    label = replace(label, sheet_m=round(scale * sum(size_m for _, size_m in element.layers), 4) or None)
     is_lopsided = texts != texts[::-1]
     return palette.simplified(
         replace(label, material="+".join(texts) or None, front=label.front if is_lopsided else None)
     )
 
 
-def _slabs(triangles_m: Floats, label: Label, thickness_m: float, draft: Draft) -> list[Panel]:
-    """One element by itself, so that its faces pair only with each other."""
-    faces = flat_faces(triangles_m, np.zeros(len(triangles_m), dtype=np.int64), [label], draft, prune=False)
-    panels = pair_faces(faces, draft.palette, known_m=thickness_m)
-    depth_m = max((panel.thickness_m for panel in panels), default=0.0)
+def _slabs(solids: list[tuple[Label, Floats]], draft: Draft) -> list[Panel]:
+    if not solids:
+        return []
+    labels, meshes = zip(*solids, strict=True)
+    parts = np.repeat(np.arange(len(meshes)), [len(triangles_m) for triangles_m in meshes])
+    panels = pair_faces(
+        flat_faces(np.concatenate(meshes), parts, list(labels), draft, elements=True), draft.palette
+    )
+    depths_m = np.zeros(len(meshes))
+    np.maximum.at(depths_m, [panel.element for panel in panels], [panel.thickness_m for panel in panels])
     # What is left of a wall, once it has a slab, are its mitres and notches.
-    return [panel for panel in panels if panel.thickness_m or widths_m(panel.shape) > 1.5 * depth_m]
+    return [p for p in panels if p.thickness_m or widths_m(p.shape) > 1.5 * depths_m[p.element]]
 
 
 def _plate(triangles_m: Floats, label: Label) -> list[Panel]:

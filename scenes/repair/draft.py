@@ -71,7 +71,7 @@ class Draft:
 
     def _slab_label(self, kind: str) -> Label:
         text = self.settings.slabs
-        if text != Settings.model_fields["slabs"].default:
+        if "slabs" in self.settings.model_fields_set:
             self.palette.shield("slabs", text)
         slab = self.palette.parse(text)
         return Label(kind, (kind, "slabs"), material=text, thickness_m=(slab and slab.thickness_m) or None)

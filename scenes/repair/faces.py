@@ -10,10 +10,11 @@ from scenes.building import PLANE_TOLERANCE_M
 from scenes.labels import Label
 from scenes.repair.draft import Draft
 from scenes.repair.outlines import MAX_SKIN_M
-from scenes.repair.panels import Panel, Ply, axes_for, components, dots, fuse, polygons_in
+from scenes.repair.panels import Panel, Ply, axes_for, components, dots, fuse, polygons_in, squared
 
 WELD_M = 1e-4
 FLAT_COS = np.cos(np.radians(1.0))
+MAX_LEAN = 2e-4
 SMOOTH_COS = np.cos(np.radians(35.0))
 # Bulk is twice a body's volume over its area: a wall's thickness, half a pillar's width, over 1 m for a room.
 MAX_BULK_M, MAX_OPEN_BULK_M = 0.8, 0.45
@@ -57,12 +58,12 @@ def _joins(corners: Ints) -> _Joins:
     )
 
 
-def _welded(points_m: Floats, parts: Ints) -> tuple[Ints, Ints]:
+def _welded(points_m: Floats, parts: Ints, apart: bool) -> tuple[Ints, Ints]:
     """One point for each vertex, and each triangle's vertices. What is closed within its part stays apart."""
     cells = np.rint(points_m / WELD_M).astype(np.int64)
     first, corners = _distinct(np.c_[cells, parts.repeat(3)])
     corners = corners.reshape(-1, 3)
-    if not parts.any():
+    if apart or not parts.any():
         return first, corners
     things = _things(corners)
     is_open = np.isin(things, things[_joins(corners).open_sides])
@@ -112,21 +113,21 @@ def _solids(triangles_m: Floats, areas_m2: Floats, joins: _Joins) -> tuple[Float
 
 
 def flat_faces(
-    triangles_m: Floats, parts: Ints, labels: list[Label], draft: Draft, *, prune: bool = True
+    triangles_m: Floats, parts: Ints, labels: list[Label], draft: Draft, *, elements: bool = False
 ) -> list[Panel]:
     """Merge coplanar triangles of one label; `labels` has one for each part.
 
-    With `prune`, a busy scene loses furniture and fine detail.
+    Parts that are known `elements` stay apart and whole. Otherwise a busy scene loses its furniture.
     """
-    numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
-    owners, labels = np.array([numbers[label] for label in labels])[parts], list(numbers)
+    firsts = {label: number for number, label in reversed(list(enumerate(labels)))}
+    owners = parts if elements else np.array([firsts[label] for label in labels])[parts]
     origin_m = (triangles_m.min(axis=(0, 1)) + triangles_m.max(axis=(0, 1))) / 2.0
     points_m = triangles_m.reshape(-1, 3) - origin_m
-    first, corners = _welded(points_m, parts)
+    first, corners = _welded(points_m, parts, elements)
     triangles_m = points_m[first][corners]
     areas_m2 = np.cross(triangles_m[:, 1] - triangles_m[:, 0], triangles_m[:, 2] - triangles_m[:, 0]) / 2.0
     unique = _distinct(np.sort(corners, axis=1))[0]
-    if prune:
+    if not elements:
         draft.note(len(corners) - len(unique), "dropped {} duplicate triangles")
     unique = np.sort(unique[np.linalg.norm(areas_m2[unique], axis=1) > 1e-12])
     if not len(unique):
@@ -144,7 +145,7 @@ def flat_faces(
     is_flat = (cosines > FLAT_COS) & (sorts[joins.a] == sorts[joins.b])
     facets = components(len(normals), joins.a[is_flat], joins.b[is_flat])
     keep = np.ones(len(normals), dtype=bool)
-    if prune and facets.max() >= BUSY_FACES:
+    if not elements and facets.max() >= BUSY_FACES:
         keep = _structure(triangles_m, sizes_m2, corners, facets, joins, np.abs(cosines) > SMOOTH_COS)
         draft.note(int((~keep).sum()), "left out {} triangles of furniture and fine detail")
 
@@ -165,10 +166,24 @@ def flat_faces(
             Ply(labels[owners[members[0]]], min(bulk_m[members].max(), MAX_SKIN_M) if is_solid else None),
         )
         for axes, offset_m, flat_m in _planes(triangles_m[members], normals[members], sizes_m2[members]):
-            shape = fuse(shapely.polygons(flat_m + axes[:2] @ origin_m))
+            shape = _union(flat_m + axes[:2] @ origin_m)
             offset_m += axes[2] @ origin_m
-            faces += [Panel(axes, offset_m, part, plies, oriented=is_solid) for part in polygons_in(shape)]
+            faces += [
+                Panel(
+                    axes, offset_m, part, plies, oriented=is_solid, element=int(owners[members[0]]) * elements
+                )
+                for part in polygons_in(shape)
+            ]
     return faces
+
+
+def _union(flat_m: Floats) -> shapely.Geometry:
+    triangles = shapely.polygons(flat_m)
+    if len(flat_m) <= 2:  # Most faces are one convex quadrilateral.
+        hull = shapely.linestrings(flat_m.reshape(-1, 2)).convex_hull
+        if abs(hull.area - shapely.area(triangles).sum()) < 1e-9:
+            return hull.simplify(WELD_M)
+    return fuse(triangles)
 
 
 def _planes(triangles_m: Floats, normals: Floats, sizes_m2: Floats) -> list[tuple[Floats, float, Floats]]:
@@ -180,7 +195,7 @@ def _planes(triangles_m: Floats, normals: Floats, sizes_m2: Floats) -> list[tupl
         heights_m = (triangles_m - triangles_m[seed, 0]) @ normals[seed]
         near = left & (np.abs(heights_m).max(axis=1) <= PLANE_TOLERANCE_M / 2.0)
         near[seed] = True
-        axes = axes_for(normals[seed])
+        axes = axes_for(squared(normals[seed], MAX_LEAN))
         planes.append((axes, float(triangles_m[seed, 0] @ axes[2]), triangles_m[near] @ axes[:2].T))
         left &= ~near
     return planes

@@ -37,6 +37,7 @@ class Panel:
     thickness_m: float = 0.0  # The room that it takes in the drawing; 0 for a sheet or a line.
     oriented: bool = False  # Whether it is a face with matter behind it and air in front.
     reflects: bool = True
+    element: int = 0  # Where a file tells its elements apart, faces pair only within one.
 
     @property
     def normal(self) -> Floats:
@@ -44,6 +45,8 @@ class Panel:
 
     @property
     def label(self) -> Label:
+        if len(self.plies) == 1:
+            return self.plies[0].label
         return max(self.plies, key=lambda ply: ply.measured_m or 0.0).label
 
     @property
@@ -73,6 +76,14 @@ class Panel:
 
     def reshaped(self, shape: shapely.Geometry) -> list["Panel"]:
         return [replace(self, shape=part) for part in polygons_in(shape)]
+
+
+def squared(normal: Floats, lean: float) -> Floats:
+    """A normal that is nearly level or upright, made exactly so. The tracer prunes with such planes only."""
+    level = math.hypot(normal[0], normal[1])
+    if abs(normal[2]) < lean:
+        return normal * (1.0 / level, 1.0 / level, 0.0)
+    return np.array([0.0, 0.0, math.copysign(1.0, normal[2])]) if level < lean / 5.0 else normal
 
 
 def axes_for(normal: Sequence[float] | Floats) -> Floats:
@@ -114,21 +125,24 @@ def polygons_in(shape: shapely.Geometry) -> list[shapely.Polygon]:
 
 def valid(shapes: Any) -> Any:
     """Polygons that do not cross themselves, as rounding or a careless hand can make them do."""
-    if np.all(shapely.is_valid(shapes)):
+    if shapes.is_valid if isinstance(shapes, shapely.Geometry) else shapely.is_valid(shapes).all():
         return shapes
-    return shapely.make_valid(shapes, method="structure", keep_collapsed=False)
+    try:
+        return shapely.make_valid(shapes, method="structure", keep_collapsed=False)
+    except shapely.errors.GEOSException:  # It can stumble on a ring that all but doubles back.
+        return shapely.buffer(shapes, 0.0)
+
+
+def _areas(shape: shapely.Geometry) -> shapely.MultiPolygon:
+    return shapely.multipolygons(polygons_in(shape) or [shapely.Polygon()])
 
 
 def common(a: shapely.Geometry, b: shapely.Geometry) -> shapely.MultiPolygon:
-    return shapely.multipolygons(
-        polygons_in(shapely.intersection(a, b, grid_size=GRID_M)) or [shapely.Polygon()]
-    )
+    return _areas(shapely.intersection(_areas(a), _areas(b), grid_size=GRID_M))
 
 
 def without(a: shapely.Geometry, b: shapely.Geometry) -> shapely.MultiPolygon:
-    return shapely.multipolygons(
-        polygons_in(shapely.difference(a, b, grid_size=GRID_M)) or [shapely.Polygon()]
-    )
+    return _areas(shapely.difference(_areas(a), _areas(b), grid_size=GRID_M))
 
 
 def fuse(shapes: Any) -> shapely.Geometry:
@@ -206,8 +220,9 @@ class Batch:
         )
 
     def parallel_pairs(self, depth_m: Floats) -> tuple[Ints, Ints]:
-        """Each ordered pair of near-parallel panels whose boxes meet, with `depth_m` on both sides."""
+        """The larger and the smaller of near-parallel panels that are near, given `depth_m` each side."""
         boxes_m = grown(self.boxes_m, np.abs(self.normals) * depth_m[:, None] + GAP_M / 2.0)
         i, j = boxes_meeting(boxes_m, boxes_m)
-        keep = (i != j) & (np.abs(dots(self.normals[i], self.normals[j])) > PARALLEL_COS)
+        rank = np.argsort(np.argsort(self.areas_m2, kind="stable"))
+        keep = (rank[i] > rank[j]) & (np.abs(dots(self.normals[i], self.normals[j])) > PARALLEL_COS)
         return i[keep], j[keep]

@@ -62,6 +62,7 @@ def _groups(panels: list[Panel], slack_m: float) -> list[list[tuple[int, _Piece]
     guests_of = defaultdict(list)
     for i, j, limit_m in zip(host.tolist(), guest.tolist(), reach_m.tolist(), strict=True):
         guests_of[i].append((j, limit_m))
+        guests_of[j].append((i, limit_m))
     corners_m = np.split(batch.corners_m, np.flatnonzero(np.diff(batch.owners)) + 1)
     is_opening = [panel.label.role in OPENINGS for panel in panels]
     order = np.lexsort((-batch.areas_m2 * (thickness_m + SHEET_WEIGHT_M), is_opening))

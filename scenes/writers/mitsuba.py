@@ -47,10 +47,9 @@ def _triangles_m(building: Building) -> dict[Slab, list[Floats]]:
     """By slab. Sionna crosses both of two overlapping surfaces, so the smaller is cut from the larger."""
     panels = [panel_of(surface.outline_m, surface.holes_m, surface.normal) for surface in building.surfaces]
     batch = Batch(panels)
-    rank = np.argsort(np.argsort(batch.areas_m2, kind="stable"))
     shapes = list(batch.shapes)
     for i, j in zip(*batch.parallel_pairs(np.zeros(len(panels))), strict=True):
-        if rank[j] < rank[i] and panels[i].holds(panels[j]):
+        if panels[i].holds(panels[j]):
             cover = panels[j].cast(panels[j].shape, panels[i].axes)
             if polygons_in(shapes[i].intersection(cover)):
                 shapes[i] = shapes[i].difference(cover)
