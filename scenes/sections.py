@@ -8,6 +8,7 @@ import shapely
 
 from scenes.arrays import Floats, Ints
 from scenes.building import Building, Storey
+from scenes.repair.panels import common, fuse, polygons_in, valid
 
 MAX_DOORWAY_M = 2.0  # An outline with gaps up to this wide still counts as closed.
 NODE_GRID_M = 1e-6
@@ -61,17 +62,17 @@ def enclosed(ends_m: Floats) -> shapely.Geometry:
     if rooms.area >= 0.999 * hull.area:
         return hull
     reach_m = MAX_DOORWAY_M / 2.0
-    thick = shapely.union_all(shapely.buffer(lines, reach_m, cap_style="square"))
-    filled = shapely.union_all(shapely.polygons(shapely.get_exterior_ring(shapely.get_parts(thick))))
-    inside = filled.buffer(-reach_m, join_style="mitre").intersection(hull)
-    core = inside.buffer(-0.1, join_style="mitre")
+    thick = shapely.union_all(shapely.buffer(lines, reach_m, cap_style="square"), grid_size=NODE_GRID_M)
+    filled = fuse(shapely.polygons(shapely.get_exterior_ring(polygons_in(thick))))
+    inside = common(valid(filled.buffer(-reach_m, join_style="mitre")), hull)
+    core = valid(inside.buffer(-0.1, join_style="mitre"))
     # Where the outside leaks in through a gap, walls are left standing in the open.
     shapely.prepare(core)
     stray = ~shapely.dwithin(core, shapely.centroid(lines), reach_m)
     if shapely.length(lines[stray]).sum() > 0.02 * shapely.length(lines).sum():
         return hull
     # The rooms follow the walls exactly, so they are the better outline when no gap has cost one.
-    return rooms if inside.area - rooms.area < 1.0 else core.buffer(0.1, join_style="mitre").union(rooms)
+    return rooms if inside.area - rooms.area < 1.0 else fuse([core.buffer(0.1, join_style="mitre"), rooms])
 
 
 def cut_heights_m(storey: Storey) -> Floats:

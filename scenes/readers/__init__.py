@@ -4,6 +4,8 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
+from shapely.errors import GEOSException
+
 from scenes.building import Building
 from scenes.errors import InputError, about
 from scenes.settings import Settings
@@ -52,5 +54,8 @@ def read_building(path: Path, settings: Settings) -> Building:
             raise InputError(
                 "is no DXF, so --layers and --crop do not apply; --material KEY=none leaves parts out"
             )
-        building: Building = reader.build(reader.parse(path), settings)
+        try:
+            building: Building = reader.build(reader.parse(path), settings)
+        except GEOSException as error:
+            raise InputError(f"has an outline that could not be repaired: {error}") from error
     return building

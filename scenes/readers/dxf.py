@@ -96,7 +96,7 @@ def build(drawing: Drawing, settings: Settings) -> Building:
         window, views = plan_window(segments_of(walls), segments_of(others), swings, unit_m)
         if window is not None:
             what = f"{views} other drawings on the sheet" if views else "stray lines far from it"
-            draft.notes.append(f"took the plan within --crop={crop_text(window)}, and left out {what}")
+            draft.tell(f"took the plan within --crop={crop_text(window)}, and left out {what}")
             walls, openings = sort(_cropped(strokes, window))
             swings = swings[within(swings, window)]
     check_extent(float(np.ptp(segments_of(walls), axis=(0, 1)).max()) * unit_m, unit)
@@ -209,7 +209,7 @@ def _wall_layers(by_layer: dict[str, list[Stroke]], drawing: Drawing, draft: Dra
             f"has no layer that looks like walls; name one with --layers, from {listing(list(drawn))}"
         )
     unused = [layer for layer in drawn if layer not in chosen and role_in(layer) not in OPENINGS]
-    draft.notes.append(f"took the walls from the layers {listing(chosen)}")
+    draft.tell(f"took the walls from the layers {listing(chosen)}")
     draft.note(len(unused), "left out {} layers: " + listing(unused))
     return set(chosen)
 

@@ -178,11 +178,9 @@ class _Level:
             for group in (walls, rooms)
         )
         if self.is_map and self.solids and drawn_m2 > 0.5 * implied_m2:
-            draft.note(len(rooms), f"level {storey.floor}: left out room outlines, since the walls are drawn")
+            draft.note(len(rooms), "left out the outlines of rooms where the walls are drawn")
         else:
-            draft.note(
-                len(rooms), f"level {storey.floor}: took {{}} walls from outlines, merging shared edges"
-            )
+            draft.note(len(rooms), "took {} walls from outlines, merging shared edges")
             walls += rooms
         return stack(
             walls + self._doors([wall for wall in walls if wall.is_steep]), palette, slack_m=SHARED_EDGE_M

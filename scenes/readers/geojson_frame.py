@@ -46,7 +46,7 @@ def in_metres(plan: Plan, draft: Draft) -> Frame:
             raise InputError(f"its coordinates lie outside its coordinate system, {crs}")
         crs = projection.local_crs(*lonlat[built].min(axis=0))
         points = np.column_stack(projection.to_metres(crs, *lonlat.T))
-        draft.notes.append("projected it to metres east and north of its south-west corner")
+        draft.tell("projected it to metres east and north of its south-west corner")
     check_extent(float(np.ptp(points[built], axis=0).max()) * UNITS_M[unit], unit)
     if not is_map and not units:
         _check_metres(rings, on_globe and 0.0 < extent < 1.0 and np.abs(low).max() > 2.0)

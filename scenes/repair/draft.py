@@ -28,13 +28,16 @@ class Draft:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.palette = Palette(settings)
-        self.notes: list[str] = []
+        self._notes: dict[str, int] = {}
         self.adds_slabs = name_key(settings.slabs) != LEAVE_OUT
 
+    def tell(self, text: str) -> None:
+        self._notes.setdefault(text, 0)
+
     def note(self, count: int, text: str) -> None:
-        """Report something that happened `count` times, if it did. The count replaces {} in the text."""
+        """Report something that happened `count` times, if it did. The total replaces {} in the text."""
         if count:
-            self.notes.append(text.replace("{}", f"{count:,}", 1))
+            self._notes[text] = self._notes.get(text, 0) + count
 
     def finish(self, panels: list[Panel], storeys: list[Storey], crs: str | None = None) -> Building:
         """Close the joints, add missing floors and ceilings, and give everything its material."""
@@ -53,7 +56,8 @@ class Draft:
         surfaces = tuple(surface for panel in _tidied(panels) if (surface := self._surface(panel)))
         if not surfaces:
             raise InputError("has nothing left once the things of material 'none' are left out")
-        return Building(surfaces, tuple(storeys), (*self.notes, *self.palette.report()), crs, extent_m)
+        notes = [text.replace("{}", f"{n:,}", 1) if n else text for text, n in self._notes.items()]
+        return Building(surfaces, tuple(storeys), (*notes, *self.palette.report()), crs, extent_m)
 
     def _missing_slabs(self, panels: list[Panel], storeys: list[Storey]) -> list[Panel]:
         if not self.adds_slabs:
@@ -66,7 +70,7 @@ class Draft:
         ]
         if slabs:
             heights = ", ".join(dict.fromkeys(f"{slab.offset_m:.4g}" for slab in slabs))
-            self.notes.append(f"added slabs of {self.palette.slab(slabs[0].label)} at z = {heights} m")
+            self.tell(f"added slabs of {self.palette.slab(slabs[0].label)} at z = {heights} m")
         return slabs
 
     def _slab_label(self, kind: str) -> Label:

@@ -170,5 +170,5 @@ def _choose_up(
         raise InputError(f"it could stand with {best} or with {others[0]} up; set --up")
     if best != up:
         said = f"says {up}, which would stand it on its side" if up else "does not say"
-        draft.notes.append(f"took {best} as up; the file {said}")
+        draft.tell(f"took {best} as up; the file {said}")
     return best

@@ -8,7 +8,7 @@ import shapely
 
 from scenes.arrays import Bools, Floats
 from scenes.building import Storey
-from scenes.repair.panels import Batch, Panel, Ply, widths_m
+from scenes.repair.panels import GRID_M, Batch, Panel, Ply, common, fuse, widths_m, without
 from scenes.sections import cut, cut_heights_m, enclosed
 from scenes.settings import Settings
 
@@ -19,7 +19,8 @@ MIN_WALL_SHARE = 0.25  # Of the walls that the fullest height has.
 LEVEL_NORMAL_Z = 0.999
 STEP_M = 0.3
 MIN_COVER = 0.5  # A storey has a floor or a ceiling if this much of it is covered.
-MIN_INNER_COVER = 0.15  # Between storeys, where the rest is a court or an atrium.
+MIN_INNER_COVER = 0.15  # Between storeys and high up, where the rest is an atrium, a court or a street.
+MAX_ROOM_HEIGHT_M = 8.0
 SLAB_REACH_M = 1.0  # A slab this near a level belongs to it.
 _NONE = np.empty(0)
 
@@ -29,6 +30,11 @@ def _peaks(heights_m: Floats, weights: Floats) -> tuple[Floats, Floats]:
     bins = np.unique(np.rint(heights_m / LEVEL_M), return_inverse=True)[1]
     order = np.lexsort((weights, bins))
     return heights_m[order][np.diff(bins[order], append=-1) != 0], np.bincount(bins, weights).astype(float)
+
+
+def _from_above(panels: list[Panel], chosen: Bools) -> shapely.Geometry:
+    shadows = [panel.cast(panel.shape, np.eye(3)) for panel in compress(panels, chosen)]
+    return shapely.union_all([*shadows, shapely.Polygon()], grid_size=GRID_M)
 
 
 def find_storeys(
@@ -42,13 +48,16 @@ def find_storeys(
         return [Storey(0, float(low_m.min()) if panels else 0.0, settings.ceiling_m)]
     walls = [(panel.rings_m(), panel.normal) for panel in panels if panel.is_steep]
 
-    def standing_m(z_m: float) -> float:
-        return float(np.linalg.norm(np.diff(cut(walls, z_m)[0], axis=1), axis=2).sum())
+    def standing_m(z_m: float, on: shapely.Geometry | None = None) -> float:
+        lines = shapely.linestrings(cut(walls, z_m)[0])
+        return float(shapely.length(lines if on is None else lines[shapely.dwithin(on, lines, STEP_M)]).sum())
 
     fullest_m = max(map(standing_m, np.linspace(low_m[steep].min(), high_m[steep].max(), 25)))
 
-    def has_walls(z_m: float) -> bool:
-        return min(standing_m(z_m + 0.6), standing_m(z_m + MIN_STOREY_M)) >= MIN_WALL_SHARE * fullest_m
+    def has_walls(z_m: float, on: shapely.Geometry | None = None) -> bool:
+        return (
+            min(standing_m(z_m + 0.6, on), standing_m(z_m + MIN_STOREY_M, on)) >= MIN_WALL_SHARE * fullest_m
+        )
 
     level = np.abs(batch.normals[:, 2]) > LEVEL_NORMAL_Z
     tops_m, areas_m2 = _peaks((high_m + batch.thickness_m / 2.0)[level], batch.areas_m2[level])
@@ -70,14 +79,24 @@ def find_storeys(
             weights[np.abs(feet_m - z_m) < STEP_M].sum()
         )
 
+    def floor_at(z_m: float) -> shapely.Geometry:
+        """The roof of a low wing is no floor, however high the walls beside it go."""
+        shape = _from_above(panels, level & (np.abs(high_m - z_m) < SLAB_REACH_M))
+        shapely.prepare(shape)
+        return shape
+
+    likely_m = [z_m for z_m in sorted(named_m.tolist(), key=use)[::-1] if use(z_m)[0] > 1 or has_walls(z_m)]
+    likely_m += [z_m for z_m in candidates if has_walls(z_m, floor_at(z_m) if z_m > foot_m + 1.0 else None)]
+    likely_m += filter(has_walls, sorted(set(sills_m.round(2).tolist()), key=use)[-1:])
     floors_m: list[float] = []
-    by_doors_m = sorted(set(sills_m.round(2).tolist()), key=use)[-1:]
-    for z_m in [*sorted(named_m.tolist(), key=use, reverse=True), *candidates, *by_doors_m]:
-        if has_walls(z_m) and all(abs(z_m - other_m) >= MIN_STOREY_M for other_m in floors_m):
+    for z_m in likely_m:
+        if all(abs(z_m - other_m) >= MIN_STOREY_M for other_m in floors_m) and z_m < high_m[steep].max():
             floors_m.append(z_m)
-    if not floors_m or (
-        not len(named_m) + len(sills_m) and foot_m <= min(floors_m) - MIN_STOREY_M and has_walls(foot_m)
-    ):
+    if not floors_m:
+        floors_m.append(
+            max((z_m for z_m in candidates if foot_m - MIN_STOREY_M < z_m <= foot_m), default=foot_m)
+        )
+    elif not len(named_m) + len(sills_m) and foot_m <= min(floors_m) - MIN_STOREY_M and has_walls(foot_m):
         floors_m.append(foot_m)
     floors_m.sort()
 
@@ -100,10 +119,6 @@ def missing_levels(panels: list[Panel], storeys: list[Storey]) -> dict[float, tu
     steep = np.array([panel.is_steep for panel in panels], dtype=bool)
     is_plate = (high_m - low_m < LEVEL_M) & (widths_m(batch.shapes) > 1.0)
 
-    def from_above(chosen: Bools) -> shapely.Geometry:
-        shadows = [panels[i].cast(panels[i].shape, np.eye(3)) for i in np.flatnonzero(chosen)]
-        return shapely.union_all([*shadows, shapely.Polygon()])
-
     missing: dict[float, tuple[str, shapely.Geometry]] = {}
     for storey in storeys:
         bottom_m, top_m = storey.elevation_m, storey.elevation_m + storey.height_m
@@ -121,16 +136,17 @@ def missing_levels(panels: list[Panel], storeys: list[Storey]) -> dict[float, tu
             ),
             ("ceiling", top_m, (high_m > middle_m) & (low_m < top_m + SLAB_REACH_M), storey is storeys[-1]),
         ):
-            covered_m2 = inside.intersection(from_above(near & ~steep)).area
-            if covered_m2 >= (MIN_COVER if is_outer else MIN_INNER_COVER) * inside.area:
+            covered_m2 = common(inside, _from_above(panels, near & ~steep)).area
+            is_low = storey.height_m < MAX_ROOM_HEIGHT_M
+            if covered_m2 >= (MIN_COVER if is_outer and is_low else MIN_INNER_COVER) * inside.area:
                 continue
             shape = inside
             if (partial := is_plate & (np.abs(low_m - z_m) < STEP_M)).any():
                 # What there is of it stays, and the rest joins it in its plane.
                 z_m = float(low_m[np.argmax(batch.areas_m2 * partial)])
-                shape = inside.difference(from_above(partial))
+                shape = without(inside, _from_above(panels, partial))
             z_m = round(z_m, 9)
-            missing[z_m] = (kind, shape.union(missing[z_m][1]) if z_m in missing else shape)
+            missing[z_m] = (kind, fuse([shape, missing[z_m][1]]) if z_m in missing else shape)
     return missing
 
 
