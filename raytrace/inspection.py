@@ -1,6 +1,7 @@
 """`raytrace inspect`: what was read from a plan, and what was assumed."""
 
 import json
+import warnings
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -105,6 +106,9 @@ def inspect(
         check_output(output, site.files)
     facts = describe(site)
     for output in outputs or ():
-        _write(site, output)
+        with warnings.catch_warnings(record=True) as caught:
+            _write(site, output)
+        for warning in caught:
+            say(f"note: {warning.message}")
         say(f"wrote {output}")
     typer.echo(json.dumps(facts, indent=2) if as_json else _report(facts))

@@ -12,6 +12,7 @@ from scenes.repair.panels import common, fuse, polygons_in, valid
 
 MAX_DOORWAY_M = 2.0  # An outline with gaps up to this wide still counts as closed.
 NODE_GRID_M = 1e-6
+RAKE_M = 1.2
 
 
 class Section(NamedTuple):
@@ -83,4 +84,10 @@ def cut_heights_m(storey: Storey) -> Floats:
 def footprint(building: Building, storey: Storey) -> shapely.Geometry:
     """The inside of a storey: what its outer walls enclose or, where they are open, their convex hull."""
     inside = enclosed(np.concatenate([section(building, z_m).ends_m for z_m in cut_heights_m(storey)]))
-    return shapely.box(*building.bounds_m[:, :2].ravel()) if inside.is_empty else inside
+    if inside.is_empty:
+        return shapely.box(*building.bounds_m[:, :2].ravel())
+    # Where much of the floor climbs past the receivers, as in an auditorium, those under it are outside.
+    ends_m, _, owners = section(building, storey.elevation_m + RAKE_M, clutter=True)
+    is_floor = np.array([building.surfaces[index].kind == "floor" for index in owners], dtype=bool)
+    is_raked = np.linalg.norm(np.diff(ends_m[is_floor], axis=1), axis=2).sum() > 0.4 * np.sqrt(inside.area)
+    return enclosed(ends_m) if is_raked else inside

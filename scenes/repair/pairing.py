@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 from itertools import compress
+from typing import Any
 
 import numpy as np
 import shapely
@@ -54,7 +55,8 @@ def _paired(
     if not faces:
         return [], []
     metal = {label: palette.is_metal(label) for label in {face.label for face in faces}}
-    face_widths_m = widths_m([face.shape for face in faces])
+    breadths_m = _wall_breadths_m if faces[0].is_steep else widths_m
+    face_widths_m = breadths_m([face.shape for face in faces])
     slabs: list[Panel] = []
     taken: dict[int, dict[int, shapely.Polygon]] = defaultdict(dict)  # Of each face, by each slab.
     free_m2 = shapely.area([face.shape for face in faces]) * (1.0 - 1e-6)
@@ -73,7 +75,7 @@ def _paired(
         for cover in compress(covers, shapely.intersects(covers, overlap) if covers else ()):
             overlap = without(overlap, cover)
         for part in polygons_in(overlap):
-            if is_wall or widths_m(part) > 0.9 * depth_m:
+            if is_wall or breadths_m(part) > 0.9 * depth_m:
                 known_rows.add(pair.row)
                 taken[big][len(slabs)], taken[small][len(slabs)] = (
                     part,
@@ -100,6 +102,12 @@ def _paired(
         for k, slab in enumerate(slabs)
     ]
     return [part for parts in wholes for part in parts], sheets
+
+
+def _wall_breadths_m(shapes: Any) -> Floats:
+    """The lesser of length and height, since a wall that is mostly windows is still a wall."""
+    bounds_m = shapely.bounds(shapes)
+    return (bounds_m[..., 2:] - bounds_m[..., :2]).min(axis=-1)
 
 
 def _slab_between(big: Panel, small: Panel, overlap: shapely.Polygon, depth_m: float) -> Panel:

@@ -13,8 +13,9 @@ from scenes.repair.panels import GAP_M, GRID_M, Batch, Panel, Ply, common, fuse,
 
 MIN_PLY_M = 0.005
 MIN_OVERLAP = 0.2  # Of the smaller panel, for it to lie against the larger and not merely beside it.
-MAX_SHIFT_M = 0.35
-SHEET_WEIGHT_M = 0.02
+MAX_SHIFT_M = 0.35  # The farthest that a panel moves to join one that it lies against.
+MAX_STEP_M = 0.15  # The same, for one that only carries on from another.
+WEIGHED_M = (0.02, 0.15)  # Between these, the thicker of two like panels keeps its plane.
 
 
 @dataclass(frozen=True)
@@ -54,18 +55,19 @@ def _groups(panels: list[Panel], slack_m: float) -> list[list[tuple[int, _Piece]
     host, guest, shadows = host[keep], guest[keep], shadows[keep]
     common_m2 = shapely.area(shapely.intersection(batch.shapes[host], shadows, grid_size=GRID_M))
     against = common_m2 > MIN_OVERLAP * np.minimum(batch.areas_m2[host], batch.areas_m2[guest])
+    is_opening = np.array([panel.label.role in OPENINGS for panel in panels], dtype=bool)
+    step_m = np.where(is_opening[host] | is_opening[guest], np.inf, MAX_STEP_M)
     reach_m = np.where(
         against,
         np.minimum((thickness_m[host] + thickness_m[guest]) / 2.0, MAX_SHIFT_M) + slack_m,
-        np.maximum(thickness_m[host], thickness_m[guest]) / 2.0 + PLANE_TOLERANCE_M,
+        np.minimum(np.maximum(thickness_m[host], thickness_m[guest]) / 2.0, step_m) + PLANE_TOLERANCE_M,
     )
     guests_of = defaultdict(list)
     for i, j, limit_m in zip(host.tolist(), guest.tolist(), reach_m.tolist(), strict=True):
         guests_of[i].append((j, limit_m))
         guests_of[j].append((i, limit_m))
     corners_m = np.split(batch.corners_m, np.flatnonzero(np.diff(batch.owners)) + 1)
-    is_opening = [panel.label.role in OPENINGS for panel in panels]
-    order = np.lexsort((-batch.areas_m2 * (thickness_m + SHEET_WEIGHT_M), is_opening))
+    order = np.lexsort((-batch.areas_m2 * np.clip(thickness_m, *WEIGHED_M), is_opening))
     rank = np.argsort(order)
     groups, placed = [], np.zeros(len(panels), dtype=bool)
     for first in order.tolist():

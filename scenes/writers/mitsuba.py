@@ -15,6 +15,8 @@ from scenes.files import PathLike, check_output, whole_file
 from scenes.materials import AIR, MATERIALS, Layer, Material, Slab
 from scenes.repair.panels import Batch, panel_of, polygons_in
 
+MAX_FLOAT32_M = 1e4  # Where steps are still about a millimetre.
+
 
 def write_mitsuba(building: Building, path: PathLike, *, frequency_hz: float = 2.4e9) -> None:
     """Write the scene, and its meshes into a folder beside it.
@@ -27,6 +29,10 @@ def write_mitsuba(building: Building, path: PathLike, *, frequency_hz: float = 2
     layers = [_one_layer(slab, frequency_hz) for slab in meshes]
     if layered := [slab for slab in meshes if len(slab.layers) > 1]:
         warnings.warn(f"Sionna has no layered walls; {layered[0]} and the like are averaged", stacklevel=2)
+    if np.abs(building.bounds_m).max() > MAX_FLOAT32_M:
+        raise InputError(
+            f"{path}: Sionna's single precision would blur a building over 10 km from its origin"
+        )
     folder = path.with_name(f"{path.stem}_meshes")
     folder.mkdir(exist_ok=True)
     scene = ET.Element("scene", version="2.1.0")

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import scenes
 from benchmarks.extrusions import WRITERS
+from scenes.sections import footprint
 from tests.scenes.probes import box, crossed, crossings, load, notes, outward_lines, random_lines
 
 BARE = {"slabs": "none", "material": {"*": "concrete"}}
@@ -155,3 +156,26 @@ def test_furniture_fused_into_a_mesh_adds_no_reflectors():
     building = scenes.from_trimesh(trimesh.util.concatenate([room, *things]))
     assert sum(surface.reflects for surface in building.surfaces) == 6
     assert "furniture" in notes(building)
+
+
+@pytest.mark.parametrize("form", ["boxes", "both sides", "fine"])
+def test_unnamed_triangles_of_touching_boxes_give_the_same_walls(tmp_path, form):
+    office = load("office")
+    WRITERS[".obj"](office, tmp_path / "office.obj")
+    mesh = trimesh.load_mesh(tmp_path / "office.obj", process=False)
+    if form == "both sides":
+        mesh = trimesh.Trimesh(mesh.vertices, np.r_[mesh.faces, mesh.faces[:, ::-1]], process=False)
+    (mesh.subdivide() if form == "fine" else mesh).export(tmp_path / "office.stl")
+    lines_m = random_lines((-1, -1, -1), (30, 30, 4))
+    found, expected = (
+        [[slab.partition(":")[2] for slab in slabs] for slabs in crossings(building, *lines_m)]
+        for building in (load(tmp_path / "office.stl"), office)
+    )
+    assert found == expected
+
+
+def test_under_a_raked_floor_is_outside():
+    side = shapely.Polygon([(0, 0), (10, 0), (14, 1.2), (30, 7), (30, 14), (0, 14)])
+    hall = trimesh.creation.extrude_polygon(side, 20.0)
+    building = scenes.from_trimesh(hall, up="y")
+    assert footprint(building, building.storeys[0]).bounds == pytest.approx((0, -20, 14, 0), abs=0.01)
