@@ -28,7 +28,7 @@ from scenes import AccessPoint, load_site
 MEASURED = {
     "ble-flat": ("rssi", {"height": 1.3}),
     "intel-ftm": ("range", {"height": 1.4, "frequency": "5.745GHz"}),
-    "sod-hcxy": ("rssi", {}),
+    "sod-hcxy": ("rssi", {"spacing": 0.8, "reflections": 2, "diffractions": 0}),  # Lighter: it has 54 APs.
 }
 UNKNOWN_AP_HEIGHT_M = 2.2
 

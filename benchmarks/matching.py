@@ -2,25 +2,30 @@
 
     python -m benchmarks.matching [--nodes 5000 500000] [--aps 9 200]
 
-Every time covers fitting and 10,000 scans. Where all the scans would take a peer minutes, it answers a sample
+Every time covers fitting and 10,000 scans. Where all the scans would take long, either side answers a sample
 and its query time is scaled up. Both sides use every core.
 """
 
 import argparse
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from sklearn.neighbors import VALID_METRICS, NearestNeighbors
 
+import raytrace
+from localize.simulation import random_stations
+from scenes import load_site
 from localize import Fingerprints, Locator, NearestFingerprint
 
 SCANS = 10_000
+SAMPLE = 1024
 SPACING_M = 0.4
 NOISE_DB = 4.0
-PEER_SECONDS = 0.6  # A peer's sample grows until it takes this long.
+PEER_SECONDS = 0.3  # A peer's sample grows until it takes this long.
 PEER_METRICS = {
     "euclidean": "euclidean",
     "manhattan": "manhattan",
@@ -78,13 +83,18 @@ def peer_seconds(stored: np.ndarray, queries: np.ndarray, metric: str, algorithm
 
 
 def our_seconds(method: Locator | NearestFingerprint, nodes: Fingerprints, scans: pd.DataFrame) -> float:
-    def run() -> None:
-        fresh = Fingerprints(
-            nodes.aps, nodes.positions_m, nodes.values, spacing_m=SPACING_M
-        )  # Nothing cached
-        method.fit(fresh).locate(scans)
+    """A copy of the nodes has nothing cached."""
+    if len(nodes) * SCANS < 1e8:
+        return seconds(lambda: method.fit(replace(nodes)).locate(scans))
+    start = time.perf_counter()
+    method.fit(replace(nodes)).locate(scans[:1])
+    fit_s = time.perf_counter() - start
+    return fit_s + seconds(lambda: method.locate(scans[:SAMPLE])) * SCANS / SAMPLE
 
-    return seconds(run)
+
+def report(nodes: Fingerprints, name: str, ours_s: float, peer: str, peer_s: float) -> None:
+    times = f"{ours_s:.3f} | {peer} | {peer_s:.3f} | {peer_s / ours_s:.2f}"
+    print(f"| {len(nodes):,} | {len(nodes.aps)} | {name} | {times} |", flush=True)
 
 
 def compare(n_nodes: int, n_aps: int, metrics: list[str]) -> None:
@@ -94,14 +104,7 @@ def compare(n_nodes: int, n_aps: int, metrics: list[str]) -> None:
     queries = (scans.to_numpy() - floor_dbm).clip(0.0).astype(np.float32, order="C")
     brute_s, tree_fit_s = sum(peer_seconds(stored, queries, "euclidean", "brute")), 0.0
 
-    def report(name: str, ours_s: float, peer: str, peer_s: float) -> None:
-        times = f"{ours_s:.3f} | {peer} | {peer_s:.3f} | {peer_s / ours_s:.2f}"
-        print(
-            f"| {n_nodes:,} | {n_aps} | {name} | {times} |",
-            flush=True,
-        )
-
-    report("default method", our_seconds(Locator(), nodes, scans), "brute Euclidean", brute_s)
+    report(nodes, "default method", our_seconds(Locator(), nodes, scans), "brute Euclidean", brute_s)
     for metric in metrics:
         ours_s, theirs = our_seconds(NearestFingerprint(metric=metric), nodes, scans), {}
         # It has no chi-squared, so that is held against Canberra, which has the same shape and cost.
@@ -118,7 +121,18 @@ def compare(n_nodes: int, n_aps: int, metrics: list[str]) -> None:
                 tree_fit_s, query_s = peer_seconds(stored, queries, name, algorithm)
                 theirs[algorithm] = tree_fit_s + query_s
         best = min(theirs, key=theirs.__getitem__)
-        report(metric, ours_s, best, theirs[best])
+        report(nodes, metric, ours_s, best, theirs[best])
+
+
+def compare_on_ranges() -> None:
+    """Ranges cost the default method most: it tries two kinds of receiver, with and without a clock offset."""
+    site = load_site("office", profile="ftm80", reflections=1, diffractions=0)
+    nodes = Fingerprints.from_map(raytrace.trace_map(site))
+    points_m, _ = random_stations(site, SCANS, np.random.default_rng(0))
+    scans = raytrace.scan_table(raytrace.trace_points(site, points_m)).filter(like="range:")
+    stored, queries = (np.nan_to_num(values).astype(np.float32, order="C") for values in (nodes.values["range"].T, scans.to_numpy()))
+    brute_s = sum(peer_seconds(stored, queries, "euclidean", "brute"))
+    report(nodes, "default method, traced ranges", our_seconds(Locator(), nodes, scans), "brute Euclidean", brute_s)
 
 
 def main() -> None:
@@ -134,6 +148,7 @@ def main() -> None:
         method.fit(nodes).locate(scans[:10])  # Compiles
     print("| Nodes | APs | Method | Ours, s | scikit-learn's best | Theirs, s | Theirs / ours |")
     print("|--:|--:|---|--:|---|--:|--:|")
+    compare_on_ranges()
     for n_nodes in arguments.nodes:
         for n_aps in arguments.aps:
             compare(n_nodes, n_aps, arguments.metrics)

@@ -40,6 +40,7 @@ class Fingerprints:
     noise_factors: Mapping[str, Values] = field(default_factory=dict)
     log_prior: Floats | None = None  # (n_nodes,); all nodes are equally likely without it.
     ap_positions_m: Floats | None = None  # (n_aps, 2)
+    ap_floors: Ints = field(default_factory=lambda: np.zeros(1, dtype=np.int64))
     crs: str | None = None
     profile: Profile = Profile()  # noqa: RUF009 (frozen)
 
@@ -73,6 +74,11 @@ class Fingerprints:
             return array.reshape(*array.shape[:-3], -1).compress(free.ravel(), axis=-1)
 
         steps_m = np.abs(np.concatenate([np.diff(x_m), np.diff(y_m)]))
+        settings = json.loads(radio_map.attrs.get("settings", "{}"))
+        ap_floors = floors[:1]
+        if "ap_z" in radio_map.coords and "z" in radio_map.coords:
+            levels_m = radio_map["z"].to_numpy() - settings.get("height", 0.0)
+            ap_floors = floors[(np.searchsorted(levels_m, radio_map["ap_z"].to_numpy()) - 1).clip(0)]
         return cls(
             aps=[str(name) for name in radio_map["ap"].to_numpy()],
             positions_m=np.column_stack([x_m[column], y_m[row]]),
@@ -92,8 +98,9 @@ class Fingerprints:
                 if "ap_x" in radio_map.coords
                 else None
             ),
+            ap_floors=ap_floors,
             crs=radio_map.attrs.get("crs"),
-            profile=parse_profile(json.loads(radio_map.attrs.get("settings", "{}")).get("profile", "ideal")),
+            profile=parse_profile(settings.get("profile", "ideal")),
         )
 
     @classmethod
@@ -117,6 +124,16 @@ class Fingerprints:
         for shift, mask in ((8, 0x00FF00FF), (4, 0x0F0F0F0F), (2, 0x33333333), (1, 0x55555555)):
             bits = (bits | bits << shift) & mask
         return np.argsort((self.floors << 32) + (bits[:, 0] | bits[:, 1] << 1), kind="stable")
+
+    @cached_property
+    def pitch_m(self) -> float:
+        """The lattice's spacing, or the usual distance from a scattered node to the next place."""
+        if self.spacing_m is not None:
+            return self.spacing_m
+        from scipy.spatial import KDTree
+
+        places_m = np.unique(self.positions_m, axis=0)
+        return float(np.median(KDTree(places_m).query(places_m, [2])[0])) if len(places_m) > 1 else 0.0
 
     def nodes_at(self, points_m: Floats, floors: Ints) -> Ints:
         """The node whose cell holds each of the (n, 2) points, or -1. Scattered nodes have no cells."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -41,7 +42,10 @@ class Likelihood:
         self, fingerprints: Fingerprints, features: Sequence[str], noise: Mapping[str, Noise] | None = None
     ) -> None:
         self.fingerprints, self.features = fingerprints, tuple(features)
-        known = profile_noise(fingerprints.profile) | dict(fingerprints.noise) | dict(noise or {})
+        stated = dict(fingerprints.noise) | dict(noise or {})
+        if "range" in stated:
+            stated.setdefault("tdoa", replace(stated["range"], offset=math.inf))
+        known = profile_noise(fingerprints.profile) | stated
         self.noise = {feature: known[feature] for feature in features}
         n_aps, order = len(fingerprints.aps), fingerprints.order
         self.nodes = np.pad(order, (0, -len(order) % TILE), mode="edge").reshape(-1, TILE)

@@ -26,6 +26,7 @@ METRICS = {
     "mahalanobis": search.EUCLIDEAN,  # After whitening.
 }
 RIDGE = 1e-6  # Of the mean variance, added to the covariance so that a duplicated AP leaves it invertible.
+BRUTE_MIN_VALUES = 4e9  # Scans times nodes times channels; a smaller job is done before scikit-learn loads.
 _RATIO_METRICS = (search.BRAY_CURTIS, search.CANBERRA, search.CHI_SQUARED)
 
 
@@ -63,11 +64,15 @@ class NearestFingerprint(Estimator):
         k = min(self.k, len(self.fingerprints_))
         distances, nodes = np.empty((len(scans), k)), np.empty((len(scans), k), dtype=np.int64)
 
-        def find(rows: slice) -> None:
-            queries = space.queries(measured[rows])
-            distances[rows], nodes[rows] = search.nearest(space.tree, queries, METRICS[self.metric], k)
+        queries, metric = space.queries(measured), METRICS[self.metric]
 
-        self._each_block(find, len(scans), MAX_BLOCK_SCANS, progress)
+        def find(rows: slice) -> None:
+            distances[rows], nodes[rows], _ = search.nearest(space.tree, queries[rows], metric, k)
+
+        if metric == search.EUCLIDEAN and _is_brute_faster(space.tree, queries, k):
+            distances, nodes = _brute_nearest(space.tree, queries, k)
+        else:
+            self._each_block(find, len(scans), MAX_BLOCK_SCANS, progress)
         return distances, self.fingerprints_.order[nodes], measured
 
     def _locate(
@@ -94,6 +99,28 @@ class NearestFingerprint(Estimator):
                 "status": status,
             }
         )
+
+
+def _is_brute_faster(tree: search.Tree, queries: Floats, k: int) -> bool:
+    """Whether the tree skips too little of a large job to beat matrix products, judging by a few scans."""
+    nodes, channels = tree.counts[0], queries.shape[1]
+    if queries.size * nodes < BRUTE_MIN_VALUES or np.isnan(queries).any():
+        return False
+    sample = np.ascontiguousarray(queries[:: -(-len(queries) // 8)])
+    share = search.nearest(tree, sample, search.EUCLIDEAN, k)[2] / (len(sample) * nodes)
+    return share * channels > 10.0 + channels / 6.0  # The costs of the two, as measured.
+
+
+def _brute_nearest(tree: search.Tree, queries: Floats, k: int) -> tuple[Floats, Ints]:
+    """By scikit-learn. The nearest and one more are measured again, so that digits and ties are as in the tree."""
+    from sklearn.neighbors import NearestNeighbors
+
+    stored = tree.leaves.transpose(0, 2, 1).reshape(-1, queries.shape[1])[: tree.counts[0]]
+    peer = NearestNeighbors(n_neighbors=min(k + 1, len(stored)), algorithm="brute").fit(stored)
+    nodes = np.sort(peer.kneighbors(queries.astype(stored.dtype), return_distance=False), axis=1)
+    distances = np.column_stack([np.linalg.norm(stored[column] - queries, axis=1) for column in nodes.T])
+    ranks = np.argsort(distances, axis=1, kind="stable")[:, :k]
+    return np.take_along_axis(distances, ranks, axis=1), np.take_along_axis(nodes, ranks, axis=1)
 
 
 class _Space:
@@ -137,7 +164,7 @@ class _Space:
         fill = self.method.unheard == "floor" or self.whitening is not None
         vectors = self._vectors(np.split(measured.T, len(self.features)), fill=fill)
         if self.whitening is not None:
-            vectors = np.einsum("ij,js->is", self.whitening, vectors - self.mean)
+            vectors = (self.whitening @ (vectors - self.mean).T[..., None])[..., 0].T  # Scan by scan, to the last digit.
         return np.ascontiguousarray(vectors.T, dtype=np.float64)
 
 

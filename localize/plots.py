@@ -26,7 +26,7 @@ def draw_plan(axes: Axes, fingerprints: Fingerprints, floor: int, *, names: bool
     walls_m = fingerprints.walls_m.get(floor, np.empty((0, 5)))
     if len(walls_m):
         lines = shapely.linestrings(walls_m[:, :4].reshape(-1, 2, 2))
-        outlines = shapely.buffer(lines, walls_m[:, 4].clip(_THINNEST_WALL_M) / 2.0, cap_style="square")
+        outlines = shapely.buffer(lines, walls_m[:, 4].clip(_THINNEST_WALL_M) / 2.0, cap_style="flat")
         corners_m = [shapely.get_coordinates(outline) for outline in outlines]
         axes.add_collection(PolyCollection(corners_m, color="0.3", linewidths=0.3, zorder=2))
     else:
@@ -37,7 +37,9 @@ def draw_plan(axes: Axes, fingerprints: Fingerprints, floor: int, *, names: bool
             markersize=2,
             zorder=0,
         )
-    if (ap_m := fingerprints.ap_positions_m) is not None:
+    if fingerprints.ap_positions_m is not None:
+        here = np.flatnonzero(np.broadcast_to(fingerprints.ap_floors, len(fingerprints.aps)) == floor)
+        ap_m, ap_names = fingerprints.ap_positions_m[here], [fingerprints.aps[ap] for ap in here.tolist()]
         axes.scatter(
             ap_m[:, 0],
             ap_m[:, 1],
@@ -48,9 +50,7 @@ def draw_plan(axes: Axes, fingerprints: Fingerprints, floor: int, *, names: bool
             label="AP",
             zorder=5,
         )
-        for name, position_m in (
-            zip(fingerprints.aps, ap_m, strict=True) if names and len(ap_m) <= MAX_LABELS else ()
-        ):
+        for name, position_m in zip(ap_names, ap_m, strict=True) if names and len(ap_m) <= MAX_LABELS else ():
             axes.annotate(
                 name,
                 position_m,

@@ -168,7 +168,7 @@ def plausible(layout: Layout, cloud: Cloud, count: int, floor: float, point_m: P
     nearest = 0
     for box in range(count):
         nearest = box if cloud.distance_m[box] < cloud.distance_m[nearest] else nearest
-    is_near = layout.spacing_m == 0.0 or cloud.distance_m[nearest] <= 0.75 * layout.spacing_m
+    is_near = cloud.distance_m[nearest] <= (0.75 if layout.is_lattice else 2.0) * layout.spacing_m
     world_m = (cloud.origin_m[0] + point_m[0], cloud.origin_m[1] + point_m[1])
     if is_near and not is_blocked(layout, cloud.slot[nearest], world_m):
         return point_m

@@ -19,7 +19,8 @@ class Layout(NamedTuple):
     positions_m: Floats  # (n_slots, 2)
     floors: Ints  # (n_slots,)
     neighbours: Ints  # (n_slots, 4): towards -x, +x, -y and +y, or -1.
-    spacing_m: float  # 0 for scattered nodes.
+    spacing_m: float  # Or the usual distance between scattered nodes.
+    is_lattice: bool
     walls_m: Floats  # (n, 5): those near tile t are rows wall_starts[t] to wall_starts[t + 1].
     wall_floors: Ints
     wall_starts: Ints
@@ -28,7 +29,7 @@ class Layout(NamedTuple):
 def lay_out(fingerprints: Fingerprints, nodes: Ints, slots: Ints) -> Layout:
     """`nodes` is the (n_tiles, TILE) node in each slot, and `slots` the slot of each node."""
     positions_m, floors = fingerprints.positions_m[nodes], fingerprints.floors[nodes]
-    spacing_m = fingerprints.spacing_m or 0.0
+    spacing_m = fingerprints.pitch_m
     walls_m = np.concatenate([np.empty((0, 5)), *fingerprints.walls_m.values()])
     wall_floors = np.repeat(list(fingerprints.walls_m), [len(rows) for rows in fingerprints.walls_m.values()])
     reach_m = 2.0 * spacing_m + walls_m[:, 4].max(initial=0.0)
@@ -45,6 +46,7 @@ def lay_out(fingerprints: Fingerprints, nodes: Ints, slots: Ints) -> Layout:
         floors=floors.ravel(),
         neighbours=np.append(slots, -1)[neighbours[nodes.ravel()]],
         spacing_m=spacing_m,
+        is_lattice=fingerprints.spacing_m is not None,
         walls_m=walls_m[wall],
         wall_floors=wall_floors[wall].astype(np.int64),
         wall_starts=np.searchsorted(tile, np.arange(len(nodes) + 1)),

@@ -167,7 +167,7 @@ def fix_block(
             if 0.0 < levels[scan, feature] < 1.5 * atlas.model[feature].step:
                 share = SPLIT_SHARE / 6.0
         count = gather(layout, sweep, best, atlas.margin, cloud)
-        if layout.spacing_m > 0.0:
+        if layout.is_lattice:
             count = _refine(atlas, layout, sweep.peaks[best // TILE], share, count, work)
         floor, probability = likeliest_floor(cloud, count)
         point_m = plausible(

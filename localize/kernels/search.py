@@ -105,14 +105,16 @@ def _insert(distance: float, node: int, distances: Floats, nodes: Ints) -> None:
 @kernel
 def _fill_nearest(
     tree: Tree, queries: Floats, metric: int, bounds: Floats, distances: Floats, nodes: Ints
-) -> None:
-    top = len(tree.counts) - 1
+) -> int:
+    """Returns how many nodes it measured."""
+    top, measured = len(tree.counts) - 1, 0
     for scan in range(len(queries)):
         level, group, is_new = top, 0, True
         found, found_nodes = distances[scan], nodes[scan]
         while level <= top:
             row, width = bounds[level], min(FAN, tree.counts[level] - group * FAN)
             if level == 0:
+                measured += width
                 _distances(tree.leaves[group], tree.leaves[group], queries[scan], metric, bounds[-1], row)
                 for i in range(width):
                     if row[i] <= found[-1]:
@@ -130,10 +132,11 @@ def _fill_nearest(
                     level, group, is_new = level - 1, group * FAN + child, True
                     continue
             level, group, is_new = level + 1, group // FAN, False
+    return measured
 
 
-def nearest(tree: Tree, queries: Floats, metric: int, k: int) -> tuple[Floats, Ints]:
-    """The (n, k) distances to the nearest nodes, and their places in the tree's order."""
+def nearest(tree: Tree, queries: Floats, metric: int, k: int) -> tuple[Floats, Ints, int]:
+    """The (n, k) distances to the nearest nodes, their places in the tree's order, and the nodes measured."""
     distances, nodes = np.full((len(queries), k), np.inf), np.zeros((len(queries), k), dtype=np.int64)
-    _fill_nearest(tree, queries, metric, np.empty((len(tree.counts) + 1, FAN)), distances, nodes)
-    return np.sqrt(distances) if metric == EUCLIDEAN else distances, nodes
+    measured = _fill_nearest(tree, queries, metric, np.empty((len(tree.counts) + 1, FAN)), distances, nodes)
+    return np.sqrt(distances) if metric == EUCLIDEAN else distances, nodes, measured

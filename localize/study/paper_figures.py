@@ -102,7 +102,12 @@ def power_map(site: Site, plan: Fingerprints) -> Figure:
         power_dbm["x"], power_dbm["y"], power_dbm, cmap="viridis", vmin=float(power_dbm.quantile(0.01))
     )
     source_m = np.array([_central(site).aps[0].position_m[:2]])
-    draw_plan(axes, replace(plan, ap_positions_m=source_m), int(plan.floors[0]), names=False)
+    draw_plan(
+        axes,
+        replace(plan, aps=["AP"], ap_positions_m=source_m, ap_floors=plan.floors[:1]),
+        int(plan.floors[0]),
+        names=False,
+    )
     figure.colorbar(cells, label="coherent power (dBm)", extend="min")
     return figure
 

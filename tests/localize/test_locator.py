@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import tracemalloc
 from dataclasses import replace
 
 import numba
@@ -9,10 +10,11 @@ import pytest
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 
-from localize import Fingerprints, Locator, NearestFingerprint, Noise, error_summary, with_errors
+import raytrace
+from localize import Fingerprints, Locator, NearestFingerprint, Noise, error_summary, read_scans, with_errors
 from localize.kernels import vectors
 from localize.noise import noise_to_json
-from scenes import InputError
+from scenes import InputError, load_site
 from tests.localize.analytic import analytic_map, analytic_scans, ap_ring, features_at, random_points
 
 APS = ap_ring(12)
@@ -254,3 +256,46 @@ def test_skipping_tiles_never_hides_a_rival(use, n_aps):
     np.testing.assert_array_equal(quick[matters], exact[matters])
     assert (quick[~matters] < exact.max(axis=1, keepdims=True).repeat(len(plain), axis=1)[~matters] - 5).all()
     assert (quick != exact).any()
+
+
+@pytest.mark.parametrize(
+    "estimator", [Locator(), Locator(use="tdoa"), NearestFingerprint(k=4, metric="mahalanobis")]
+)
+def test_tiny_maps_wild_readings_and_no_scans(estimator):
+    scans = analytic_scans(APS[:1], POINTS[:3], rssi=0, range=0)
+    scans.loc[1, "range:AP1"] = 1e9
+    for size_m in ((0.4, 0.4), (0.4, 2.0)):
+        fixes = estimator.fit(analytic_map(APS[:1], size_m=size_m)).locate(scans)
+        assert (fixes["x_est"].between(0, 0.4) & fixes["y_est"].between(0, size_m[1])).all()
+    assert estimator.predict(scans[:0]).shape == (0, 2)
+
+
+def test_a_map_far_from_the_origin_gives_the_same_fixes():
+    scans, far = (
+        analytic_scans(APS, POINTS, range=0.1),
+        MAP.assign_coords(x=MAP["x"] + 5e5, y=MAP["y"] + 4.5e6),
+    )
+    np.testing.assert_allclose(
+        Locator().fit(far).predict(scans) - (5e5, 4.5e6), Locator().fit(MAP).predict(scans), atol=1e-3
+    )
+
+
+def test_memory_does_not_grow_with_scans_times_nodes():
+    radio_map, peaks = analytic_map(APS, spacing_m=0.1), []
+    for estimator in (Locator(use="range"), NearestFingerprint(use="range")):
+        scans = analytic_scans(APS, random_points(4000), range=0.02)
+        estimator.fit(radio_map).locate(scans[:1])
+        tracemalloc.start()
+        estimator.locate(scans)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert max(peaks) < 4000 * 32_000 / 20  # A twentieth of a byte per pair.
+
+
+def test_real_scans_with_no_survey(shared):
+    folder = shared / "measured/ble-flat"
+    radio_map = raytrace.trace_map(load_site(folder / "walls.geojson", aps=folder / "aps.csv", height=1.3))
+    scans = read_scans(folder / "test.csv")
+    summary = error_summary(with_errors(scans, Locator().fit(radio_map).locate(scans)))
+    assert summary["mean_m"] <= 2.0
+    assert summary["fixed"] >= 0.98

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist
 
-from localize import Fingerprints, NearestFingerprint
+from localize import Fingerprints, NearestFingerprint, nearest
 from localize.methods import new_method
 from localize.nearest import METRICS
 from scenes import InputError
@@ -57,11 +57,23 @@ def test_equation_11(method, v):
     assert_finds(new_method(method), np.sqrt(squares))
 
 
+def test_matrix_products_take_over_where_the_tree_cannot_skip(monkeypatch):
+    rng, calls, brute = np.random.default_rng(0), [], nearest._brute_nearest
+    monkeypatch.setattr(nearest, "BRUTE_MIN_VALUES", 0)
+    monkeypatch.setattr(nearest, "_brute_nearest", lambda *arguments: calls.append(1) or brute(*arguments))
+    stored, queries = rng.normal(-60, 10, (2, 500, 80))
+    queries[0] = stored[7]
+    distances, nodes = NearestFingerprint(k=3).fit(stored, random_points(500)).kneighbors(queries)
+    assert calls
+    np.testing.assert_array_equal(nodes, np.argsort(cdist(queries, stored), axis=1)[:, :3])
+    np.testing.assert_allclose(distances, np.sort(cdist(queries, stored), axis=1)[:, :3], rtol=1e-12)
+
+
 def test_equation_6():
     distances = cdist(*vectors("rssi"))
-    nearest = np.argsort(distances, axis=1)[:, :4]
-    weights = 1 / np.take_along_axis(distances, nearest, axis=1)[..., None]
-    expected_m = (NODES.positions_m[nearest] * weights).sum(axis=1) / weights.sum(axis=1)
+    four = np.argsort(distances, axis=1)[:, :4]
+    weights = 1 / np.take_along_axis(distances, four, axis=1)[..., None]
+    expected_m = (NODES.positions_m[four] * weights).sum(axis=1) / weights.sum(axis=1)
     np.testing.assert_allclose(new_method("power", k=4).fit(MAP).predict(SCANS), expected_m, atol=1e-6)
 
 
