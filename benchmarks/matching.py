@@ -8,6 +8,7 @@ and its query time is scaled up. Both sides use every core.
 
 import argparse
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -17,9 +18,9 @@ import pandas as pd
 from sklearn.neighbors import VALID_METRICS, NearestNeighbors
 
 import raytrace
+from localize import Fingerprints, Locator, NearestFingerprint
 from localize.simulation import random_stations
 from scenes import load_site
-from localize import Fingerprints, Locator, NearestFingerprint
 
 SCANS = 10_000
 SAMPLE = 1024
@@ -125,14 +126,23 @@ def compare(n_nodes: int, n_aps: int, metrics: list[str]) -> None:
 
 
 def compare_on_ranges() -> None:
-    """Ranges cost the default method most: it tries two kinds of receiver, with and without a clock offset."""
+    """Ranges cost the most: two kinds of receiver are tried, with and without a clock offset."""
     site = load_site("office", profile="ftm80", reflections=1, diffractions=0)
     nodes = Fingerprints.from_map(raytrace.trace_map(site))
     points_m, _ = random_stations(site, SCANS, np.random.default_rng(0))
     scans = raytrace.scan_table(raytrace.trace_points(site, points_m)).filter(like="range:")
-    stored, queries = (np.nan_to_num(values).astype(np.float32, order="C") for values in (nodes.values["range"].T, scans.to_numpy()))
+    stored, queries = (
+        np.nan_to_num(values).astype(np.float32, order="C")
+        for values in (nodes.values["range"].T, scans.to_numpy())
+    )
     brute_s = sum(peer_seconds(stored, queries, "euclidean", "brute"))
-    report(nodes, "default method, traced ranges", our_seconds(Locator(), nodes, scans), "brute Euclidean", brute_s)
+    report(
+        nodes,
+        "default method, traced ranges",
+        our_seconds(Locator(), nodes, scans),
+        "brute Euclidean",
+        brute_s,
+    )
 
 
 def main() -> None:
@@ -143,6 +153,9 @@ def main() -> None:
     parser.add_argument("--aps", type=int, nargs="+", default=[9, 200])
     parser.add_argument("--metrics", nargs="*", default=[*PEER_METRICS, "chi-squared"])
     arguments = parser.parse_args()
+    warnings.simplefilter(
+        "ignore", RuntimeWarning
+    )  # scikit-learn's Mahalanobis rounds some squares below zero.
     nodes, scans = job(500, 3)
     for method in (Locator(), NearestFingerprint(), NearestFingerprint(metric="mahalanobis")):
         method.fit(nodes).locate(scans[:10])  # Compiles

@@ -57,9 +57,13 @@ class Likelihood:
         )
 
         variants = [_variants(fingerprints, feature, self.noise[feature]) for feature in features]
-        shape = (len(self.nodes), n_aps * sum(map(len, variants)), TILE)
+        runs = sum(map(len, variants))
+        shape = (len(self.nodes), n_aps * runs, TILE)
         self.tiles = Tiles(
-            np.empty(shape, np.float32), np.ones(shape, np.float32), log_prior.reshape(-1, TILE)
+            np.empty(shape, np.float32),
+            np.ones(shape, np.float32),
+            log_prior.reshape(-1, TILE),
+            np.zeros((len(self.nodes), runs), dtype=bool),
         )
         model, first = np.zeros(len(features), FEATURE), 0
         for index, (feature, levels) in enumerate(self.noise.items()):
@@ -67,7 +71,7 @@ class Likelihood:
             model[index]["step"], model[index]["roughness"] = _usual_changes(
                 fingerprints, variants[index][0].values
             )
-            model[index]["first"], model[index]["variants"] = first, len(variants[index])
+            model[["first", "run", "variants"]][index] = first, first // n_aps, len(variants[index])
             for variant in variants[index]:
                 self._fill_channels(feature, variant, first)
                 first += n_aps
@@ -76,15 +80,18 @@ class Likelihood:
 
     def _fill_channels(self, feature: str, variant: Variant, first: int) -> None:
         filler = _wrapped(np.array(unheard_value(feature, variant.values)), feature)
+        is_weighted = self.tiles.is_weighted[:, first // len(variant.values)]
         for ap, row in enumerate(variant.values):
             tiled = _wrapped(row, feature)[self.nodes]
             weights = self.tiles.weights[:, first + ap]
             if variant.factors is not None:
                 factors = np.broadcast_to(variant.factors, variant.values.shape)[ap]
                 weights /= np.nan_to_num(factors, nan=1.0).clip(*_FACTOR_LIMITS)[self.nodes]
+                is_weighted[:] = True
             if (no_path := np.isnan(tiled)).any():
                 tiled[no_path] = filler
                 weights[no_path] /= NO_PATH_FACTOR if feature in POWERS else NO_PATH_FACTOR**2
+                is_weighted |= no_path.any(axis=1)
             self.tiles.values[:, first + ap] = tiled
 
     def readings(self, scans: pd.DataFrame) -> Singles:

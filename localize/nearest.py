@@ -112,7 +112,7 @@ def _is_brute_faster(tree: search.Tree, queries: Floats, k: int) -> bool:
 
 
 def _brute_nearest(tree: search.Tree, queries: Floats, k: int) -> tuple[Floats, Ints]:
-    """By scikit-learn. The nearest and one more are measured again, so that digits and ties are as in the tree."""
+    """By scikit-learn. Its k + 1 nearest are measured again, so that digits and ties are as in the tree."""
     from sklearn.neighbors import NearestNeighbors
 
     stored = tree.leaves.transpose(0, 2, 1).reshape(-1, queries.shape[1])[: tree.counts[0]]
@@ -163,8 +163,8 @@ class _Space:
     def queries(self, measured: Floats) -> Floats:
         fill = self.method.unheard == "floor" or self.whitening is not None
         vectors = self._vectors(np.split(measured.T, len(self.features)), fill=fill)
-        if self.whitening is not None:
-            vectors = (self.whitening @ (vectors - self.mean).T[..., None])[..., 0].T  # Scan by scan, to the last digit.
+        if self.whitening is not None:  # Scan by scan, so that no digit depends on the batch.
+            vectors = (self.whitening @ (vectors - self.mean).T[..., None])[..., 0].T
         return np.ascontiguousarray(vectors.T, dtype=np.float64)
 
 

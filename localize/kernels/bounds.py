@@ -36,7 +36,10 @@ def tile_boxes(tiles: Tiles) -> Boxes:
     _fill_extremes(tiles.values, low, high)
     _fill_extremes(tiles.weights, least, most)
     log_prior = np.pad(tiles.log_prior.max(axis=1), (0, -count % TILE), constant_values=IMPOSSIBLE)
-    return Boxes(Tiles((low + high) / 2, least, log_prior.reshape(groups, TILE)), (high - low) / 2, most)
+    is_weighted = np.ones((groups, tiles.is_weighted.shape[1]), dtype=bool)
+    return Boxes(
+        Tiles((low + high) / 2, least, log_prior.reshape(groups, TILE), is_weighted), (high - low) / 2, most
+    )
 
 
 @kernel

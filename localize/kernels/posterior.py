@@ -31,8 +31,9 @@ from scenes.arrays import Floats, Ints
 
 COLUMNS, ROWS = 6, 5  # Parts of a box; the other way round for a part. They fill all but two lanes of a tile.
 SPLITS = (24, 12)  # Boxes split at most: nodes, then their parts.
-SPLIT_SHARE = 0.12  # Splitting starts if a box has this much of the mass, or if the fit may be exact,
-RIVAL_SHARE = 0.004  # and then takes in those with this much.
+SPLIT_SHARE = 0.12  # Splitting starts if a box has this much of the mass,
+EXACT_SHARE = 0.02  # or this much if the scan fits as well as the grid allows.
+RIVALS = 6.0  # It then takes in the boxes that are up to this many times lighter than that.
 LEAST_RADIUS = 0.125  # In lattice steps. The map between nodes is not known any better.
 FIX_COLUMNS = ("x_est", "y_est", "floor_est", "floor_probability", "radius_m")
 _PARTS = COLUMNS * ROWS
@@ -48,7 +49,9 @@ class Workspace(NamedTuple):
 
 def new_workspace(atlas: Atlas) -> Workspace:
     values, weights = np.ones((2, 1, *atlas.tiles.values.shape[1:]), np.float32)
-    parts = Tiles(values, weights, np.full((1, TILE), IMPOSSIBLE, np.float32))
+    parts = Tiles(
+        values, weights, np.full((1, TILE), IMPOSSIBLE, np.float32), atlas.boxes.centres.is_weighted[:1]
+    )
     steps, chosen = np.zeros((2, TILE), np.float32), np.zeros(max(SPLITS) + 1, np.int64)
     return Workspace(new_sweep(atlas), new_cloud(sum(SPLITS) * _PARTS), parts, steps, chosen)
 
@@ -121,7 +124,7 @@ def _choose(cloud: Cloud, count: int, depth: int, share: float, chosen: Ints) ->
     """List the boxes to split at this depth, heaviest first, and count them."""
     mass, found = total_mass(cloud, count), 0
     for box in range(count):
-        if cloud.mass[box] > RIVAL_SHARE * mass and cloud.depth[box] == depth:
+        if cloud.mass[box] > share / RIVALS * mass and cloud.depth[box] == depth:
             place = found
             while place > 0 and cloud.mass[chosen[place - 1]] < cloud.mass[box]:
                 chosen[place], place = chosen[place - 1], place - 1
@@ -164,8 +167,8 @@ def fix_block(
         share = SPLIT_SHARE
         for feature in range(len(atlas.model)):
             levels[scan, feature] = residual_level(atlas.tiles, best, feature, atlas.model[feature], sweep)[0]
-            if 0.0 < levels[scan, feature] < 1.5 * atlas.model[feature].step:
-                share = SPLIT_SHARE / 6.0
+            if 0.0 < levels[scan, feature] < 1.2 * atlas.model[feature].step:
+                share = EXACT_SHARE
         count = gather(layout, sweep, best, atlas.margin, cloud)
         if layout.is_lattice:
             count = _refine(atlas, layout, sweep.peaks[best // TILE], share, count, work)

@@ -23,7 +23,6 @@ from localize.kernels.vectors import (
     larger,
     load,
     log,
-    size_of,
     smaller,
     store,
 )
@@ -49,8 +48,9 @@ FEATURE = np.dtype(
         ("variant_cost", "f4"),  # and of any variant but the first.
         ("step", "f4"),  # The usual change from a node to the next,
         ("roughness", "f4"),  # and the usual error of interpolating between them.
-        ("first", "i8"),  # Its first channel.
-        ("variants", "i8"),  # Runs of one channel per AP, of which the best fitting counts.
+        ("first", "i8"),  # Its first channel,
+        ("run", "i8"),  # which starts this run of one channel per AP.
+        ("variants", "i8"),  # Its runs, of which the best fitting counts.
         ("is_tied", "?"),  # Whether it is scored with no offset,
         ("is_free", "?"),  # and whether with a fitted one. With both, the better score counts.
         ("is_power", "?"),
@@ -66,6 +66,7 @@ class Tiles(NamedTuple):
     values: Singles  # (n_tiles, n_channels, TILE)
     weights: Singles  # The same shape: the inverse of the noise factors.
     log_prior: Singles  # (n_tiles, TILE)
+    is_weighted: NDArray[np.bool_]  # (n_tiles, n_runs); False where all the weights are 1.
 
 
 class Query(NamedTuple):
@@ -96,15 +97,22 @@ def links_of(tiles: Tiles, tile: int, first: int, query: Query, feature: int) ->
 
 
 @inlined
-def residual_size(residual: Vector, kind: Any) -> Vector:
-    size = size_of(residual) if kind.skew == 1 else larger(residual * (1.0 / kind.skew), -residual)
+def _residual_size(residual: Vector, kind: Any) -> Vector:
+    """What is squared in the loss, so its sign does not matter."""
+    if kind.skew == 1 and not kind.is_angle:
+        return residual
+    size = larger(residual * (1.0 / kind.skew), -residual)
     return smaller(size, 360.0 - size) if kind.is_angle else size
 
 
 @inlined
-def _weigh(links: Links) -> tuple[Vector, Vector, Vector]:
+def _weigh(links: Links, is_weighted: bool) -> tuple[Vector, Vector, Vector]:
     """The weighted mean residual, the sum of the squared weights, and the sum of their logarithms."""
     mean, squares, logs = filled(0.0), filled(0.0), filled(0.0)
+    if not is_weighted:
+        for i in range(len(links.aps)):
+            mean = mean + (links.readings[i] - load(links.values[links.aps[i]]))
+        return mean * (1.0 / len(links.aps)), filled(len(links.aps)), logs
     for start in range(0, len(links.aps), RUN):
         product = filled(1.0)
         for i in range(start, min(start + RUN, len(links.aps))):
@@ -134,7 +142,7 @@ def _loss(offset: Vector, links: Links, kind: Any, cutoff: float) -> Vector:
     for start in range(0, len(links.aps), RUN):
         product = filled(1.0)
         for i in range(start, min(start + RUN, len(links.aps))):
-            size = residual_size(links.readings[i] - load(links.values[links.aps[i]]) - offset, kind)
+            size = _residual_size(links.readings[i] - load(links.values[links.aps[i]]) - offset, kind)
             size = size * load(links.weights[links.aps[i]]) * scale
             product = product * smaller(1.0 + size * size, MAX_FACTOR)
         loss = loss + log(product)
@@ -199,7 +207,7 @@ def score_tile(tiles: Tiles, tile: int, model: Model, query: Query, cell_size: f
         for variant in range(kind.variants):
             first = kind.first + variant * n_aps
             links = links_of(tiles, tile, first, query, feature)
-            mean, squares, logs = _weigh(links)
+            mean, squares, logs = _weigh(links, tiles.is_weighted[tile, kind.run + variant])
             for is_free in range(1 - kind.is_tied, 1 + kind.is_free):
                 offset = mean if is_free else filled(0.0)
                 # A wild range drags the mean by many cutoffs. Powers stray too little to do that.
