@@ -75,12 +75,15 @@ def peer_seconds(stored: np.ndarray, queries: np.ndarray, metric: str, algorithm
         n_neighbors=1, algorithm=algorithm, metric=metric, metric_params=options, n_jobs=-1
     )
     fit_s = seconds(lambda: peer.fit(stored))
-    count = 512 if (metric, algorithm) == ("euclidean", "brute") else 2
+    if (metric, algorithm) == ("euclidean", "brute"):
+        call_s, count = 0.0, 2048  # Enough to fill its blocks on every thread.
+    else:
+        call_s, count = seconds(partial(peer.kneighbors, queries[:1])), 4  # Not to be scaled up.
     while True:
-        query_s = seconds(partial(peer.kneighbors, queries[:count]))
+        query_s = max(seconds(partial(peer.kneighbors, queries[:count])) - call_s, 1e-4)
         if count == SCANS or query_s > PEER_SECONDS:
-            return fit_s, query_s * SCANS / count
-        count = min(SCANS, int(count * np.clip(1.5 * PEER_SECONDS / query_s, 2.0, 64.0)))
+            return fit_s, call_s + query_s * SCANS / count
+        count = min(SCANS, int(count * np.clip(1.5 * PEER_SECONDS / query_s, 2.0, 16.0)))
 
 
 def our_seconds(method: Locator | NearestFingerprint, nodes: Fingerprints, scans: pd.DataFrame) -> float:

@@ -52,9 +52,6 @@ def fix(
 
     check_output(output, [map_file, scan_file])
     if plot:
-        from localize.plots import check_picture_name, plot_fixes, save_figure
-
-        check_picture_name(plot)
         check_output(plot, [map_file, scan_file])
         if plot.resolve() == output.resolve():
             raise InputError(f"{plot}: is also the table of fixes; give the picture another name")
@@ -65,9 +62,12 @@ def fix(
         estimator.fit(radio_map)
     with about(scan_file), progress_bar("Matching") as progress:
         fixes = with_errors(scans, estimator.locate(scans, progress))
-    write_table(fixes, output)
     if plot:
+        from localize.plots import plot_fixes
+        from raytrace.drawing import save_figure
+
         save_figure(plot_fixes(estimator.fingerprints_, fixes), plot)
+    write_table(fixes, output)
     typer.echo("\n".join(describe(fixes)))
 
 

@@ -1,68 +1,30 @@
 """Pictures of fixes on the floor plan."""
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import shapely
 from matplotlib.axes import Axes
-from matplotlib.backend_bases import FigureCanvasBase
-from matplotlib.collections import EllipseCollection, LineCollection, PolyCollection
+from matplotlib.collections import EllipseCollection, LineCollection
 from matplotlib.figure import Figure
 
 from localize.fingerprints import Fingerprints
-from scenes.errors import InputError
-from scenes.files import PathLike, whole_file
+from raytrace.drawing import COLOURS, fill_walls, mark_aps
 
-# Okabe and Ito's colours, which stay apart for colour-blind readers.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#000000", "#999999")
-MAX_RADII = 60  # More circles than this would hide the plan,
-MAX_LABELS = 30  # and so would more names.
-_THINNEST_WALL_M = 0.06
+MAX_RADII = 60  # More circles than this would hide the plan.
 
 
 def draw_plan(axes: Axes, fingerprints: Fingerprints, floor: int, *, names: bool = True) -> None:
-    """Walls and APs, or the nodes of a map that has no walls."""
+    """A floor's walls and APs, and the nodes if it has no walls."""
     walls_m = fingerprints.walls_m.get(floor, np.empty((0, 5)))
-    if len(walls_m):
-        lines = shapely.linestrings(walls_m[:, :4].reshape(-1, 2, 2))
-        outlines = shapely.buffer(lines, walls_m[:, 4].clip(_THINNEST_WALL_M) / 2.0, cap_style="flat")
-        corners_m = [shapely.get_coordinates(outline) for outline in outlines]
-        axes.add_collection(PolyCollection(corners_m, color="0.3", linewidths=0.3, zorder=2))
-    else:
-        axes.plot(
-            *fingerprints.positions_m[fingerprints.floors == floor].T,
-            ".",
-            color="0.85",
-            markersize=2,
-            zorder=0,
-        )
+    if not len(walls_m):
+        nodes_m = fingerprints.positions_m[fingerprints.floors == floor]
+        axes.plot(nodes_m[:, 0], nodes_m[:, 1], ".", color="0.85", markersize=2, zorder=0)
+    fill_walls(axes, walls_m, "0.3")
     if fingerprints.ap_positions_m is not None:
-        here = np.flatnonzero(np.broadcast_to(fingerprints.ap_floors, len(fingerprints.aps)) == floor)
-        ap_m, ap_names = fingerprints.ap_positions_m[here], [fingerprints.aps[ap] for ap in here.tolist()]
-        axes.scatter(
-            ap_m[:, 0],
-            ap_m[:, 1],
-            marker="^",
-            s=55,
-            color=COLOURS[3],
-            edgecolors="black",
-            label="AP",
-            zorder=5,
-        )
-        for name, position_m in zip(ap_names, ap_m, strict=True) if names and len(ap_m) <= MAX_LABELS else ():
-            axes.annotate(
-                name,
-                position_m,
-                xytext=(5, 5),
-                textcoords="offset points",
-                fontsize=8,
-                parse_math=False,
-                zorder=6,
-            )
-    axes.set(aspect="equal", xlabel="x (m)", ylabel="y (m)")
-    axes.ticklabel_format(useOffset=False, style="plain")
-    axes.autoscale_view()
+        here = np.broadcast_to(fingerprints.ap_floors, len(fingerprints.aps)) == floor
+        mark_aps(axes, fingerprints.ap_positions_m[here], list(compress(fingerprints.aps, here & names)))
 
 
 def draw_error_distributions(axes: Axes, errors_m: dict[str, pd.Series]) -> None:
@@ -138,14 +100,3 @@ def _draw_fixes(axes: Axes, fixes: pd.DataFrame, has_truth: bool) -> None:
         )
         axes.add_collection(circles, autolim=False)
         axes.scatter([], [], s=120, label="90% radius", **style)
-
-
-def check_picture_name(path: PathLike) -> None:
-    if str(path).rpartition(".")[2].lower() not in FigureCanvasBase.get_supported_filetypes():
-        raise InputError(f"{path}: a picture's name must end in .png, .svg or .pdf")
-
-
-def save_figure(figure: Figure, path: PathLike) -> None:
-    check_picture_name(path)
-    with whole_file(path) as draft:
-        figure.savefig(draft, dpi=130)

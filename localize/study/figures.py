@@ -9,8 +9,9 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from localize.plots import COLOURS, draw_error_distributions, draw_plan
+from localize.plots import draw_error_distributions, draw_plan
 from localize.study.results import Outcome
+from raytrace.drawing import COLOURS
 
 Z_95 = 1.96
 MAX_BARS = 40

@@ -225,10 +225,12 @@ def _add_scene(page: Page, results: Results) -> None:
         "grid",
         "The office: fingerprints, APs and the first 99 stations.",
     )
-    rays, fields = paper_figures.link(site, first.fixes)
-    page.figure(rays, "rays", "The strongest rays of each mechanism on one link.")
-    page.figure(fields, "fields", "That link's rays within 40 dB of the strongest.")
-    page.figure(paper_figures.power_map(site, first.plan), "power map", "Coherent power from the central AP.")
+    page.figure(
+        paper_figures.link(site, first.fixes),
+        "rays",
+        "The rays of one link by mechanism, and their fields against their delays.",
+    )
+    page.figure(paper_figures.power_map(site), "power map", "Coherent power from the central AP.")
 
 
 def _add_tables(page: Page, results: Results) -> None:

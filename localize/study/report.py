@@ -8,9 +8,9 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from localize.plots import save_figure
 from localize.study import figures
 from localize.study.results import Results
+from raytrace.drawing import save_figure
 from scenes.files import PathLike, whole_file
 from scenes.tables import write_table
 

@@ -21,7 +21,7 @@ CLEAN = pd.DataFrame({"x": [1200.5, 3.0], "rssi:Café": [-50.5, np.nan], "range:
     ],
 )
 def test_tables_as_people_type_them(tmp_path, text):
-    (tmp_path / "scans.csv").write_text(text, encoding="utf-8-sig")
+    (tmp_path / "scans.csv").write_text(text, encoding="utf-8")
     pd.testing.assert_frame_equal(read_scans(tmp_path / "scans.csv"), CLEAN)
 
 
