@@ -19,7 +19,7 @@ from scenes.arrays import Complexes, Floats
 from scenes.materials import Slab
 
 OPAQUE_AMPLITUDE = 1e-15  # 300 dB down is nothing at all, so metal lets no path through.
-_MIN_BINS, _MAX_BINS = 1024, 16384
+_MIN_BINS, _MAX_BINS = 512, 16384
 _TABLE_STEP_RAD = 0.03  # Linear interpolation over this much phase is good to 0.001 dB.
 _END_MARGIN = 1e-7  # The formulas are 0/0 exactly head-on and exactly at grazing.
 
@@ -86,10 +86,17 @@ def slab_tables(slabs: tuple[Slab, ...], frequency_hz: float) -> tuple[Records, 
             (REFLECTED, response.reflected, response.reflected_delay_s),
         ):
             table = coefficients[index, mechanism]
-            table["te"], table["tm_extra"], table["delay_s"] = te, (tm - te) / (1.0 - cosine**2), delay_s
+            extra = (tm - te) / (1.0 - cosine**2)
+            values = np.column_stack([te.real, te.imag, extra.real, extra.imag, delay_s])
+            table["values"], table["steps"][:-1] = values, np.diff(values, axis=0)
             gain = np.maximum(np.abs(te), np.abs(tm)) ** 2
             bounds["gain"][index, mechanism] = _most_per_bin(gain)
-        bounds["level_amplitude"][index] = _most_per_bin(np.abs(tm)), np.sqrt(_most_per_bin(gain))
+        # A ray meets a floor at a cosine of slope / sqrt(1 + slope²).
+        on_floor = [
+            np.interp(cosine / np.hypot(1.0, cosine), cosine, values)
+            for values in (np.abs(tm), np.sqrt(gain))
+        ]
+        bounds["level_amplitude"][index] = [_most_per_bin(values) for values in on_floor]
     bounds["reflected_above"] = np.maximum.accumulate(bounds["gain"][:, REFLECTED, ::-1], axis=1)[:, ::-1]
     bounds["most_through"] = bounds["gain"][:, THROUGH].max(axis=1)
     return coefficients.reshape(-1, bins + 2), bounds

@@ -14,6 +14,7 @@ from raytrace.kernels.layout import (
     GRID,
     GROUP_SIZE,
     MAX_CORNERS,
+    MAX_PANELS,
     NONE,
     PANEL,
     PIECE,
@@ -26,7 +27,9 @@ from raytrace.panels import Panel, make_panels
 from raytrace.upright import UprightWalls, upright_walls
 from scenes.arrays import Floats
 from scenes.building import Building, Storey
+from scenes.errors import InputError
 
+MAX_SLABS = 4000  # Each has its own tables.
 _BOX_MARGIN_M = 1e-7
 _UPRIGHT_M = 1e-11  # Corners this close in u are one above the other.
 _VOXELS_PER_PANEL = 2.0
@@ -39,10 +42,16 @@ class Model:
     def __init__(self, building: Building) -> None:
         self.origin_m: Floats = building.bounds_m.mean(axis=0).round() if building.surfaces else np.zeros(3)
         panels, self.slabs = make_panels(building.surfaces, self.origin_m)
+        if len(panels) > MAX_PANELS or len(self.slabs) > MAX_SLABS:
+            raise InputError(
+                f"the building has {len(panels):,} flat parts of {len(self.slabs):,} make-ups, and the"
+                f" limits are {MAX_PANELS:,} and {MAX_SLABS:,}; crop it, or use fewer materials"
+            )
         boxes_m = np.array([panel.box_m for panel in panels]).reshape(-1, 2, 3)
         order = compact_order(boxes_m.mean(axis=1), (GROUP_SIZE,))
         self.panels = [panels[index] for index in order]
         self.boxes_m = boxes_m[order] + np.array([[-_BOX_MARGIN_M], [_BOX_MARGIN_M]])
+        self.diagonal_m = float(np.hypot(*np.ptp(boxes_m[:, :, :2], axis=(0, 1)))) if panels else 0.0
         self._plain = _pack(self.panels, self.boxes_m)
         self._upright: dict[Storey, UprightWalls] = {}
         self.voxels = _voxelise(self._plain.panels, self.boxes_m)

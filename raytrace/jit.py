@@ -23,8 +23,16 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "_
 _OPTIONS["no_cfunc_wrapper"] = True  # Nothing calls these from C, and wrappers take time to compile.
 
 
+_IS_INTERPRETED = numba.config.DISABLE_JIT  # type: ignore[attr-defined]
+
 # A signed index costs a test for negative values at each use, and keeps loops from using vectors.
-unsigned = cast(Callable[[int], int], int if numba.config.DISABLE_JIT else np.uint64)  # type: ignore[attr-defined]
+unsigned = cast(Callable[[int], int], int if _IS_INTERPRETED else np.uint64)
+
+
+# Vector instructions turn floats only into 32-bit integers.
+narrow = cast(Callable[[float], int], int if _IS_INTERPRETED else np.int32)
+double = cast(Callable[[float], float], float if _IS_INTERPRETED else np.float64)
+single = cast(Callable[[float], float], np.float32)
 
 
 def device(function: F) -> F:
@@ -35,11 +43,6 @@ def device(function: F) -> F:
 def inlined(function: F) -> F:
     """A building block that is always inlined, as it must be inside a loop that is to use vectors."""
     return register_jitable(forceinline=True, **_OPTIONS)(function)
-
-
-def finite(function: F) -> F:
-    """A building block that never meets NaN or inf, so that its minima and maxima can use vectors."""
-    return register_jitable(**_OPTIONS | {"fastmath": {"nnan", "ninf", "nsz"}})(function)
 
 
 def kernel(function: F) -> F:

@@ -12,8 +12,8 @@ from raytrace.kernels import layout
 from raytrace.kernels.beams import MAX_SIDES, OUTLINES_SHAPE, grow_tree
 from raytrace.kernels.layout import (
     CELLS,
-    MAX_CELL_WALLS,
     NONE,
+    RINGS,
     SPEED_OF_LIGHT_M_PER_S,
     Physics,
     Records,
@@ -32,6 +32,8 @@ MAX_BEAMS = 4_000_000  # Per AP; about 1.5 GB.
 BEAMS_PER_CALL = 4096  # Kernels cannot be interrupted, so each call is short.
 _LEAST_GAIN = 1e-100  # Even with no power cut, a path that carries nothing is no path.
 _MANY_RECEIVERS = 300
+_NO_BOUND = 1e18
+_RING_LIMITS_M = (0.25, 1.25)
 
 
 class Source(NamedTuple):
@@ -44,7 +46,7 @@ def grown(array: Records, used: int, room: int) -> Records:
     """The array if it has this much room left, or else a larger copy. Untouched memory costs nothing."""
     if len(array) >= used + room:
         return array
-    larger = np.empty(3 * (used + room), array.dtype)
+    larger = np.empty((3 * (used + room), *array.shape[1:]), array.dtype)
     larger[:used].view(np.uint8)[:] = array[:used].view(np.uint8)  # Far faster than field by field.
     return larger
 
@@ -78,7 +80,7 @@ def make_source(
         azb = azb._replace(
             fans=grown(azb.fans, band.fans_used, room),
             cells=grown(azb.cells, band.cells_used, 64 * CELLS),
-            entries=grown(azb.entries, band.entries_used, 8 * CELLS * (MAX_CELL_WALLS + 2)),
+            waves=grown(azb.waves, band.waves_used, 8 * CELLS * RINGS),
         )
         done = grow_tree(geometry, physics, tree, azb, outlines_m, used, done, done + BEAMS_PER_CALL)
     return Source(physics, Tree(tree.beams[: used[0]], tree.sides[: used[1]]), azb)
@@ -123,12 +125,14 @@ def _empty_zbuffer(site: Site, ap: AccessPoint, edges: int) -> Zbuffer:
     model = model_of(site.building)
     upright = model.upright_walls(site.building.storey_at(ap.position_m[2]))
     band = np.zeros(1, layout.BAND)
-    band["low_m"], band["high_m"], band["keeps_polarisation"] = (
-        upright.low_m,
-        upright.high_m,
-        upright.keeps_polarisation,
-    )
+    band["low_m"], band["high_m"] = upright.low_m, upright.high_m
+    band["rings_per_m"] = 1.0 / np.clip(model.diagonal_m / RINGS, *_RING_LIMITS_M)
     band["sent"], band["pickup"] = _most_amplitudes(ap.antenna), _most_amplitudes(site.rx_antenna)
+    band["from_edge"] = 1.0
+    if (
+        not upright.keeps_polarisation
+    ):  # Make the parts too large to bind, which leaves the bound on the whole.
+        band["sent"] = band["pickup"] = band["from_edge"] = _NO_BOUND
     return Zbuffer(
         band,
         upright.walls,
@@ -138,7 +142,7 @@ def _empty_zbuffer(site: Site, ap: AccessPoint, edges: int) -> Zbuffer:
         upright.wall_of_panel,
         fan_of_edge=np.full(edges, NONE),
         fans=np.empty(0, layout.FAN),
-        cells=np.empty(0, np.uint32),
-        entries=np.empty(0, layout.ENTRY),
+        cells=np.empty(0, layout.CELL),
+        waves=np.empty((0, 4), np.float32),
         lists=np.empty(CELLS, layout.CELL_LIST),
     )

@@ -19,6 +19,7 @@ from raytrace.kernels.layout import (
     Records,
     Scratch,
     Tree,
+    aligned_zeros,
 )
 from raytrace.kernels.results import finish_paths
 from raytrace.kernels.tiles import trace_tile
@@ -32,6 +33,7 @@ from scenes.site import Site
 
 T = TypeVar("T")
 
+MAX_DISTANCE_M = 1.5e7  # Farther than the Earth is wide
 MAX_TILE_PATHS = 30_000_000  # About 2 GB.
 
 
@@ -63,6 +65,10 @@ class Tracer:
         self.threads = site.settings.threads or _cores()
         self.aps_m = mount(site.building, np.array([ap.position_m for ap in site.aps])) - self.model.origin_m
         self.points_m = mount(site.building, points_m) - self.model.origin_m
+        if (distance_m := np.abs(self.points_m).max()) > MAX_DISTANCE_M:
+            raise InputError(
+                f"a point is {distance_m / 1e3:,.0f} km from the building; give points in metres"
+            )
         # Smaller tiles are slower, but every thread needs a few.
         size = TILE_SIZE
         while size > 4 * CLUSTER_SIZE and len(site.aps) * len(points_m) < 2 * self.threads * size:
@@ -132,12 +138,13 @@ class Tracer:
         if not hasattr(own, "scratch"):
             panels, legs = len(self.geometry.panels), self.site.settings.reflections + 3
             own.scratch = Scratch(
-                np.zeros(1, layout.PACKET),
-                np.zeros(panels * legs + 1, layout.CROSSING),
+                aligned_zeros(1, layout.PACKET),
+                aligned_zeros(panels * legs + 1, layout.CROSSING),
                 np.zeros(panels + 1, layout.VISIT),
             )
             own.paths = np.empty(256 * TILE_SIZE, layout.PATH)
-        tile = self._packed[tile_index].copy()
+        tile = aligned_zeros(1, layout.TILE)
+        tile[:] = self._packed[tile_index]
         tile["cut_gain"][0, : len(points)] = physics.radio["floor_gain"]
         stored = own.scratch.packet["paths"]
         stored[0], beam = 0, 0

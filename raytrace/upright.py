@@ -117,7 +117,7 @@ def wall_matrices(
     per_face = {}
     for face in {face | 1 for faces in kinds for face in faces}:
         rows = coefficients[2 * face - 2 : 2 * face + 2][:, samples]  # Both sides, both mechanisms
-        te, extra = rows["te"], rows["tm_extra"]
+        te, extra = (rows["values"][..., part] + 1j * rows["values"][..., part + 1] for part in (0, 2))
         norm = np.maximum(np.abs(te), np.abs(te + extra * (up**2 + sideways**2)))
         parts = np.abs([te + extra * up**2, extra * up * sideways, te + extra * sideways**2, norm])
         most = parts.reshape(4, 2, 2, *samples.shape).max(axis=(1, 3))

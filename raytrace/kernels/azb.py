@@ -2,7 +2,8 @@
 
 Between a floor and a ceiling, upright walls make tracing a problem in plan. A fan stands for all beams with
 the same upright reflections. Its cells are slices of the azimuth in which rays leave the real source, so a
-child's cell continues its parent's. Each cell lists walls by range, with a bound on the wave behind them.
+child's cell continues its parent's. Each cell marks the rings of range in which walls end, and lists a
+bound on the wave behind each.
 
 Walls take far more from vertical polarisation than from horizontal, so the bound keeps the two apart. That
 needs the angle of incidence, and so it holds only for rays that stay in the band and are not steep.
@@ -13,18 +14,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from raytrace.jit import device, inlined, unsigned
+from raytrace.jit import device, double, inlined, narrow, unsigned
+from raytrace.kernels.bits import count_bits, lowest_bit
 from raytrace.kernels.layout import (
+    BOUND_BINS,
     CELLS,
     GROUP_SIZE,
-    MAX_CELL_WALLS,
     MAX_SLOPE,
     NO_ROOM,
     NONE,
-    RANGE_BIN_M,
-    RANGE_BINS,
     REFLECTED,
+    RINGS,
     SILENT,
+    SLOPE_BINS,
     THROUGH,
     Record,
     Records,
@@ -39,6 +41,7 @@ _PAD_RAD = 1e-4  # Cells overlap by this, which covers rounding and walls that a
 _EDGE_ON_M = 1e-6
 _ROUNDING_M = 1e-9
 _FAR_M = 1e9
+_SINE_PER_SLOPE = math.hypot(1.0, MAX_SLOPE) / MAX_SLOPE  # Relative to the steepest ray's
 
 
 def _cell_limits() -> Records:
@@ -60,6 +63,15 @@ class Wave(NamedTuple):
     leaked: float  # Of the rest of the vertical part
     horizontal: float
     whole: float
+
+
+class View(NamedTuple):
+    """What places a point in a fan, as values: a loop that uses vectors must not read the record."""
+
+    axes: tuple[Flat, Flat]
+    first_cell: int
+    start_m: float
+    rings_per_m: float
 
 
 class Sight(NamedTuple):
@@ -86,6 +98,11 @@ def _flat(values: Records) -> Flat:
 
 
 @inlined
+def fan_view(fan: Record) -> View:
+    return View((_flat(fan.axes[0]), _flat(fan.axes[1])), fan.first_cell, fan.start_m, fan.rings_per_m)
+
+
+@inlined
 def _unfolded(fan: Record, a: Flat) -> Flat:
     return (_dot(_flat(fan.axes[0]), a), _dot(_flat(fan.axes[1]), a))
 
@@ -94,7 +111,7 @@ def _unfolded(fan: Record, a: Flat) -> Flat:
 def _cell_place(a: Flat) -> int:
     """The cell of a direction, by a measure that grows with the angle and needs no arctangent."""
     share = a[1] / (abs(a[0]) + abs(a[1]) + 1e-300)
-    return int((1.0 + share if a[0] >= 0.0 else 3.0 - share) * (CELLS / 4.0)) & (CELLS - 1)
+    return narrow((1.0 + share if a[0] >= 0.0 else 3.0 - share) * (CELLS / 4.0)) & (CELLS - 1)
 
 
 @inlined
@@ -153,9 +170,9 @@ def _meet(azb: Zbuffer, wall: Record, sight: Sight, cell: int, mechanism: int) -
     for index in range(wall.first_span, wall.end_span):
         span = azb.spans[unsigned(index)]
         if span.high_m >= low_m:
-            row = azb.matrices[span.kind, unsigned(mechanism), steepest]
-            vertical, across = larger(vertical, row[0] + 0.0), larger(across, row[1] + 0.0)
-            horizontal, whole = larger(horizontal, row[2] + 0.0), larger(whole, row[3] + 0.0)
+            row = _load(azb.matrices[span.kind, unsigned(mechanism), steepest])
+            vertical, across = larger(vertical, row[0]), larger(across, row[1])
+            horizontal, whole = larger(horizontal, row[2]), larger(whole, row[3])
             is_open |= span.is_open
             if span.high_m > high_m:
                 break
@@ -174,48 +191,74 @@ def _after(wave: Wave, matrix: Wave) -> Wave:
     vertical, across, horizontal, norm = matrix
     pure, leaked = vertical * wave.pure, vertical * wave.leaked + across * wave.horizontal
     turned = across * (wave.pure + wave.leaked) + horizontal * wave.horizontal
-    whole = norm * wave.whole
-    return Wave(pure, smaller(leaked, whole), smaller(turned, whole), whole)
+    return Wave(pure, leaked, turned, norm * wave.whole)
 
 
 @inlined
-def _wave_of(entry: Record) -> Wave:
-    return Wave(entry.wave[0] + 0.0, entry.wave[1] + 0.0, entry.wave[2] + 0.0, entry.wave[3] + 0.0)
+def _both(first: Wave, second: Wave) -> Wave:
+    """A bound on two walls' matrices, in either order."""
+    (vertical, across, horizontal, norm), (other_vertical, other_across, other_horizontal, other_norm) = (
+        first,
+        second,
+    )
+    twice = across * other_across
+    once = larger(
+        vertical * other_across + across * other_horizontal,
+        other_vertical * across + other_across * horizontal,
+    )
+    return Wave(
+        vertical * other_vertical + twice, once, horizontal * other_horizontal + twice, norm * other_norm
+    )
 
 
 @inlined
-def _store(entry: Record, range_m: float, wave: Wave) -> None:
-    entry.range_m = range_m
-    entry.wave[0], entry.wave[1], entry.wave[2], entry.wave[3] = wave
+def _load(values: Records) -> Wave:
+    return Wave(double(values[0]), double(values[1]), double(values[2]), double(values[3]))
 
 
 @inlined
-def _wave_at(azb: Zbuffer, fan: Record, own_cell: int, range_m: float) -> Wave:
-    index = unsigned(azb.cells[unsigned(fan.cell_start + (own_cell & (CELLS - 1)))])
-    while azb.entries[index + unsigned(1)].range_m < range_m:  # Each list ends with an infinite range.
-        index += unsigned(1)
-    return _wave_of(azb.entries[index])
+def _store(values: Records, wave: Wave) -> None:
+    values[0], values[1], values[2], values[3] = wave
 
 
 @inlined
-def _gain(band: Record, wave: Wave) -> float:
+def ring_of(fan: Record, range_m: float) -> int:
+    return narrow(smaller(larger((range_m - fan.start_m) * fan.rings_per_m, 0.0), RINGS - 1.0))
+
+
+@inlined
+def _wave_at(azb: Zbuffer, fan: Record, own_cell: int, ring: int) -> Wave:
+    cell = azb.cells[unsigned(fan.cell_start + (own_cell & (CELLS - 1)))]
+    nearer = (unsigned(1) << unsigned(ring)) - unsigned(1)
+    return _load(azb.waves[cell.first_wave + count_bits(cell.rings & nearer)])
+
+
+@inlined
+def _gain(wave: Wave) -> float:
     """Most power in a wave, whatever its polarisation."""
-    parts = (wave.pure + wave.leaked) ** 2 + wave.horizontal**2
-    return smaller(wave.whole**2, parts) if band.keeps_polarisation else wave.whole**2
+    return smaller(wave.whole**2, (wave.pure + wave.leaked) ** 2 + wave.horizontal**2)
 
 
 @inlined
-def _heard_gain(band: Record, wave: Wave, level_tm: float, level_any: float) -> float:
-    """Most power that the receiver takes from a wave, after floors that pass these amplitudes."""
-    amplitude = band.pickup[0] * (wave.pure * level_tm + wave.leaked * level_any)
-    amplitude += band.pickup[1] * wave.horizontal * level_any
-    most = wave.whole * level_any
-    return (smaller(amplitude, most) if band.keeps_polarisation else most) ** 2
+def _is_heard(fan: Record, wave: Wave, range_m: float) -> bool:
+    return _gain(wave) >= fan.least_gain_per_m2 * (fan.lead_m + range_m) ** 2
+
+
+@inlined
+def _heard_gain(wave: Wave, weights: tuple[float, float, float, float]) -> float:
+    """Most power that the receiver takes from a wave, given the most that it takes of each part."""
+    amplitude = wave.pure * weights[0] + wave.leaked * weights[1] + wave.horizontal * weights[2]
+    return smaller(amplitude, wave.whole * weights[3]) ** 2
+
+
+@inlined
+def _any_weights(band: Record) -> tuple[float, float, float, float]:
+    return (band.pickup[0], band.pickup[0], band.pickup[1], 1.0)
 
 
 @device
 def _list_walls(azb: Zbuffer, fan: Record) -> None:
-    """Sort the walls of each cell by range. A cell that is full forgets its farthest, which is safe."""
+    """Enter each wall in the cells that it crosses, in the ring where it ends."""
     first_limit = _flat(_LIMITS[fan.first_cell, 0])
     last_limit = _flat(_LIMITS[(fan.first_cell + fan.cells - 1) & (CELLS - 1), 1])
     is_narrow = fan.cells < CELLS // 2 - 1
@@ -237,65 +280,56 @@ def _list_walls(azb: Zbuffer, fan: Record) -> None:
                 if not lists.is_heard:
                     continue
                 range_m, matrix = _meet(azb, wall, sight, fan.first_cell + own_cell, THROUGH)
-                place = lists.count
-                while place and lists.ranges_m[unsigned(place - 1)] > range_m:
-                    lists.ranges_m[unsigned(place)] = lists.ranges_m[unsigned(place - 1)]
-                    lists.slots[unsigned(place)] = lists.slots[unsigned(place - 1)]
-                    place -= 1
-                slot = unsigned(lists.spare)
-                lists.ranges_m[unsigned(place)], lists.slots[unsigned(place)] = range_m, slot
-                row = lists.matrices[slot]
-                row[0], row[1], row[2], row[3] = matrix
-                lists.count = min(lists.count + 1, MAX_CELL_WALLS)
-                is_full = lists.spare == MAX_CELL_WALLS or lists.has_filled
-                lists.spare = lists.slots[MAX_CELL_WALLS] if is_full else lists.count
-                lists.has_filled = is_full
+                ring = unsigned(ring_of(fan, range_m))
+                if lists.rings >> ring & unsigned(1):
+                    matrix = _both(matrix, _load(lists.matrices[ring]))
+                _store(lists.matrices[ring], matrix)
+                lists.rings |= unsigned(1) << ring
 
 
 @device
-def _fill(azb: Zbuffer, fan: Record, least_gain_per_m2: float, lists_walls: bool) -> None:
-    """Write the fan's entries, from the wave that starts each cell in `azb.lists`."""
+def _fill(azb: Zbuffer, fan: Record, lists_walls: bool) -> None:
+    """Write the fan's cells, from the wave that starts each in `azb.lists`."""
     band = azb.band[0]
     for own_cell in range(fan.cells):
-        lists = azb.lists[own_cell]
-        lists.count, lists.spare, lists.has_filled = 0, 0, False
+        azb.lists[own_cell].rings = 0
     if lists_walls:
         _list_walls(azb, fan)
-    for step in range(RANGE_BINS):
-        fan.heard_gain[step] = 0.0
-    fan.cell_start, fan.gain = band.cells_used, 0.0
+    for ring in range(RINGS):
+        fan.heard_gain[ring] = 0.0
+    fan.cell_start, fan.gain, ring_m = band.cells_used, 0.0, 1.0 / fan.rings_per_m
     for own_cell in range(fan.cells):
-        lists = azb.lists[own_cell]
-        azb.cells[band.cells_used] = band.entries_used
-        band.cells_used += 1
-        wave, range_m = Wave(lists.wave[0], lists.wave[1], lists.wave[2], lists.wave[3]), 0.0
-        fan.gain = larger(fan.gain, _gain(band, wave))
-        for place in range(lists.count + 1):
-            _store(azb.entries[unsigned(band.entries_used)], range_m, wave)
-            band.entries_used += 1
-            is_last = place == lists.count or _gain(band, wave) < least_gain_per_m2 * range_m * range_m
-            range_m = _FAR_M if is_last else lists.ranges_m[place] + 0.0
-            step = unsigned(min(int(range_m * (1.0 / RANGE_BIN_M)), RANGE_BINS - 1))
-            fan.heard_gain[step] = larger(fan.heard_gain[step] + 0.0, _heard_gain(band, wave, 1.0, 1.0))
-            if is_last:
+        lists, cell = azb.lists[own_cell], azb.cells[band.cells_used + own_cell]
+        cell.first_wave, cell.rings = band.waves_used, lists.rings
+        wave, range_m, left = _load(lists.wave), fan.start_m, lists.rings
+        fan.gain = larger(fan.gain, _gain(wave))
+        while True:
+            _store(azb.waves[unsigned(band.waves_used)], wave)
+            band.waves_used += 1
+            if not left or not _is_heard(fan, wave, range_m):
                 break
-            row = lists.matrices[lists.slots[place]]
-            wave = _after(wave, Wave(row[0] + 0.0, row[1] + 0.0, row[2] + 0.0, row[3] + 0.0))
-        azb.entries[band.entries_used].range_m = np.inf
-        band.entries_used += 1
-    for step in range(RANGE_BINS - 2, -1, -1):
-        fan.heard_gain[step] = larger(fan.heard_gain[step], fan.heard_gain[step + 1])
+            ring = lowest_bit(left)
+            left &= left - unsigned(1)
+            fan.heard_gain[ring] = larger(double(fan.heard_gain[ring]), _heard_gain(wave, _any_weights(band)))
+            wave, range_m = _after(wave, _load(lists.matrices[ring])), fan.start_m + (ring + 1.0) * ring_m
+        cell.rings ^= left  # Walls behind which nothing is heard any more
+        fan.heard_gain[RINGS - 1] = larger(
+            double(fan.heard_gain[RINGS - 1]), _heard_gain(wave, _any_weights(band))
+        )
+    band.cells_used += fan.cells
+    for ring in range(RINGS - 2, -1, -1):
+        fan.heard_gain[ring] = larger(fan.heard_gain[ring], fan.heard_gain[ring + 1])
 
 
 @inlined
 def _has_room(azb: Zbuffer) -> bool:
     band = azb.band[0]
     has_cells = band.fans_used < len(azb.fans) and band.cells_used + CELLS <= len(azb.cells)
-    return has_cells and band.entries_used + CELLS * (MAX_CELL_WALLS + 2) <= len(azb.entries)
+    return has_cells and band.waves_used + CELLS * (RINGS + 1) <= len(azb.waves)
 
 
 @device
-def source_fan(azb: Zbuffer, source_m: Vector, wave: Wave, least_gain_per_m2: float) -> int:
+def source_fan(azb: Zbuffer, source_m: Vector, wave: Wave, least_gain_per_m2: float, lead_m: float) -> int:
     """A new fan all round the AP or an upright edge."""
     if not _has_room(azb):
         return NO_ROOM
@@ -306,9 +340,15 @@ def source_fan(azb: Zbuffer, source_m: Vector, wave: Wave, least_gain_per_m2: fl
     fan.outward[0], fan.outward[1], fan.mirror_m = 0.0, 0.0, -1.0
     fan.first_cell, fan.cells, fan.wall, fan.first_child, fan.next_sibling = 0, CELLS, NONE, NONE, NONE
     for lists in azb.lists:
-        lists.wave[0], lists.wave[1], lists.wave[2], lists.wave[3] = wave
+        _store(lists.wave, wave)
         lists.is_heard = True
-    _fill(azb, fan, least_gain_per_m2, True)
+    fan.start_m, fan.rings_per_m, fan.least_gain_per_m2, fan.lead_m = (
+        0.0,
+        band.rings_per_m,
+        least_gain_per_m2,
+        lead_m,
+    )
+    _fill(azb, fan, True)
     band.fans_used += 1
     return band.fans_used - 1
 
@@ -329,20 +369,22 @@ def mirror_fan(
     sight = _sight(parent, wall)
     if sight.distance_m <= _EDGE_ON_M:
         return NONE
-    first, end = 0, 0
+    fan, first, end, start_m = azb.fans[band.fans_used], 0, 0, _FAR_M
+    fan.least_gain_per_m2, fan.lead_m = least_gain_per_m2, parent.lead_m
     for own_cell in range(sight.first, sight.end):
         range_m, matrix = _meet(azb, wall, sight, parent.first_cell + own_cell, REFLECTED)
-        wave = _after(_wave_at(azb, parent, own_cell, range_m), matrix)
-        is_heard = _gain(band, wave) >= least_gain_per_m2 * range_m * range_m
+        wave = _after(_wave_at(azb, parent, own_cell, ring_of(parent, range_m)), matrix)
+        is_heard = _is_heard(fan, wave, range_m)
         first = first if end else own_cell
         end = own_cell + 1 if is_heard else end
         lists = azb.lists[unsigned(own_cell - first)]
-        lists.wave[0], lists.wave[1], lists.wave[2], lists.wave[3] = wave
+        _store(lists.wave, wave)
+        start_m = smaller(start_m, range_m)
         lists.is_heard = is_heard
     if not end:
         return SILENT
 
-    fan, normal = azb.fans[band.fans_used], _flat(wall.normal)
+    normal = _flat(wall.normal)
     height_m = _dot(normal, _flat(parent.source_m)) - wall.offset_m
     facing = 1.0 if height_m > 0.0 else -1.0
     for axis in range(2):
@@ -353,11 +395,11 @@ def mirror_fan(
             parent.axes[axis, 0] - turn * normal[0],
             parent.axes[axis, 1] - turn * normal[1],
         )
-    fan.mirror_m = facing * wall.offset_m
+    fan.mirror_m, fan.start_m, fan.rings_per_m = facing * wall.offset_m, start_m, band.rings_per_m
     fan.first_cell, fan.cells = (parent.first_cell + first) & (CELLS - 1), end - first
     fan.wall, fan.first_child, fan.next_sibling = wall_index, NONE, parent.first_child
     parent.first_child = band.fans_used
-    _fill(azb, fan, least_gain_per_m2, lists_walls)
+    _fill(azb, fan, lists_walls)
     band.fans_used += 1
     return band.fans_used - 1
 
@@ -382,18 +424,41 @@ def holds_for(band: Record, beam: Record, range_m: float, z_m: float, half_heigh
 @inlined
 def gain_beyond(fan: Record, range_m: float) -> float:
     """Most that a receiver can hear anywhere in the fan, at this range or beyond."""
-    return fan.heard_gain[unsigned(min(int(range_m * (1.0 / RANGE_BIN_M)), RANGE_BINS - 1))] + 0.0
+    return double(fan.heard_gain[unsigned(ring_of(fan, range_m))])
 
 
 @inlined
-def gain_at(
-    azb: Zbuffer, fan: Record, offset_m: Flat, range_m: float, level_tm: float, level_any: float
-) -> float:
-    """Most that a receiver can hear at this offset from the source."""
-    own_cell = (_cell_place(_unfolded(fan, offset_m)) - fan.first_cell) & (CELLS - 1)
-    if own_cell >= fan.cells:
-        return 0.0
-    return _heard_gain(azb.band[0], _wave_at(azb, fan, own_cell, range_m), level_tm, level_any)
+def cell_of(fan: Record, offset_m: Flat) -> int:
+    """The fan's own cell at this offset from its source. It may be past the fan's last."""
+    return (_cell_place(_unfolded(fan, offset_m)) - fan.first_cell) & (CELLS - 1)
+
+
+@device
+def weigh_slopes(band: Record, bounds: Records, beam: Record, packet: Record) -> None:
+    """Per bin of a ray's slope, the most of each part of a wave that survives the floors and is picked up.
+
+    Upright walls turn polarisation in proportion to the slope, and the fan allows for the steepest. A part
+    that was sent vertical is turned twice on its way to `leaked`.
+    """
+    is_vertical = beam.diffractions == 0 and band.sent[1] == 0.0
+    weights = packet.slope_weights
+    for slope in range(SLOPE_BINS):
+        turn = smaller((slope + 1.0) * (_SINE_PER_SLOPE / BOUND_BINS), 1.0)
+        weights[0, slope], weights[3, slope] = band.pickup[0], 1.0
+        weights[1, slope] = band.pickup[0] * turn * (turn if is_vertical else 1.0)
+        weights[2, slope] = band.pickup[1] * (turn if is_vertical else 1.0)
+    for level in range(packet.levels):
+        amplitudes = bounds[packet.level_faces[level]].level_amplitude
+        for part in range(4):
+            for slope in range(SLOPE_BINS):
+                weights[part, slope] *= amplitudes[min(part, 1), slope]
+
+
+@inlined
+def gain_at(azb: Zbuffer, fan: Record, own_cell: int, ring: int, weights: Records, slope: int) -> float:
+    """Most that a receiver can hear there. Past the fan's last cell that is nothing: any answer will do."""
+    wave = _wave_at(azb, fan, min(own_cell, fan.cells - 1), ring)
+    return _heard_gain(wave, (weights[0, slope], weights[1, slope], weights[2, slope], weights[3, slope]))
 
 
 @device
@@ -408,5 +473,5 @@ def gain_on_line(azb: Zbuffer, fan: Record, start_m: Vector, end_m: Vector, rang
     first, end = _own_cells(fan, a, b)
     gain = 0.0
     for own_cell in range(first, end):
-        gain = larger(gain, _gain(azb.band[0], _wave_at(azb, fan, own_cell, range_m)))
+        gain = larger(gain, _gain(_wave_at(azb, fan, own_cell, ring_of(fan, range_m))))
     return gain

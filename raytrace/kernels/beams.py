@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from raytrace.jit import device, inlined, kernel, unsigned
+from raytrace.jit import device, double, inlined, kernel, unsigned
 from raytrace.kernels.azb import Wave, gain_on_line, holds_for, least_range_m, mirror_fan, source_fan
 from raytrace.kernels.edge_bounds import (
     MOST_EDGE_GAIN,
@@ -171,7 +171,7 @@ def _bound_reflection(
     gain = 0.0
     for piece in range(panel.first_piece, panel.end_piece if area_m2 >= _MIN_AREA_M2 else 0):
         gain = larger(
-            gain, physics.bounds[geometry.pieces[piece].face ^ side].reflected_above[flattest] + 0.0
+            gain, double(physics.bounds[geometry.pieces[piece].face ^ side].reflected_above[flattest])
         )
     child.gain *= gain
     if not radio.prune:
@@ -193,10 +193,9 @@ def _bound_reflection(
         may_diffract = (
             parent.fan_depth < radio.diffracted_reflections and radio.diffractions > child.diffractions
         )
-        edges = (
-            radio.diffractions if child.diffractions or parent.fan_depth < radio.diffracted_reflections else 0
-        )
-        least_per_m2 = _least_gain_per_m2(radio, edges)
+        least_per_m2 = azb.fans[parent.fan].least_gain_per_m2
+        if not child.diffractions and not may_diffract:
+            least_per_m2 = _least_gain_per_m2(radio, 0)
         child.fan = mirror_fan(
             azb, parent.fan, wall, least_per_m2, may_diffract or not is_last or band.lists_last_walls
         )
@@ -364,10 +363,27 @@ def _bound_lit_edge(radio: Record, azb: Zbuffer, parent: Record, child: Record) 
         and not parent.diffractions
         and holds_for(band, parent, np.inf, centre_m[2], half_m[2])
     ):
-        if azb.fan_of_edge[child.edge] < 0:
-            azb.fan_of_edge[child.edge] = source_fan(azb, start_m, Wave(1.0, 0.0, 1.0, 1.0), least_per_m2)
-        child.fan, child.fan_depth, child.lead_range_m = azb.fan_of_edge[child.edge], 0, range_m
-        child.fan_gain = smaller(child.gain, lit_gain)
+        child.fan_gain, child.fan_depth, child.lead_range_m = smaller(child.gain, lit_gain), 0, range_m
+        child.fan = _edge_fan(azb, child, least_per_m2 / child.fan_gain) if child.fan_gain > 0.0 else SILENT
+
+
+@inlined
+def _edge_fan(azb: Zbuffer, beam: Record, least_per_m2: float) -> int:
+    """The edge's latest fan if it reaches far enough for this beam, or else a new one."""
+    index = azb.fan_of_edge[beam.edge]
+    if (
+        index < 0
+        or azb.fans[index].least_gain_per_m2 > least_per_m2
+        or azb.fans[index].lead_m > beam.lead_range_m
+    ):
+        wave, lead_m = Wave(azb.band[0].from_edge, 0.0, 1.0, 1.0), beam.lead_range_m
+        # The first beam is the direct one, and seldom the weaker. A second fan allows for more to come.
+        if index >= 0:
+            least_per_m2, lead_m = 0.1 * least_per_m2, smaller(lead_m, azb.fans[index].lead_m)
+        index = azb.fan_of_edge[beam.edge] = source_fan(
+            azb, vector(beam.origin_m), wave, least_per_m2, lead_m
+        )
+    return index
 
 
 @device
@@ -401,7 +417,9 @@ def grow_tree(
     radio, band, root = physics.radio[0], azb.band[0], tree.beams[0]
     if radio.prune and not band.fans_used and band.low_m <= root.origin_m[2] <= band.high_m:
         wave = Wave(band.sent[0], 0.0, band.sent[1], 1.0)
-        root.fan = source_fan(azb, vector(root.origin_m), wave, _least_gain_per_m2(radio, radio.diffractions))
+        root.fan = source_fan(
+            azb, vector(root.origin_m), wave, _least_gain_per_m2(radio, radio.diffractions), 0.0
+        )
     most_children = 2 * len(geometry.panels) + len(geometry.edges)
     for index in range(first, end):
         beams, sides = used[0], used[1]

@@ -5,13 +5,12 @@ Table lookups have loops of their own, since they would keep the arithmetic from
 
 import math
 
-from raytrace.jit import device, inlined, unsigned
+from raytrace.jit import device, double, inlined, unsigned
 from raytrace.kernels.antennas import pattern_amplitude, polarisation_axes
 from raytrace.kernels.edge_fields import diffract_packet
 from raytrace.kernels.layout import (
-    FACE_BITS,
-    FACE_MASK,
     NONE,
+    PANEL_SHIFT,
     REFLECTED,
     THROUGH,
     Geometry,
@@ -21,7 +20,7 @@ from raytrace.kernels.layout import (
     Scratch,
 )
 from raytrace.kernels.packets import field_of, lanes, leg_direction, set_field
-from raytrace.kernels.slabs import look_up, power, project, scatter, times
+from raytrace.kernels.slabs import look_up_hit, power, project, scatter, times
 from raytrace.kernels.vectors import Vector, column, dot, larger, mirrored, put, scaled, set_column, vector
 
 
@@ -65,25 +64,18 @@ def _receive(antenna: Record, packet: Record, adds: bool) -> None:
 
 
 @inlined
-def _load_slab(coefficients: Records, packet: Record, i: int, table: int, normal: Vector) -> None:
-    te, extra, delay_s = look_up(coefficients, table, dot(normal, column(packet.direction, i)))
-    set_column(packet.normal, i, normal)
-    packet.slab[0, i], packet.slab[1, i], packet.slab[2, i], packet.slab[3, i] = (
-        te.real,
-        te.imag,
-        extra.real,
-        extra.imag,
-    )
-    packet.delay_s[i] += delay_s
+def _load_slab(coefficients: Records, packet: Record, i: int, code: int, mechanism: int) -> None:
+    slab = packet.slab
+    slab[0, i], slab[1, i], slab[2, i], slab[3, i], slab[4, i] = look_up_hit(coefficients, code, mechanism)
 
 
-@device
-def _scatter_packet(packet: Record) -> None:
-    for i in range(lanes(packet)):
-        normal, slab = column(packet.normal, i), packet.slab
-        te, extra = complex(slab[0, i], slab[1, i]), complex(slab[2, i], slab[3, i])
-        tilt = dot(normal, column(packet.first, i)), dot(normal, column(packet.second, i))
-        set_field(packet, i, scatter(field_of(packet, i), te, extra, tilt))
+@inlined
+def _scatter(packet: Record, i: int, normal: Vector) -> None:
+    slab = packet.slab
+    packet.delay_s[i] += slab[4, i]
+    te, extra = complex(double(slab[0, i]), slab[1, i]), complex(double(slab[2, i]), slab[3, i])
+    tilt = dot(normal, column(packet.first, i)), dot(normal, column(packet.second, i))
+    set_field(packet, i, scatter(field_of(packet, i), te, extra, tilt))
 
 
 @device
@@ -91,21 +83,18 @@ def _cross(coefficients: Records, panels: Records, packet: Record, crossing: Rec
     """A path with nothing to cross here has NO_SLAB, which changes nothing."""
     for i in range(packet.count):
         code = crossing.code[i]
-        _load_slab(
-            coefficients,
-            packet,
-            i,
-            2 * (code & FACE_MASK) + THROUGH,
-            vector(panels[unsigned(code >> FACE_BITS)].normal),
-        )
-    _scatter_packet(packet)
+        set_column(packet.normal, i, vector(panels[unsigned(code >> PANEL_SHIFT)].normal))
+        _load_slab(coefficients, packet, i, code, THROUGH)
+    for i in range(lanes(packet)):
+        _scatter(packet, i, column(packet.normal, i))
 
 
 @device
 def _reflect(coefficients: Records, normal: Vector, packet: Record, step: int) -> None:
     for i in range(packet.count):
-        _load_slab(coefficients, packet, i, 2 * packet.faces[unsigned(step), i] + REFLECTED, normal)
-    _scatter_packet(packet)
+        _load_slab(coefficients, packet, i, packet.codes[unsigned(step), i], REFLECTED)
+    for i in range(lanes(packet)):
+        _scatter(packet, i, normal)
     for i in range(lanes(packet)):
         set_column(packet.direction, i, mirrored(column(packet.direction, i), normal))
         set_column(packet.first, i, mirrored(column(packet.first, i), normal))

@@ -25,17 +25,17 @@ BOUND_BINS = 128  # Over the cosine of incidence.
 BOUND_MARGIN = 1.05  # For the nudges, and for what tables miss between their samples
 
 # The angular Z-buffer
-CELLS = 512  # In a full turn
-MAX_CELL_WALLS = 48
+CELLS = 1024  # In a full turn
+RINGS = 64  # Steps of range, one bit each
 MAX_SLOPE = 0.3  # Rise over run of the rays that it bounds
+SLOPE_BINS = int(MAX_SLOPE * BOUND_BINS) + 1
 MAX_LEAN = 1e-5  # Of an upright wall or a level floor
-RANGE_BINS, RANGE_BIN_M = 48, 2.5
 
 NONE = -1
 SILENT, NO_ROOM = -2, -3  # In place of a fan: one below the power floor, and one that did not fit
 LEVEL = -2  # In place of a wall: a floor or a ceiling
-FACE_BITS = 24
-FACE_MASK = (1 << FACE_BITS) - 1
+COSINE_BITS, FACE_SHIFT, PANEL_SHIFT = 26, 27, 43  # The parts of a hit's code
+MAX_FACES, MAX_PANELS = 1 << (PANEL_SHIFT - FACE_SHIFT), 1 << (63 - PANEL_SHIFT)
 NO_SLAB = 0  # A slab's front is an even "face" number from 2, and its back the next.
 THROUGH, REFLECTED, DIFFRACTED = 0, 1, 2  # Mechanisms. The first two index the coefficient tables.
 
@@ -44,10 +44,11 @@ def _record(**fields: Any) -> np.dtype[Any]:
     return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
 
 
+_ROW = PACKET_SIZE + LANES  # Rows a power of two apart would fight over the same cache sets.
 _VECTOR = ("f8", 3)
-_LANE = ("f8", PACKET_SIZE)
-_VECTOR_LANE = ("f8", (3, PACKET_SIZE))
-_INTEGER_LANE = ("i8", PACKET_SIZE)
+_LANE = ("f8", _ROW)
+_VECTOR_LANE = ("f8", (3, _ROW))
+_INTEGER_LANE = ("i8", _ROW)
 
 BOX = _record(centre_m=_VECTOR, half_m=_VECTOR)
 
@@ -99,14 +100,15 @@ class Voxels(NamedTuple):
     panels: NDArray[np.uint32]
 
 
-# What a slab does at one cosine of incidence. `tm_extra` is (TM - TE) / sin², which is smooth head-on.
-COEFFICIENT = _record(te="c16", tm_extra="c16", delay_s="f8")
+# What a slab does at one cosine of incidence: the real and imaginary parts of TE, those of (TM - TE) / sin²,
+# which is smooth head-on, and the delay in seconds. The steps lead to the next cosine.
+COEFFICIENT = _record(values=("f4", 5), steps=("f4", 5))
 
 # Most power per bin of the cosine. `reflected_above` covers that bin and all steeper ones.
 SLAB_BOUND = _record(
     gain=("f4", (2, BOUND_BINS + 1)),
     reflected_above=("f4", BOUND_BINS + 1),
-    level_amplitude=("f4", (2, BOUND_BINS + 1)),  # Of a reflection: TM, and either polarisation
+    level_amplitude=("f4", (2, BOUND_BINS + 1)),  # Of a reflection, by slope: TM, and either polarisation
     most_through="f4",
 )
 
@@ -185,11 +187,12 @@ BAND = _record(
     high_m="f8",
     sent=("f8", 2),  # Most vertical and horizontal amplitude, at the AP
     pickup=("f8", 2),  # and at the receiver
-    keeps_polarisation="?",
+    from_edge="f8",  # Most vertical amplitude from an edge
+    rings_per_m="f8",
     lists_last_walls="?",  # Whether a fan that has no children lists its walls. It pays for many receivers.
     fans_used="i8",
     cells_used="i8",
-    entries_used="i8",
+    waves_used="i8",
 )
 
 FAN = _record(
@@ -197,8 +200,12 @@ FAN = _record(
     axes=("f8", (2, 2)),  # Turn a direction into the one in which its ray left the real source
     outward=("f8", 2),  # The fan lies where outward . x > mirror_m.
     mirror_m="f8",
+    start_m="f8",  # The range of its first ring
+    rings_per_m="f8",
     gain="f8",  # Most at its start
-    heard_gain=("f4", RANGE_BINS),  # Most in any cell, from each range on
+    least_gain_per_m2="f8",  # It ends where its gain is below this times the square of
+    lead_m="f8",  # this length plus the range.
+    heard_gain=("f4", RINGS),  # Most in any cell, from each ring on
     first_cell="i4",
     cells="i4",
     cell_start="i4",
@@ -207,19 +214,11 @@ FAN = _record(
     next_sibling="i4",
 )
 
-ENTRY = _record(range_m="f4", wave=("f4", 4))  # Holds from this range to the next entry's
+# A cell's waves are the one that starts it, then one behind each ring whose bit is set.
+CELL = _record(rings="u8", first_wave="u8")
 
-# One cell's walls while its fan is made. `slots` puts the matrices in the order of `ranges_m`.
-CELL_LIST = _record(
-    wave=("f8", 4),
-    count="i8",
-    spare="i8",
-    is_heard="?",
-    has_filled="?",
-    slots=("u1", MAX_CELL_WALLS + 1),
-    ranges_m=("f4", MAX_CELL_WALLS + 1),
-    matrices=("f4", (MAX_CELL_WALLS + 1, 4)),
-)
+# One cell's walls while its fan is made
+CELL_LIST = _record(wave=("f8", 4), rings="u8", is_heard="?", matrices=("f4", (RINGS, 4)))
 
 
 class Zbuffer(NamedTuple):
@@ -231,57 +230,63 @@ class Zbuffer(NamedTuple):
     wall_of_panel: Records
     fan_of_edge: Records
     fans: Records
-    cells: Records  # Each cell's first entry
-    entries: Records
+    cells: Records
+    waves: NDArray[np.float32]  # (n, 4)
     lists: Records  # One CELL_LIST per cell
 
 
 TILE = _record(
-    count="i8",
     points_m=("f8", (3, TILE_SIZE)),  # Nudged; the last is repeated to fill its cluster
     nudges_m=("f8", (TILE_SIZE, 3)),
     distances_m=("f8", TILE_SIZE),  # In a straight line from the AP
     cut_gain=("f8", TILE_SIZE),  # Rises as stronger paths are found; inf for the repeats
-    centre_m=_VECTOR,
-    half_m=_VECTOR,
-    least_cut_gain="f8",
     cluster_centres_m=("f8", (3, TILE_CLUSTERS)),
     cluster_halves_m=("f8", (3, TILE_CLUSTERS)),
     cluster_cut_gain=("f8", TILE_CLUSTERS),
+    centre_m=_VECTOR,
+    half_m=_VECTOR,
+    least_cut_gain="f8",
+    count="i8",
 )
 
 PACKET = _record(
-    vertices_m=("f8", (MAX_STEPS + 2, 3, PACKET_SIZE)),  # From the AP to the receiver
-    lengths_m=("f8", (MAX_STEPS + 1, PACKET_SIZE)),
-    on_edge_m=("f8", (3, PACKET_SIZE)),  # Zero, then how far along the first and the second edge
-    faces=("i8", (MAX_STEPS + 1, PACKET_SIZE)),  # Of each reflection
+    vertices_m=("f8", (MAX_STEPS + 2, 3, _ROW)),  # From the AP to the receiver
+    lengths_m=("f8", (MAX_STEPS + 1, _ROW)),
+    per_length_m=_LANE,  # Of the leg that was measured last
+    on_edge_m=("f8", (3, _ROW)),  # Zero, then how far along the first and the second edge
+    codes=("i8", (MAX_STEPS + 1, _ROW)),  # Of each reflection
     gain=_LANE,  # A bound that tightens as more of the path is known
     cut_gain=_LANE,
-    point=("u8", PACKET_SIZE + CLUSTER_SIZE),
+    point=("u8", _ROW),
     # What the last test against a panel found
     hit_fraction=_LANE,
     hit_u_m=_LANE,
     hit_v_m=_LANE,
-    hit_cosine=_LANE,
-    hit_face=_INTEGER_LANE,
+    hit_code=_INTEGER_LANE,  # A miss has NO_SLAB.
     next_slot=_INTEGER_LANE,
     transmissions=_INTEGER_LANE,
     # The field on its way: real and imaginary parts along `first` and `second`
-    field=("f8", (4, PACKET_SIZE)),
+    field=("f8", (4, _ROW)),
     first=_VECTOR_LANE,
     second=_VECTOR_LANE,
     direction=_VECTOR_LANE,
     departure=_VECTOR_LANE,
     normal=_VECTOR_LANE,  # Of the slab that it meets,
-    slab=("f8", (4, PACKET_SIZE)),  # and that slab's `te` and `tm_extra`
+    slab=("f4", (5, _ROW)),  # and that slab's COEFFICIENT values
     delay_s=_LANE,
-    amplitude=("f8", (2, PACKET_SIZE)),
-    cluster_gain=("f8", TILE_CLUSTERS),
+    amplitude=("f8", (2, _ROW)),
+    cluster_gain=("f8", TILE_CLUSTERS),  # Of spreading and the last edge
+    cluster_most_m2=("f8", TILE_CLUSTERS),  # Of the rest
     point_gain=("f8", CLUSTER_SIZE),
+    point_place=("i4", (3, CLUSTER_SIZE)),  # In the fan: cell, ring and the bin of the ray's slope
+    point_slack=("f8", CLUSTER_SIZE),  # UNBOUNDED where the fan does not hold, or else 0
+    chosen=("u4", CLUSTER_SIZE + LANES),
+    cutting_sides=("i8", TILE_CLUSTERS),  # A bit for each side of the beam that leaves part of a cluster out
     route=("u8", MAX_STEPS + 1),  # The beams from the AP to this one
     first_crossing=("i8", MAX_STEPS + 2),  # Per leg
     edge_steps=("i8", 2),  # Where the route diffracts; past its end if it does not
     level_faces=("u8", MAX_STEPS),
+    slope_weights=("f8", (4, SLOPE_BINS)),
     levels="i8",
     steps="i8",
     count="i8",
@@ -289,7 +294,7 @@ PACKET = _record(
     paths="i8",  # Stored so far
 )
 
-# The nth crossing of each path of a packet on one leg. `code` holds the panel, and the face in its low bits.
+# The nth crossing of each path of a packet on one leg.
 CROSSING = _record(fraction=_LANE, code=_INTEGER_LANE)
 
 # Per panel: the last walk that met it. The other two fields are a list of the present walk's finds.
@@ -331,3 +336,9 @@ LINK = _record(
 )
 
 EVENT = _record(point_m=_VECTOR, mechanism="i8")
+
+
+def aligned_zeros(count: int, dtype: np.dtype[Any]) -> Records:
+    """Records that start on a cache line, so that no vector straddles two."""
+    memory = np.zeros(count * dtype.itemsize + 64, np.uint8)
+    return memory[-memory.ctypes.data % 64 :][: count * dtype.itemsize].view(dtype)

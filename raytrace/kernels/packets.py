@@ -1,13 +1,16 @@
 """A packet: the paths of one beam to neighbouring receivers, side by side so that loops use vectors."""
 
-from raytrace.jit import device, finite, inlined, unsigned
-from raytrace.kernels.layout import LANES, NO_SLAB, Record, Records
-from raytrace.kernels.slabs import Field, bound_bin
-from raytrace.kernels.vectors import Vector, along, column, dot, minus, norm, scaled, smaller, vector
+from raytrace.jit import device, inlined, narrow, unsigned
+from raytrace.kernels.layout import FACE_SHIFT, LANES, MAX_FACES, NO_SLAB, Record, Records
+from raytrace.kernels.slabs import Field, bound_of_hit, hit_code
+from raytrace.kernels.vectors import Vector, along, column, dot, minus, norm, scaled, vector
 
 # A ray flatter than this runs along the plane and does not meet it. Only the nudge tilts it at all.
 GRAZING_COSINE = 1e-5
-_NOWHERE_M = 1e30
+_STEPS_PER_M = 128.0  # Ranges are found in whole steps, since integers have vector minima and maxima.
+_NOWHERE_M = 2e9
+
+Trapezoid = tuple[float, float, float, float, float, float]
 
 
 @inlined
@@ -56,84 +59,90 @@ def load_receivers(tile: Record, packet: Record) -> None:
 @device
 def measure_leg(packet: Record, leg: int) -> None:
     for i in range(lanes(packet)):
-        packet.lengths_m[unsigned(leg), i] = norm(
-            minus(vertex_m(packet, leg + 1, i), vertex_m(packet, leg, i))
-        )
+        length_m = norm(minus(vertex_m(packet, leg + 1, i), vertex_m(packet, leg, i)))
+        packet.lengths_m[unsigned(leg), i], packet.per_length_m[i] = length_m, 1.0 / length_m
 
 
-@finite
+@inlined
 def vertex_range_m(packet: Record, step: int, axis: int) -> tuple[float, float]:
-    low_m, high_m = _NOWHERE_M, -_NOWHERE_M
+    low, high = narrow(_NOWHERE_M), narrow(-_NOWHERE_M)
     for i in range(lanes(packet)):
-        value_m = packet.vertices_m[unsigned(step), unsigned(axis), i]
-        low_m = value_m if value_m < low_m else low_m
-        high_m = value_m if value_m > high_m else high_m
-    return low_m, high_m
+        steps = narrow(packet.vertices_m[unsigned(step), axis, i] * _STEPS_PER_M)
+        low, high = min(low, steps), max(high, steps)
+    return (low - 1.0) / _STEPS_PER_M, (high + 1.0) / _STEPS_PER_M
 
 
-@finite
-def _hit_range_m(packet: Record) -> tuple[float, float]:
-    low_m, high_m = _NOWHERE_M, -_NOWHERE_M
-    for i in range(lanes(packet)):
-        u_m = packet.hit_u_m[i]
-        hit_m = u_m if u_m < _NOWHERE_M else -_NOWHERE_M
-        low_m = u_m if u_m < low_m else low_m
-        high_m = hit_m if hit_m > high_m else high_m
-    return low_m, high_m
+@inlined
+def _corners(piece: Record) -> Trapezoid:
+    return (piece.u0_m, piece.u1_m, piece.low_m, piece.low_slope, piece.high_m, piece.high_slope)
+
+
+@inlined
+def _is_in(trapezoid: Trapezoid, u_m: float, v_m: float) -> bool:
+    u0_m, u1_m, low_m, low_slope, high_m, high_slope = trapezoid
+    return (
+        (u_m >= u0_m)
+        & (u_m < u1_m)
+        & (v_m >= low_m + low_slope * (u_m - u0_m))
+        & (v_m < high_m + high_slope * (u_m - u0_m))
+    )
+
+
+@inlined
+def _meet_plane(
+    plane: tuple[Vector, float, Vector, Vector], packet: Record, leg: int, i: int
+) -> tuple[bool, float, float, float]:
+    """Whether a leg crosses the plane, at what u and v, and with what cosine."""
+    normal, offset_m, u, v = plane
+    start_m = vertex_m(packet, leg, i)
+    step_m = minus(vertex_m(packet, leg + 1, i), start_m)
+    rise_m = dot(normal, step_m)
+    fraction, cosine = (offset_m - dot(normal, start_m)) / rise_m, abs(rise_m) * packet.per_length_m[i]
+    packet.hit_fraction[i] = fraction
+    point_m = along(start_m, step_m, fraction)
+    return (
+        (fraction > 0.0) & (fraction < 1.0) & (cosine > GRAZING_COSINE),
+        dot(u, point_m),
+        dot(v, point_m),
+        cosine,
+    )
 
 
 @device
 def hit_panel(pieces: Records, panel: Record, packet: Record, leg: int) -> bool:
-    """Meet one leg of every path with a panel, and fill the packet's `hit_` rows. False if all miss."""
-    normal, u, v, offset_m = vector(panel.normal), vector(panel.u), vector(panel.v), panel.offset_m
-    crossed = 0
-    for i in range(lanes(packet)):
-        start_m = vertex_m(packet, leg, i)
-        step_m = minus(vertex_m(packet, leg + 1, i), start_m)
-        rise_m, length_m = dot(normal, step_m), packet.lengths_m[unsigned(leg), i]
-        inverse = 1.0 / (rise_m * length_m)  # One division serves two.
-        fraction = (offset_m - dot(normal, start_m)) * length_m * inverse
-        cosine = abs(rise_m * rise_m * inverse)
-        crosses = (fraction > 0.0) & (fraction < 1.0) & (cosine > GRAZING_COSINE)
-        point_m = along(start_m, step_m, fraction)
-        packet.hit_fraction[i] = fraction
-        packet.hit_u_m[i] = dot(u, point_m) if crosses else _NOWHERE_M
-        packet.hit_v_m[i] = dot(v, point_m)
-        packet.hit_cosine[i] = smaller(cosine, 1.0)
-        packet.hit_face[i] = NO_SLAB
-        crossed |= crosses * 1
-    if not crossed:
-        return False
-    low_m, high_m = (
-        _hit_range_m(packet) if panel.end_piece - panel.first_piece > 1 else (-_NOWHERE_M, _NOWHERE_M)
-    )
-    found = 0
-    for piece in pieces[panel.first_piece : panel.end_piece]:
-        u0_m, u1_m, face = piece.u0_m, piece.u1_m, piece.face
-        if u1_m <= low_m or u0_m > high_m:
-            continue
-        bottom_m, bottom_slope, top_m, top_slope = (
-            piece.low_m,
-            piece.low_slope,
-            piece.high_m,
-            piece.high_slope,
-        )
+    """Meet the leg that was measured last with a panel, and fill the `hit_` rows. False if all miss."""
+    plane, found = (vector(panel.normal), panel.offset_m, vector(panel.u), vector(panel.v)), 0
+    if panel.end_piece == panel.first_piece + 1:
+        trapezoid, face = _corners(pieces[panel.first_piece]), pieces[panel.first_piece].face
         for i in range(lanes(packet)):
-            u_m, v_m = packet.hit_u_m[i], packet.hit_v_m[i]
-            is_inside = (u_m >= u0_m) & (u_m < u1_m)
-            is_inside &= (v_m >= bottom_m + bottom_slope * (u_m - u0_m)) & (
-                v_m < top_m + top_slope * (u_m - u0_m)
-            )
-            mask = -1 * is_inside  # A plain select would become a masked store, which is slow.
-            packet.hit_face[i] = (face & mask) | (packet.hit_face[i] & ~mask)
+            crosses, u_m, v_m, cosine = _meet_plane(plane, packet, leg, i)
+            packet.hit_code[i] = hit_code(face, cosine) if crosses & _is_in(trapezoid, u_m, v_m) else NO_SLAB
+            found |= packet.hit_code[i]
+        return found != 0
+
+    low, high = narrow(_NOWHERE_M), narrow(-_NOWHERE_M)
+    for i in range(lanes(packet)):
+        crosses, u_m, v_m, cosine = _meet_plane(plane, packet, leg, i)
+        packet.hit_u_m[i], packet.hit_v_m[i] = u_m if crosses else _NOWHERE_M, v_m
+        packet.hit_code[i] = hit_code(NO_SLAB, cosine)
+        low = min(low, narrow(u_m * _STEPS_PER_M if crosses else _NOWHERE_M))
+        high = max(high, narrow(u_m * _STEPS_PER_M if crosses else -_NOWHERE_M))
+    for piece in pieces[panel.first_piece : panel.end_piece]:
+        if piece.u1_m * _STEPS_PER_M < low - 1 or piece.u0_m * _STEPS_PER_M > high + 1:
+            continue
+        trapezoid, face = _corners(piece), piece.face << FACE_SHIFT
+        for i in range(lanes(packet)):
+            # A plain select would become a masked store, which is slow.
+            mask = ((MAX_FACES - 1) << FACE_SHIFT) * _is_in(trapezoid, packet.hit_u_m[i], packet.hit_v_m[i])
+            packet.hit_code[i] = (face & mask) | (packet.hit_code[i] & ~mask)
             found |= mask
     return found != 0
 
 
 @inlined
-def bound_hit(bounds: Records, packet: Record, i: int, face: int, mechanism: int) -> bool:
+def bound_hit(bounds: Records, packet: Record, i: int, code: int, mechanism: int) -> bool:
     """Tighten a path's bound by the slab that it just hit. False if it cannot reach its cut."""
-    packet.gain[i] *= bounds[unsigned(face)].gain[mechanism, bound_bin(packet.hit_cosine[i])]
+    packet.gain[i] *= bound_of_hit(bounds, code, mechanism)
     return packet.gain[i] >= packet.cut_gain[i]
 
 
@@ -147,8 +156,8 @@ def _copy_path(packet: Record, crossings: Records, slots: int, source: int, targ
     for step in range(packet.steps + 1):
         row = unsigned(step)
         set_vertex(packet, step + 1, target, vertex_m(packet, step + 1, source))
-        packet.faces[row, target], packet.lengths_m[row, target] = (
-            packet.faces[row, source],
+        packet.codes[row, target], packet.lengths_m[row, target] = (
+            packet.codes[row, source],
             packet.lengths_m[row, source],
         )
     for slot in range(slots):

@@ -3,7 +3,7 @@
 import math
 
 from raytrace.jit import device, inlined, unsigned
-from raytrace.kernels.layout import NONE, REFLECTED, Geometry, Record, Records
+from raytrace.kernels.layout import FACE_SHIFT, NONE, REFLECTED, Geometry, Record, Records
 from raytrace.kernels.packets import bound_hit, hit_panel, lanes, measure_leg, set_vertex, vertex_m
 from raytrace.kernels.vectors import Vector, along, column, dot, minus, norm, set_column, vector
 
@@ -118,15 +118,16 @@ def find_corners(geometry: Geometry, bounds: Records, beams: Records, packet: Re
         if not hit_panel(geometry.pieces, panel, packet, step):
             return False
         image_m = along(origin_m, axis, 0.5 * (beam.low_m + beam.high_m))
-        side = 1 if dot(vector(panel.normal), image_m) > panel.offset_m else 0
+        side = 1 << FACE_SHIFT if dot(vector(panel.normal), image_m) > panel.offset_m else 0
         is_alive = False
         for i in range(packet.count):
-            is_alive |= bound_hit(bounds, packet, i, packet.hit_face[i] ^ side, REFLECTED)
+            is_alive |= bound_hit(bounds, packet, i, packet.hit_code[i] ^ side, REFLECTED)
         if not is_alive:
             return False
+        for axis_index in range(3):
+            starts_m, ends_m = packet.vertices_m[step, axis_index], packet.vertices_m[step + 1, axis_index]
+            for i in range(lanes(packet)):
+                starts_m[i] += (ends_m[i] - starts_m[i]) * packet.hit_fraction[i]
         for i in range(lanes(packet)):
-            start_m = vertex_m(packet, step, i)
-            point_m = along(start_m, minus(vertex_m(packet, step + 1, i), start_m), packet.hit_fraction[i])
-            set_vertex(packet, step, i, point_m)
-            packet.faces[unsigned(step), i] = packet.hit_face[i] ^ side
+            packet.codes[unsigned(step), i] = packet.hit_code[i] ^ side
     return True

@@ -4,13 +4,16 @@ import math
 
 import numpy as np
 
-from raytrace.jit import device, inlined, unsigned
-from raytrace.kernels.azb import gain_at, gain_beyond, holds_for, least_range_m
+from raytrace.jit import device, inlined, narrow, unsigned
+from raytrace.kernels.azb import cell_of, fan_view, gain_at, gain_beyond, holds_for, least_range_m, ring_of
 from raytrace.kernels.beams import least_length_m, may_reach_box
+from raytrace.kernels.bits import lowest_bit
 from raytrace.kernels.edge_bounds import MOST_EDGE_GAIN, Frame, LitEdge, diffraction_bound, region
 from raytrace.kernels.layout import (
+    BOUND_BINS,
     CLUSTER_SIZE,
     LEVEL,
+    MAX_SLOPE,
     NONE,
     SILENT,
     TILE_CLUSTERS,
@@ -19,7 +22,6 @@ from raytrace.kernels.layout import (
     Records,
     Zbuffer,
 )
-from raytrace.kernels.slabs import bound_bin
 from raytrace.kernels.vectors import Vector, along, column, dot, minus, norm, reach, smaller, vector
 
 UNBOUNDED = 1e100
@@ -57,14 +59,19 @@ def bound_clusters(sides: Records, beam: Record, tile: Record, packet: Record) -
             beam, column(tile.cluster_centres_m, cluster), column(tile.cluster_halves_m, cluster)
         )
         packet.cluster_gain[cluster] = 1.0 / (length_m * length_m + _TINY_M2)
-    for side in sides[beam.first_side : beam.first_side + beam.sides]:
-        normal, offset_m = vector(side.normal), side.offset_m
+        packet.cutting_sides[cluster] = 0
+    for index in range(beam.sides):
+        normal, offset_m = (
+            vector(sides[beam.first_side + index].normal),
+            sides[beam.first_side + index].offset_m,
+        )
         for cluster in range(TILE_CLUSTERS):
-            top_m = dot(normal, column(tile.cluster_centres_m, cluster))
-            top_m += reach(normal, column(tile.cluster_halves_m, cluster))
+            height_m = dot(normal, column(tile.cluster_centres_m, cluster)) - offset_m
+            spread_m = reach(normal, column(tile.cluster_halves_m, cluster))
             packet.cluster_gain[cluster] = smaller(
-                packet.cluster_gain[cluster], UNBOUNDED if top_m >= offset_m else 0.0
+                packet.cluster_gain[cluster], UNBOUNDED if height_m >= -spread_m else 0.0
             )
+            packet.cutting_sides[cluster] |= 1 << index if height_m < spread_m else 0
 
 
 @device
@@ -77,15 +84,18 @@ def bound_clusters_by_edge(lit: LitEdge, frame: Frame, tile: Record, packet: Rec
         packet.cluster_gain[cluster] = smaller(gain / (length_m * length_m + _TINY_M2), inside)
 
 
-@inlined
-def cluster_may_matter(
-    azb: Zbuffer, beam: Record, tile: Record, packet: Record, cluster: int, peak_gain_m2: float
-) -> bool:
-    most, cut_gain = peak_gain_m2 * packet.cluster_gain[cluster], tile.cluster_cut_gain[cluster]
-    if most * beam.gain < cut_gain:
-        return False
-    centre_m, half_m = column(tile.cluster_centres_m, cluster), column(tile.cluster_halves_m, cluster)
-    return most * _box_gain(azb, beam, centre_m, half_m) >= cut_gain
+@device
+def keep_clusters(azb: Zbuffer, beam: Record, tile: Record, packet: Record, peak_gain_m2: float) -> bool:
+    """Bound all but the spreading and the edge for each cluster. False if none can reach its cut."""
+    edge_gain, is_any_kept = MOST_EDGE_GAIN if beam.diffractions else 1.0, False
+    for cluster in range(TILE_CLUSTERS):
+        most_m2, rest = 0.0, edge_gain * packet.cluster_gain[cluster]
+        if peak_gain_m2 * beam.gain * rest >= tile.cluster_cut_gain[cluster]:
+            centre_m, half_m = column(tile.cluster_centres_m, cluster), column(tile.cluster_halves_m, cluster)
+            most_m2 = peak_gain_m2 * _box_gain(azb, beam, centre_m, half_m)
+            is_any_kept |= most_m2 * rest >= tile.cluster_cut_gain[cluster]
+        packet.cluster_most_m2[cluster] = most_m2
+    return is_any_kept
 
 
 @device
@@ -125,10 +135,25 @@ def list_level_faces(geometry: Geometry, azb: Zbuffer, beams: Records, packet: R
 
 
 @device
+def _place_in_fan(band: Record, fan: Record, beam: Record, tile: Record, first: int, packet: Record) -> None:
+    origin_m, ap_z_m, lead_range_m = vector(beam.origin_m), beam.ap_z_m, beam.lead_range_m
+    view, heights_m = fan_view(fan), (band.low_m, band.high_m)
+    for i in range(CLUSTER_SIZE):
+        x_m, y_m, z_m = column(tile.points_m, unsigned(first + i))
+        offset_m = (x_m - origin_m[0], y_m - origin_m[1])
+        range_m, rise_m = math.sqrt(offset_m[0] ** 2 + offset_m[1] ** 2), abs(z_m - ap_z_m)
+        slope = rise_m / (lead_range_m + range_m)
+        packet.point_place[0, i], packet.point_place[1, i] = cell_of(view, offset_m), ring_of(view, range_m)
+        packet.point_place[2, i] = narrow(smaller(slope, MAX_SLOPE) * BOUND_BINS)
+        packet.point_slack[i] = (
+            0.0 if (slope <= MAX_SLOPE) & (z_m >= heights_m[0]) & (z_m <= heights_m[1]) else UNBOUNDED
+        )
+
+
+@device
 def take_points(
     azb: Zbuffer,
     sides: Records,
-    bounds: Records,
     beam: Record,
     tile: Record,
     first: int,
@@ -136,44 +161,37 @@ def take_points(
     peak_gain_m2: float,
 ) -> None:
     """Add to the packet the receivers of one cluster that are in the beam and may be strong enough."""
-    for side in sides[beam.first_side : beam.first_side + beam.sides]:
+    cutting = unsigned(packet.cutting_sides[first // CLUSTER_SIZE])
+    while cutting:
+        side = sides[unsigned(beam.first_side) + lowest_bit(cutting)]
+        cutting &= cutting - unsigned(1)
         normal, offset_m = vector(side.normal), side.offset_m
         for i in range(CLUSTER_SIZE):
             is_inside = dot(normal, column(tile.points_m, unsigned(first + i))) >= offset_m
             packet.point_gain[i] = smaller(packet.point_gain[i], UNBOUNDED if is_inside else 0.0)
-    start = count = packet.count
-    most_m2, fresh_m2 = peak_gain_m2 * beam.gain, peak_gain_m2 * beam.edge_gain
+    most_m2, chosen = peak_gain_m2 * beam.gain, 0
     for i in range(CLUSTER_SIZE):
-        point = unsigned(first + i)
-        # From here on each path bounds its own slabs.
-        packet.point[unsigned(count)], packet.gain[unsigned(count)] = point, fresh_m2 * packet.point_gain[i]
-        count += most_m2 * packet.point_gain[i] >= tile.cut_gain[point]
-    if beam.fan == NONE:
-        packet.count = count
-        return
-    kept, fan, origin_m = start, azb.fans[max(beam.fan, 0)], vector(beam.origin_m)
-    fan_gain = 0.0 if beam.fan == SILENT else beam.fan_gain
-    for i in range(start, count):
-        point, gain = packet.point[unsigned(i)], packet.gain[unsigned(i)]
-        x_m, y_m, z_m = column(tile.points_m, point)
-        offset_m = (x_m - origin_m[0], y_m - origin_m[1])
-        range_m = math.sqrt(offset_m[0] ** 2 + offset_m[1] ** 2)
-        left = 1.0
-        if holds_for(azb.band[0], beam, range_m, z_m, 0.0):
-            tm, most = 1.0, 1.0
-            if packet.levels:
-                rise_m = abs(z_m - beam.ap_z_m)
-                steepness = bound_bin(rise_m / math.sqrt(rise_m**2 + (beam.lead_range_m + range_m) ** 2))
-                for level in range(packet.levels):
-                    slab = bounds[packet.level_faces[level]]
-                    tm, most = (
-                        tm * slab.level_amplitude[0, steepness],
-                        most * slab.level_amplitude[1, steepness],
-                    )
-            left = fan_gain * gain_at(azb, fan, offset_m, range_m, tm, most)
-        packet.point[unsigned(kept)], packet.gain[unsigned(kept)] = point, gain
-        kept += gain * left >= tile.cut_gain[point]
-    packet.count = kept
+        packet.chosen[unsigned(chosen)] = i
+        chosen += most_m2 * packet.point_gain[i] >= tile.cut_gain[unsigned(first + i)]
+    has_fan, fan = beam.fan != NONE and chosen > 0, azb.fans[max(beam.fan, 0)]
+    if has_fan:
+        _place_in_fan(azb.band[0], fan, beam, tile, first, packet)
+    # From here on each path bounds its own slabs.
+    fresh_m2, fan_gain, count = (
+        peak_gain_m2 * beam.edge_gain,
+        0.0 if beam.fan == SILENT else beam.fan_gain,
+        packet.count,
+    )
+    for entry in range(chosen):
+        i = packet.chosen[entry]
+        point, gain, left = unsigned(first + i), fresh_m2 * packet.point_gain[i], 1.0
+        if has_fan:
+            cell, ring, slope = packet.point_place[0, i], packet.point_place[1, i], packet.point_place[2, i]
+            heard = gain_at(azb, fan, cell, ring, packet.slope_weights, unsigned(slope))
+            left = fan_gain * heard + packet.point_slack[i]
+        packet.point[unsigned(count)], packet.gain[unsigned(count)] = point, gain
+        count += gain * left >= tile.cut_gain[point]
+    packet.count = count
 
 
 @device

@@ -4,10 +4,14 @@ A field is two complex amplitudes along two unit vectors across the ray. A refle
 so that reflecting and crossing are the same operation with different tables.
 """
 
-from raytrace.jit import inlined, unsigned
-from raytrace.kernels.layout import BOUND_BINS, Records
+import numpy as np
+
+from raytrace.jit import inlined, narrow, single, unsigned
+from raytrace.kernels.layout import BOUND_BINS, COSINE_BITS, FACE_SHIFT, MAX_FACES, Record, Records
+from raytrace.kernels.vectors import smaller
 
 Field = tuple[complex, complex]
+Coefficients = tuple[float, float, float, float, float]  # As in a COEFFICIENT
 
 
 @inlined
@@ -27,17 +31,48 @@ def project(field: Field, first: float, second: float) -> complex:
 
 
 @inlined
-def look_up(coefficients: Records, table: int, cosine: float) -> tuple[complex, complex, float]:
-    """A slab's TE coefficient, its `tm_extra` and the delay that its thickness adds."""
-    place = abs(cosine) * (coefficients.shape[1] - 2)
-    index = unsigned(min(unsigned(int(place)), unsigned(coefficients.shape[1] - 2)))  # Safe for NaN too
-    share = place - int(place)
-    below, above = coefficients[unsigned(table), index], coefficients[unsigned(table), index + unsigned(1)]
+def _between(row: Record, share: float) -> Coefficients:
+    values, steps = row.values, row.steps
     return (
-        below.te + times(above.te - below.te, share),
-        below.tm_extra + times(above.tm_extra - below.tm_extra, share),
-        below.delay_s + (above.delay_s - below.delay_s) * share,
+        values[0] + steps[0] * share,
+        values[1] + steps[1] * share,
+        values[2] + steps[2] * share,
+        values[3] + steps[3] * share,
+        values[4] + steps[4] * share,
     )
+
+
+@inlined
+def look_up(coefficients: Records, table: int, cosine: float) -> Coefficients:
+    """In double precision, which is smooth enough to differentiate."""
+    place = cosine * (coefficients.shape[1] - 2)
+    index = min(unsigned(int(place)), unsigned(coefficients.shape[1] - 2))  # Safe for NaN too
+    return _between(coefficients[unsigned(table), index], place - np.floor(place))
+
+
+@inlined
+def hit_code(face: int, cosine: float) -> int:
+    """A face and a cosine of incidence as one integer, with room above them for a panel."""
+    return face << FACE_SHIFT | narrow(smaller(cosine, 1.0) * (1 << COSINE_BITS))
+
+
+@inlined
+def face_of(code: int) -> int:
+    return code >> FACE_SHIFT & (MAX_FACES - 1)
+
+
+@inlined
+def look_up_hit(coefficients: Records, code: int, mechanism: int) -> Coefficients:
+    """In integers and single precision, which is twice as fast."""
+    place = (code & ((1 << FACE_SHIFT) - 1)) * (coefficients.shape[1] - 2)
+    row = coefficients[unsigned(2 * face_of(code) + mechanism), unsigned(place >> COSINE_BITS)]
+    return _between(row, single(place & ((1 << COSINE_BITS) - 1)) * single(0.5**COSINE_BITS))
+
+
+@inlined
+def bound_of_hit(bounds: Records, code: int, mechanism: int) -> float:
+    step = (code & ((1 << FACE_SHIFT) - 1)) * BOUND_BINS >> COSINE_BITS
+    return bounds[unsigned(face_of(code))].gain[mechanism, unsigned(step)]
 
 
 @inlined
@@ -52,4 +87,4 @@ def scatter(field: Field, te: complex, tm_extra: complex, tilt: tuple[float, flo
 
 @inlined
 def bound_bin(cosine: float) -> int:
-    return unsigned(int(cosine * BOUND_BINS))
+    return unsigned(narrow(cosine * BOUND_BINS))

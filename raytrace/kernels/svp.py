@@ -5,8 +5,9 @@ A leg of a packet is a box round its starts that moves in a straight line to bec
 
 from raytrace.jit import device, inlined, unsigned
 from raytrace.kernels.beams import planes_at
-from raytrace.kernels.layout import FACE_BITS, NO_SLAB, THROUGH, Geometry, Record, Records, Scratch, Voxels
+from raytrace.kernels.layout import NO_SLAB, PANEL_SHIFT, THROUGH, Geometry, Record, Records, Scratch, Voxels
 from raytrace.kernels.packets import bound_hit, drop_weak_paths, hit_panel, lanes, measure_leg, vertex_range_m
+from raytrace.kernels.slabs import face_of
 from raytrace.kernels.vectors import Vector, larger, minus, smaller, vector
 
 Box = tuple[Vector, Vector]  # The lowest and the highest corner
@@ -101,11 +102,11 @@ def _record_hits(bounds: Records, packet: Record, crossings: Records, panel_inde
     """Append each hit to its path's own crossings, and count the paths that can still reach their cut."""
     alive = 0
     for i in range(packet.count):
-        face, slot = packet.hit_face[i], packet.next_slot[i]
+        code, slot = packet.hit_code[i], packet.next_slot[i]
         crossing = crossings[unsigned(slot)]
-        crossing.fraction[i], crossing.code[i] = packet.hit_fraction[i], panel_index << FACE_BITS | face
-        packet.next_slot[i] = slot + (face != NO_SLAB)
-        alive += bound_hit(bounds, packet, i, face, THROUGH)
+        crossing.fraction[i], crossing.code[i] = packet.hit_fraction[i], panel_index << PANEL_SHIFT | code
+        packet.next_slot[i] = slot + (face_of(code) != NO_SLAB)
+        alive += bound_hit(bounds, packet, i, code, THROUGH)
     return alive
 
 

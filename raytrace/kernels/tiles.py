@@ -5,6 +5,7 @@ whatever else is in the tile.
 """
 
 from raytrace.jit import kernel
+from raytrace.kernels.azb import weigh_slopes
 from raytrace.kernels.edge_bounds import last_edge
 from raytrace.kernels.fields import find_fields, store_paths
 from raytrace.kernels.layout import (
@@ -27,7 +28,7 @@ from raytrace.kernels.selection import (
     bound_clusters_by_edge,
     bound_points,
     bound_points_by_edge,
-    cluster_may_matter,
+    keep_clusters,
     list_level_faces,
     may_matter,
     refresh_cuts,
@@ -63,20 +64,28 @@ def trace_tile(
         if not may_matter(azb, tree.sides, beam, tile, peak_gain_m2):
             continue
         bound_clusters(tree.sides, beam, tile, packet)
+        if not keep_clusters(azb, beam, tile, packet, peak_gain_m2):
+            continue
         if bounds_edge := beam.diffractions > 0 and radio.prune:
             lit, frame = last_edge(geometry, physics, tree.beams, beam)
             bound_clusters_by_edge(lit, frame, tile, packet)
-        load_route(tree.beams, index, packet)
-        list_level_faces(geometry, azb, tree.beams, packet)
-        packet.count = 0
+        packet.count, is_loaded = 0, False
         for cluster in range(clusters):
-            if cluster_may_matter(azb, beam, tile, packet, cluster, peak_gain_m2):
+            if (
+                packet.cluster_gain[cluster] * packet.cluster_most_m2[cluster]
+                >= tile.cluster_cut_gain[cluster]
+            ):
+                if not is_loaded:
+                    load_route(tree.beams, index, packet)
+                    list_level_faces(geometry, azb, tree.beams, packet)
+                    weigh_slopes(azb.band[0], physics.bounds, beam, packet)
+                    is_loaded = True
                 first_point = cluster * CLUSTER_SIZE
                 if bounds_edge:
                     bound_points_by_edge(lit, frame, tile, first_point, packet)
                 else:
                     bound_points(beam, tile, first_point, packet)
-                take_points(azb, tree.sides, physics.bounds, beam, tile, first_point, packet, peak_gain_m2)
+                take_points(azb, tree.sides, beam, tile, first_point, packet, peak_gain_m2)
             if packet.count > PACKET_SIZE - CLUSTER_SIZE or (packet.count and cluster == clusters - 1):
                 load_receivers(tile, packet)
                 if (

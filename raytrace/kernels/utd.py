@@ -91,8 +91,8 @@ def _pass_sheet(
     coefficients: Records, table: int, field: Field, sine: float, cosine: float, cone: Cone
 ) -> Field:
     """The field after a sheet at an angle to the ray, round the edge, with this sine and cosine."""
-    te, tm_extra, _ = look_up(coefficients, table, larger(abs(sine) * cone.sin, _LEAST_COSINE))
-    return scatter(field, te, tm_extra, (-sine * cone.cos, cosine))
+    slab = look_up(coefficients, table, larger(abs(sine) * cone.sin, _LEAST_COSINE))
+    return scatter(field, complex(slab[0], slab[1]), complex(slab[2], slab[3]), (-sine * cone.cos, cosine))
 
 
 @device

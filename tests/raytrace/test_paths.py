@@ -1,6 +1,5 @@
 """Geometrical optics against references: the office's path list and the slow image method."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -55,29 +54,6 @@ def test_random_slanted_buildings_agree_with_the_image_method(seed):
             np.testing.assert_allclose(
                 link[f"{end}_elevation_deg"], np.degrees(np.arctan2(z, np.hypot(x, y))), atol=0.01
             )
-
-
-@pytest.mark.parametrize("diffractions", [0, 1, 2])
-@pytest.mark.parametrize("seed", range(3))
-def test_power_bounds_lose_no_path_in_random_buildings(seed, diffractions):
-    surfaces, (ap_m, *points_m) = rooms.random_building(np.random.default_rng(100 + seed))
-    site = rooms.site(
-        surfaces, ap_m, diffractions=diffractions, dynamic_range=25 + 10 * seed, floor_dbm=-70 - 10 * seed
-    )
-    pd.testing.assert_frame_equal(
-        raytrace.trace_paths(site, points_m), raytrace.trace_paths(site, points_m, prune=False)
-    )
-
-
-@pytest.mark.parametrize("name", ["office", "polytechnic"])
-def test_power_bounds_lose_no_path_on_a_patch_of_grid(name):
-    site = load_site(name, floor_dbm=-85)
-    site = replace(site, aps=site.aps[::4])
-    corner_m = np.array(site.aps[1].position_m) * (1, 1, 0) + (2, 3, 1.2)
-    points_m = corner_m + 0.4 * np.array([(x, y, 0) for x in range(12) for y in range(12)])
-    pruned = raytrace.trace_paths(site, points_m)
-    assert pruned.diffractions.sum() > 1000
-    pd.testing.assert_frame_equal(pruned, raytrace.trace_paths(site, points_m, prune=False))
 
 
 def test_cuts_keep_just_the_paths_above_them():

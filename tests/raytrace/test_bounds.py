@@ -1,0 +1,100 @@
+"""Power bounds and the Z-buffer only save time: without them the paths are the same, to the last digit."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.transform import Rotation
+
+import raytrace
+from raytrace.tracer import Tracer
+from scenes import Building, Surface, generate_office, load_site, parse_slab
+from scenes.antenna_files import parse_antenna
+from tests.raytrace import rooms
+
+
+@pytest.mark.parametrize("diffractions", [0, 1, 2])
+@pytest.mark.parametrize("seed", range(3))
+def test_power_bounds_lose_no_path_in_random_buildings(seed, diffractions):
+    surfaces, (ap_m, *points_m) = rooms.random_building(np.random.default_rng(100 + seed))
+    site = rooms.site(
+        surfaces, ap_m, diffractions=diffractions, dynamic_range=25 + 10 * seed, floor_dbm=-70 - 10 * seed
+    )
+    pd.testing.assert_frame_equal(
+        raytrace.trace_paths(site, points_m), raytrace.trace_paths(site, points_m, prune=False)
+    )
+
+
+@pytest.mark.parametrize("name", ["office", "polytechnic"])
+def test_power_bounds_lose_no_path_on_a_patch_of_grid(name):
+    site = load_site(name, floor_dbm=-85)
+    site = replace(site, aps=site.aps[::4])
+    corner_m = np.array(site.aps[1].position_m) * (1, 1, 0) + (2, 3, 1.2)
+    points_m = corner_m + 0.4 * np.array([(x, y, 0) for x in range(12) for y in range(12)])
+    pruned = raytrace.trace_paths(site, points_m)
+    assert pruned.diffractions.sum() > 1000
+    pd.testing.assert_frame_equal(pruned, raytrace.trace_paths(site, points_m, prune=False))
+
+
+MAKE_UPS = [
+    "brick",
+    "stud_wall",
+    "glass",
+    "double_glazing",
+    "concrete:0.1",
+    "wood",
+    "4dB",
+    "metal",
+    "glass:0.01+brick:0.1",
+]
+ANTENNAS = [
+    "isotropic",
+    "isotropic,polarisation=h",
+    "dipole,tilt=20",
+    "sector,polarisation=slant45",
+    "ceiling_omni",
+]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_z_buffer_loses_no_path_on_turned_floors_of_mixed_walls(seed):
+    rng = np.random.default_rng(seed)
+    site = generate_office(34, 26, rng, storeys=1 + (seed % 4 == 3), floor_dbm=rng.uniform(-110, -70))
+    turn = Rotation.from_euler("z", rng.uniform(0, 6) * (seed > 1))
+    surfaces = [
+        Surface(
+            turn.apply(s.outline_m.copy()),
+            parse_slab(rng.choice(MAKE_UPS)) if s.is_wall and seed % 2 else s.slab,
+        )
+        for s in site.building.surfaces
+    ]
+    if seed % 5 == 4:  # A ramp, which turns polarisation
+        surfaces.append(
+            Surface(turn.apply([(9, 9, 0), (20, 9, 0), (20, 13, 3), (9, 13, 3)]), parse_slab("glass"))
+        )
+    ap = site.aps[rng.integers(len(site.aps))]
+    ap = replace(ap, position_m=tuple(turn.apply(ap.position_m)), antenna=parse_antenna(ANTENNAS[seed // 2]))
+    settings = site.settings.updated(
+        rx_antenna=ANTENNAS[seed % 3],
+        frequency=rng.choice([2.4e9, 5.2e9]),
+        diffracted_reflections=1 + (seed == 2),
+    )
+    site = replace(
+        site, building=Building(tuple(surfaces), site.building.storeys), aps=(ap,), settings=settings
+    )
+    top_m = 3.0 * len(site.building.storeys)
+    points_m = turn.apply(rng.uniform((-1, -1, 0.1), (35, 27, top_m), (320, 3)))
+    pruned = raytrace.trace_paths(site, points_m)
+    assert len(pruned) > 1000
+    pd.testing.assert_frame_equal(pruned, raytrace.trace_paths(site, points_m, prune=False), check_exact=True)
+
+
+def test_the_z_buffer_keeps_the_tree_of_a_large_floor_small():
+    site = generate_office(70, 70, np.random.default_rng(0), diffractions=0, floor_dbm=-90)
+    site = replace(site, aps=site.aps[:1])
+    pruned, whole = (
+        next(Tracer(site, np.array([[5.0, 5.0, 1.2]]), prune=prune).run(lambda found: len(found.tree.beams)))
+        for prune in (True, False)
+    )
+    assert pruned < whole / 5
