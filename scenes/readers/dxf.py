@@ -30,7 +30,7 @@ from scenes.repair.candidates import MAX_SOLID_M
 from scenes.repair.clutter import sort_clutter
 from scenes.repair.draft import Draft
 from scenes.repair.openings import Symbols, fill_openings
-from scenes.repair.outlines import Span, prisms, sheets
+from scenes.repair.outlines import Span, prisms, rings_of, sheets
 from scenes.repair.pairing import MAX_WALL_M, pair_faces
 from scenes.repair.panels import Panel, Ply, fuse, polygons_in, widths_m
 from scenes.repair.stacking import stack
@@ -250,6 +250,7 @@ def _walls(strokes: list[Stroke], unit_m: float, draft: Draft) -> list[Panel]:
         if stroke.fill is not None:
             parts = polygons_in(shapely.transform(stroke.fill, lambda points: points * unit_m))
             solids[key] += [part for part in parts if widths_m(part) <= MAX_SOLID_M]
+            lines[key] += [ring for part in parts if widths_m(part) > MAX_SOLID_M for ring in rings_of(part)]
         elif width_m >= MIN_STROKE_WIDTH_M:
             plies = (Ply(_label(stroke.layer), width_m),)
             slabs += [

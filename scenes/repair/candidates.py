@@ -7,6 +7,7 @@ import shapely
 
 from scenes.arrays import Bools, Floats, Ints
 from scenes.building import PLANE_TOLERANCE_M
+from scenes.errors import InputError
 from scenes.repair.panels import (
     GRID_M,
     PARALLEL_COS,
@@ -29,6 +30,7 @@ BEND_COS = 0.8
 MAX_OPENING_M = 3.0  # Between two pieces of one wall.
 MAX_PIER_GAP_M, MIN_PIERS = 2.0, 4  # A row of pillars this close is a wall with windows.
 MIN_PIER_HEIGHT_M = 1.5
+MAX_CROWD, MAX_NEIGHBOURS = 200_000, 8  # Pairs of near faces, in all and for each face.
 
 
 class Pair(NamedTuple):
@@ -46,6 +48,10 @@ def candidates(faces: list[Panel], is_metal: Bools, min_m: float, max_m: float) 
     sorts = np.array([face.element for face in faces], dtype=np.int64) * 2 + is_metal
     limit_m = np.where(is_metal, MAX_METAL_M, np.where(oriented, MAX_SOLID_M, max_m))
     big, small = batch.parallel_pairs(np.minimum(limit_m, 3.0 * widths_m(batch.shapes)) / 1.8)
+    if len(big) > max(MAX_CROWD, MAX_NEIGHBOURS * len(faces)):
+        raise InputError(
+            f"has {len(faces):,} faces that crowd each other, as a scan's do; fit planes to it first"
+        )
     same_way = dots(batch.normals[big], batch.normals[small]) > 0.0
     keep = (sorts[big] == sorts[small]) & ~(oriented[big] & oriented[small] & same_way)
     big, small = big[keep], small[keep]

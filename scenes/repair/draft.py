@@ -22,6 +22,11 @@ MAX_SURFACES = 100_000
 DIGITS = 9  # Nanometres, so that a wall which was not touched comes out as it was typed.
 
 
+def check_count(surfaces: int) -> None:
+    if surfaces > MAX_SURFACES:
+        raise InputError(f"has {surfaces:,} flat faces, and the limit is {MAX_SURFACES:,}; simplify it")
+
+
 class Draft:
     """Holds the settings, the materials and the notes while one plan is read."""
 
@@ -43,10 +48,7 @@ class Draft:
         """Close the joints, add missing floors and ceilings, and give everything its material."""
         if not panels:
             raise InputError("has no walls")
-        if len(panels) > MAX_SURFACES:
-            raise InputError(
-                f"has {len(panels):,} flat surfaces, and the limit is {MAX_SURFACES:,}; simplify it"
-            )
+        check_count(len(panels))
         extent_m = _drawn_extent_m(panels)
         panels, moved = close_joints(panels)
         panels, bridged = bridge_gaps(panels)

@@ -1,5 +1,6 @@
 """From triangles to flat faces, which know where they have matter behind them."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -7,10 +8,11 @@ import shapely
 
 from scenes.arrays import Bools, Floats, Ints
 from scenes.building import PLANE_TOLERANCE_M
+from scenes.errors import InputError
 from scenes.labels import Label
-from scenes.repair.draft import Draft
+from scenes.repair.draft import Draft, check_count
 from scenes.repair.outlines import MAX_SKIN_M
-from scenes.repair.panels import Panel, Ply, axes_for, components, dots, fuse, polygons_in, squared
+from scenes.repair.panels import Panel, Ply, Shapes, axes_for, components, dots, fuse, polygons_in, squared
 
 WELD_M = 1e-4
 FLAT_COS = np.cos(np.radians(1.0))
@@ -24,6 +26,7 @@ MIN_DETAIL_M2 = 0.02
 MIN_CURVED_M2 = 1.5  # A smooth patch this large is kept, however finely it is cut.
 FURNITURE_SIZE_M = (2.5, 1.9)  # Across and high.
 FURNITURE_FACES = 20
+SCAN_FACET_M2, MAX_SCAN_FACETS = 0.2, 3000
 TRINKET_M = 0.35
 
 
@@ -149,15 +152,21 @@ def flat_faces(
         keep = _structure(triangles_m, sizes_m2, corners, facets, joins, np.abs(cosines) > SMOOTH_COS)
         draft.note(int((~keep).sum()), "left out {} triangles of furniture and fine detail")
 
+    # Small bends add up, so a facet may be warped. Then its triangles go by their own planes.
+    facet_normals, offsets_m = _mean_planes(triangles_m, normals, sizes_m2, facets)
+    warp_m = np.abs(dots(triangles_m, facet_normals[facets, None]) - offsets_m[facets, None]).max(axis=1)
+    is_warped = np.isin(facets, facets[warp_m > PLANE_TOLERANCE_M])
+    facets = np.unique(np.where(is_warped, -1 - np.arange(len(facets)), facets), return_inverse=True)[1]
     # Facets that share a plane merge too, since T-vertices and loose triangles share no edges.
-    facet_normals = _sums(facets, normals * sizes_m2[:, None])
-    facet_normals /= np.linalg.norm(facet_normals, axis=1, keepdims=True)
-    offsets_m = np.bincount(facets, sizes_m2 * dots(facet_normals[facets], triangles_m[:, 0])) / np.bincount(
-        facets, sizes_m2
-    )
+    facet_normals, offsets_m = _mean_planes(triangles_m, normals, sizes_m2, facets)
     keys = np.rint(np.c_[facet_normals * 500.0, offsets_m / PLANE_TOLERANCE_M + 0.25]).astype(np.int64)
     planes = _distinct(np.c_[keys[facets], sorts])[1]
     kept = np.flatnonzero(keep)
+    plane_sizes_m2 = np.bincount(planes[kept], sizes_m2[kept], 1)
+    check_count(int(np.count_nonzero(plane_sizes_m2)))
+    small_m2 = plane_sizes_m2[(plane_sizes_m2 > 0.0) & (plane_sizes_m2 < SCAN_FACET_M2)]
+    if len(small_m2) > MAX_SCAN_FACETS and small_m2.sum() > plane_sizes_m2.sum() / 2.0:
+        raise InputError(f"is mostly small facets ({len(small_m2):,}), as a scan is; fit planes to it first")
     kept = kept[np.argsort(planes[kept], kind="stable")]
     faces = []
     for members in np.split(kept, np.flatnonzero(np.diff(planes[kept])) + 1) if len(kept) else ():
@@ -165,8 +174,8 @@ def flat_faces(
         plies = (
             Ply(labels[owners[members[0]]], min(bulk_m[members].max(), MAX_SKIN_M) if is_solid else None),
         )
-        for axes, offset_m, flat_m in _planes(triangles_m[members], normals[members], sizes_m2[members]):
-            shape = _union(flat_m + axes[:2] @ origin_m)
+        for axes, offset_m, near in _planes(triangles_m[members], normals[members], sizes_m2[members]):
+            shape = _union((triangles_m[members[near]] + origin_m) @ axes[:2].T, facets[members[near]])
             offset_m += axes[2] @ origin_m
             faces += [
                 Panel(
@@ -177,17 +186,42 @@ def flat_faces(
     return faces
 
 
-def _union(flat_m: Floats) -> shapely.Geometry:
+def _mean_planes(
+    triangles_m: Floats, normals: Floats, sizes_m2: Floats, facets: Ints
+) -> tuple[Floats, Floats]:
+    means = _sums(facets, normals * sizes_m2[:, None])
+    means /= np.linalg.norm(means, axis=1, keepdims=True)
+    moments_m3 = np.bincount(facets, sizes_m2 * dots(means[facets], triangles_m.mean(axis=1)))
+    return means, moments_m3 / np.bincount(facets, sizes_m2)
+
+
+def _union(flat_m: Floats, facets: Ints) -> shapely.Geometry:
     triangles = shapely.polygons(flat_m)
     if len(flat_m) <= 2:  # Most faces are one convex quadrilateral.
         hull = shapely.linestrings(flat_m.reshape(-1, 2)).convex_hull
         if abs(hull.area - shapely.area(triangles).sum()) < 1e-9:
             return hull.simplify(WELD_M)
-    return fuse(triangles)
+    order = np.argsort(facets, kind="stable")
+    return fuse(
+        [
+            part
+            for own in np.split(triangles[order], np.flatnonzero(np.diff(facets[order])) + 1)
+            for part in _tiled(own)
+        ]
+    )
 
 
-def _planes(triangles_m: Floats, normals: Floats, sizes_m2: Floats) -> list[tuple[Floats, float, Floats]]:
-    """Axes, offset and flat triangles: of one plane, or of several where small bends add up."""
+def _tiled(triangles: Shapes) -> Shapes:
+    """Triangles that share their edges merge far faster than those that may overlap."""
+    with suppress(shapely.errors.GEOSException):
+        whole = shapely.coverage_union_all(triangles)
+        if whole.is_valid and np.isclose(whole.area, shapely.area(triangles).sum()):
+            return np.array([whole.simplify(WELD_M)])
+    return triangles
+
+
+def _planes(triangles_m: Floats, normals: Floats, sizes_m2: Floats) -> list[tuple[Floats, float, Bools]]:
+    """Axes, offset and which triangles lie there: of one plane, or of several where small bends add up."""
     planes = []
     left = np.ones(len(normals), dtype=bool)
     while left.any():
@@ -196,7 +230,7 @@ def _planes(triangles_m: Floats, normals: Floats, sizes_m2: Floats) -> list[tupl
         near = left & (np.abs(heights_m).max(axis=1) <= PLANE_TOLERANCE_M / 2.0)
         near[seed] = True
         axes = axes_for(squared(normals[seed], MAX_LEAN))
-        planes.append((axes, float(triangles_m[seed, 0] @ axes[2]), triangles_m[near] @ axes[:2].T))
+        planes.append((axes, float(triangles_m[seed, 0] @ axes[2]), near))
         left &= ~near
     return planes
 

@@ -163,10 +163,11 @@ def bridge_gaps(panels: list[Panel]) -> tuple[list[Panel], int]:
     in_plane: Bools = np.abs(dots(across_m, batch.normals[p, None])).max(axis=1) <= PLANE_TOLERANCE_M
     met, shifts_m = _meetings(batch, edges, np.zeros(len(panels)))
     is_free = ~np.isin(np.arange(len(edges.panel)), met[np.abs(shifts_m).max(axis=1) <= PLANE_TOLERANCE_M])
+    is_step = is_free[a] & is_free[b] & (width_m <= (reach_m[a] + reach_m[b]) / 2.0 + GAP_M)
     is_open = (
         (a < b)
         & (width_m <= np.maximum(reach_m[a], reach_m[b]))
-        & np.where(in_plane, ahead_m > EXACT_M, is_free[a] & is_free[b])
+        & np.where(in_plane, ahead_m > EXACT_M, is_step)
     )
     patches, steps = defaultdict(list), []
     for k in np.flatnonzero(is_open):

@@ -64,7 +64,9 @@ def _paired(
     for pair in candidates(faces, np.array([metal[face.label] for face in faces]), min_m, max_m):
         big, small, depth_m, overlap = pair[:4]
         # A stub beside a door is too short to tell, except by the wall that it is in.
-        is_wall = pair.is_wall or pair.row in known_rows
+        # The backs of two thin walls, seen through the wall that joins them, are no such stub.
+        is_through = any(slabs[k].thickness_m < depth_m / 2.0 for k in (*taken[big], *taken[small]))
+        is_wall = (pair.is_wall or pair.row in known_rows) and not is_through
         is_wide = max(face_widths_m[big], face_widths_m[small]) > MIN_ASPECT * depth_m * 1.001
         if min(free_m2[big], free_m2[small]) <= 0.0 or not (is_wall or is_wide):
             continue

@@ -142,7 +142,10 @@ def _combined(host: _Piece, guest: _Piece) -> _Piece:
     roles = (host.panel.label.role, guest.panel.label.role)
     for role in ("door", "opening", "window"):
         if role in roles:
-            return host if role == roles[0] else guest
+            opening, other = (host, guest) if role == roles[0] else (guest, host)
+            # A pier stands, although a long run of glazing is drawn past it.
+            is_pier = role == "window" and other.panel.shape.area < opening.panel.shape.area / 2.0
+            return other if is_pier and other.panel.thickness_m else opening
     if guest.panel.thickness_m == 0.0:
         is_inlay = host.panel.thickness_m == 0.0 and guest.panel.label != host.panel.label
         return (

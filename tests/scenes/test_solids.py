@@ -179,3 +179,41 @@ def test_under_a_raked_floor_is_outside():
     hall = trimesh.creation.extrude_polygon(side, 20.0)
     building = scenes.from_trimesh(hall, up="y")
     assert footprint(building, building.storeys[0]).bounds == pytest.approx((0, -20, 14, 0), abs=0.01)
+
+
+def test_a_row_of_closets_is_not_one_thick_wall():
+    centre_lines = [shapely.box(x_m, 0, x_m + 1.5, 0.7).exterior for x_m in np.arange(6) * 1.5]
+    building = scenes.from_shapely(shapely.union_all(shapely.buffer(centre_lines, 0.05, join_style="mitre")))
+    assert {str(surface.slab) for surface in building.surfaces if surface.is_wall} == {"brick:0.1"}
+    assert len(building.surfaces) == 2 + 7 + 2
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_walls_of_mixed_thickness_that_meet_at_any_angle_never_leak(seed):
+    rng, plot = np.random.default_rng(seed), shapely.box(0, 0, 20, 15)
+    cells = shapely.voronoi_polygons(shapely.multipoints(rng.uniform(0, (20, 15), (12, 2))), extend_to=plot)
+    network = shapely.union_all(shapely.boundary(shapely.intersection(cells.geoms, plot)), grid_size=1e-6)
+    lines = shapely.get_parts(network)
+    solid = shapely.buffer(
+        lines, rng.choice([0.05, 0.075, 0.15], len(lines)), join_style="mitre", cap_style="flat"
+    )
+    building, original = (scenes.from_shapely({"wall": walls}) for walls in (shapely.union_all(solid), lines))
+    # From the middle of each room to everywhere outside it.
+    for cell in shapely.intersection(cells.geoms, plot):
+        ends_m = rng.uniform((-2, -2, 0.5), (22, 17, 2), (400, 3))
+        ends_m = ends_m[~shapely.dwithin(cell, shapely.points(ends_m[:, :2]), 0.2)]
+        found, expected = (
+            np.array([len(slabs) for slabs in crossings(walls, (*cell.centroid.coords[0], 1.0), ends_m)])
+            for walls in (building, original)
+        )
+        assert found.min() >= 1
+        # A knot of walls that is shorter than it is thick keeps its faces, and may count more.
+        assert (found == expected).mean() > 0.9
+
+
+def test_a_scan_is_refused():
+    room = box((0, 0, 0), (8, 6, 3)).subdivide_to_size(0.25)
+    room.merge_vertices()
+    room.vertices += np.random.default_rng(0).normal(0.0, 0.004, room.vertices.shape)
+    with pytest.raises(scenes.InputError, match="as a scan is"):
+        scenes.from_trimesh(room)
