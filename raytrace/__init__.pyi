@@ -2,6 +2,7 @@ from .channels import frequency_response as frequency_response
 from .channels import impulse_response as impulse_response
 from .channels import ofdm_offsets_hz as ofdm_offsets_hz
 from .channels import power_delay_profile as power_delay_profile
+from .cluster import use_cluster as use_cluster
 from .coefficients import slab_response as slab_response
 from .drawing import save_figure as save_figure
 from .fingerprints import trace_points as trace_points
@@ -13,3 +14,4 @@ from .maps import trace_map as trace_map
 from .paths import trace_paths as trace_paths
 from .ray_picture import rays_figure as rays_figure
 from .scans import scan_table as scan_table
+from .streaming import write_map as write_map

@@ -1,11 +1,14 @@
 """The `raytrace` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from raytrace.cluster import Scheduler, use_cluster
 from raytrace.inspection import inspect
 from scenes.commands import new_app, plain_errors, progress_bar, say, with_site
 
@@ -19,10 +22,13 @@ Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.
 _POINTS_HELP = "A table of x,y and optionally z or floor."
 
 
-def _prepare(site: "Site", output: Path, points: Path | None) -> None:
+@contextmanager
+def _making(site: "Site", output: Path, points: Path | None = None) -> Iterator[None]:
+    """Check the output first. List the assumptions last, so that a failure is the only thing said."""
     from scenes.files import check_output
 
     check_output(output, [*site.files, points])
+    yield
     for assumption in site.assumptions():
         say(f"note: {assumption}")
 
@@ -37,6 +43,7 @@ def map_command(
         Path | None, typer.Option(help=f"{_POINTS_HELP} Gives scans in place of a map.")
     ] = None,
     seed: Annotated[int, typer.Option(min=0, help="For the noise that --profile puts on scans.")] = 0,
+    scheduler: Scheduler = None,
 ) -> None:
     """Trace the radio map (map.nc), or the same fingerprints at given points (scans.csv)."""
     import numpy as np
@@ -45,17 +52,14 @@ def map_command(
     from scenes.points import read_points
     from scenes.tables import write_table
 
-    _prepare(site, output, points)
     if points is None:
-        with progress_bar("Tracing") as progress:
-            radio_map = raytrace.trace_map(site, progress=progress)
-        raytrace.save_map(radio_map, output)
-        sizes = radio_map.sizes
+        with _making(site, output), use_cluster(scheduler), progress_bar("Tracing") as progress:
+            sizes = raytrace.write_map(site, output, progress=progress, notify=say)
         floors = f" x {sizes['floor']} floors" if sizes["floor"] > 1 else ""
         say(f"Wrote {output}: {sizes['ap']} APs x {sizes['x']} x {sizes['y']} cells{floors}")
         return
     points_m, given = read_points(points, site)
-    with progress_bar("Tracing") as progress:
+    with _making(site, output, points), use_cluster(scheduler), progress_bar("Tracing") as progress:
         traced = raytrace.trace_points(site, points_m, progress=progress)
     scans = raytrace.scan_table(traced, rng=np.random.default_rng(seed))
     # A table of measured scans can serve as the points, and its readings must not mix with the traced ones.
@@ -78,6 +82,7 @@ def paths_command(
     vertices: Annotated[
         bool, typer.Option("--vertices", help="Add each path's mechanisms and its line as WKT.")
     ] = False,
+    scheduler: Scheduler = None,
 ) -> None:
     """List every path to the given points."""
     import shapely
@@ -86,9 +91,8 @@ def paths_command(
     from scenes.points import read_points
     from scenes.tables import write_table
 
-    _prepare(site, output, points)
     points_m, given = read_points(points, site)
-    with progress_bar("Tracing") as progress:
+    with _making(site, output, points), use_cluster(scheduler), progress_bar("Tracing") as progress:
         paths = raytrace.trace_paths(site, points_m, vertices=vertices, progress=progress)
     if vertices:
         lines = [shapely.linestrings(vertices_m) for vertices_m in paths.pop("vertices_m")]
@@ -139,21 +143,22 @@ def rays_command(
     from scenes.errors import InputError, unknown
     from scenes.tables import name_key
 
-    _prepare(site, output, None)
     try:
         x_m, y_m, *rest_m = map(float, at.split(","))
         (z_m,) = rest_m or [site.building.storeys[0].elevation_m + site.settings.height_m]
     except ValueError:
         raise InputError(f"--at must be X,Y or X,Y,Z in metres, got {at!r}") from None
+    site.check_aps()
     if ap is not None:
         by_name = {name_key(each.name): each for each in site.aps}
-        if by_name and name_key(ap) not in by_name:
+        if name_key(ap) not in by_name:
             raise unknown("AP", ap, by_name)
         site = replace(site, aps=tuple(each for key, each in by_name.items() if key == name_key(ap)))
-    paths = raytrace.trace_paths(site, [(x_m, y_m, z_m)], vertices=True)
-    if paths.empty:
-        raise InputError(f"no path reaches ({at}) above --floor-dbm {site.settings.floor_dbm:g}")
-    powers_dbm = paths["gain_db"] + [site.aps[code].power_dbm for code in paths["ap"].cat.codes]
-    link = paths[paths["ap"] == paths["ap"][powers_dbm.idxmax()]]
-    raytrace.save_figure(raytrace.rays_figure(site.building, link, most_rays=most_rays), output)
+    with _making(site, output):
+        paths = raytrace.trace_paths(site, [(x_m, y_m, z_m)], vertices=True)
+        if paths.empty:
+            raise InputError(f"no path reaches ({at}) above --floor-dbm {site.settings.floor_dbm:g}")
+        powers_dbm = paths["gain_db"] + [site.aps[code].power_dbm for code in paths["ap"].cat.codes]
+        link = paths[paths["ap"] == paths["ap"][powers_dbm.idxmax()]]
+        raytrace.save_figure(raytrace.rays_figure(site.building, link, most_rays=most_rays), output)
     say(f"Wrote {output}")

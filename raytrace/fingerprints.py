@@ -1,20 +1,22 @@
 """Each link's paths, reduced to the features that maps and scans carry."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
+from raytrace.executors import run
 from raytrace.kernels.layout import LINK, SPEED_OF_LIGHT_M_PER_S
 from raytrace.kernels.results import sum_links
 from raytrace.mapfile import FEATURES, feature_variables
 from raytrace.paths import direction_deg
 from raytrace.receiver import detected_delay_s
 from raytrace.tracer import TilePaths, Tracer
-from scenes.arrays import Floats, Ints, as_points
+from scenes.arrays import Floats, as_points
 from scenes.commands import Progress
 from scenes.errors import InputError
 from scenes.receivers import Profile, parse_profile
@@ -39,11 +41,10 @@ def trace_points(
     return xr.Dataset(variables, ap_coords(site) | coords, site_attrs(site))
 
 
-def check_size(site: Site, points: float, remedy: str) -> None:
-    if (links := points * max(len(site.aps), 1)) > MAX_LINKS:
+def check_size(site: Site, points: int, remedy: str, limit: int = MAX_LINKS) -> None:
+    if (links := points * len(site.aps)) > limit:
         raise InputError(
-            f"{points:,.0f} points x {len(site.aps)} APs are {links:,.0f} links, and the limit is"
-            f" {MAX_LINKS:,}; {remedy}"
+            f"{points:,} points x {len(site.aps)} APs are {links:,} links, over {limit:,}; {remedy}"
         )
 
 
@@ -52,22 +53,23 @@ def trace_features(
 ) -> Features:
     """One (APs, points) array per feature."""
     tracer = Tracer(site, points_m)
-    features = {name: np.empty((len(site.aps), len(points_m)), kind.dtype) for name, kind in FEATURES.items()}
-    receivers = {"range": site.settings.receiver()} | {
-        f"range:{text}": parse_profile(text) for text in profiles
-    }
-    features |= {name: np.empty_like(features["range"]) for name in receivers}
-
-    def reduce(found: TilePaths) -> tuple[int, Ints, Features]:
-        return found.ap, found.points, _tile_features(found, site.aps[found.ap].power_dbm, receivers)
-
-    for ap, points, values in tracer.run(reduce, progress):
+    kinds = FEATURES | {f"range:{text}": FEATURES["range"] for text in profiles}
+    features = {name: np.empty((len(site.aps), len(points_m)), kind.dtype) for name, kind in kinds.items()}
+    for ap, tile, values in run(tracer, feature_reducer(site, profiles), progress):
         for name, array in features.items():
-            array[ap, points] = values[name]
+            array[ap, tracer.tiles[tile]] = values[name]
     return features
 
 
-def _tile_features(found: TilePaths, power_dbm: float, receivers: dict[str, Profile]) -> Features:
+def feature_reducer(site: Site, profiles: Sequence[str] = ()) -> Callable[[TilePaths], Features]:
+    receivers = {"range": site.settings.receiver()} | {
+        f"range:{text}": parse_profile(text) for text in profiles
+    }
+    return partial(_tile_features, receivers=receivers)
+
+
+def _tile_features(found: TilePaths, receivers: dict[str, Profile]) -> Features:
+    power_dbm = found.tracer.site.aps[found.ap].power_dbm
     links = np.zeros(len(found.points), LINK)
     links["first_s"] = links["second_s"] = np.inf
     sum_links(found.tile, found.paths, links)

@@ -6,6 +6,7 @@ are the files that its cache watches.
 
 import hashlib
 import inspect
+import logging
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
 from numba.extending import register_jitable
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -23,6 +25,7 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "_
 _OPTIONS["no_cfunc_wrapper"] = True  # Nothing calls these from C, and wrappers take time to compile.
 
 
+_PACKAGES = ("raytrace.", "localize.")
 _IS_INTERPRETED = numba.config.DISABLE_JIT  # type: ignore[attr-defined]
 
 # A signed index costs a test for negative values at each use, and keeps loops from using vectors.
@@ -48,11 +51,30 @@ def inlined(function: F) -> F:
 def kernel(function: F) -> F:
     """An entry point that releases the GIL, cached until a source file that it may use changes."""
     # Numba names its cache files after this, and by itself would watch only the function's own file.
-    function.__qualname__ += f"_{_digest(Path(inspect.getfile(function)).parent)}"
+    function.__qualname__ += f"_{source_digest(Path(inspect.getfile(function)).parent)}"
     return cast(F, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
 
 
+class _CompileNotice(event.Listener):
+    """Explains the wait, the first time that one of our kernels is not in the cache."""
+
+    has_told = False
+
+    def on_start(self, started: event.Event) -> None:
+        if not self.has_told and started.data["dispatcher"].py_func.__module__.startswith(_PACKAGES):
+            self.has_told = True
+            logging.getLogger("raytrace").warning(
+                "Compiling for this processor. It takes up to a minute, once."
+            )
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
+
+
 @cache
-def _digest(folder: Path) -> str:
+def source_digest(folder: Path) -> str:
     sources = [Path(__file__), *sorted(folder.rglob("*.py"))]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]

@@ -23,19 +23,29 @@ from scenes.errors import InputError
 from scenes.sections import footprint, section
 from scenes.site import Site
 
+MAX_CELLS = 10_000_000
+
 
 def trace_map(site: Site, *, profiles: Sequence[str] = (), progress: Progress | None = None) -> xr.Dataset:
     """Every feature over `ap`, `floor`, `y` and `x`, with the walls and a mark on each cell.
 
     `profiles` is as in `trace_points`.
     """
-    storeys = site.building.storeys
-    x_m, y_m = grid_axes_m(site)
-    z_m = np.array([_receiver_z_m(site, storey) for storey in storeys])
-    points_m = np.stack(np.meshgrid(z_m, y_m, x_m, indexing="ij")[::-1], axis=-1)
+    points_m = grid_points_m(site)
+    check_size(site, points_m[..., 0].size, "raise --spacing, or stream the map to a file with write_map")
     features = trace_features(site, points_m.reshape(-1, 3), progress, profiles)
     features = {name: array.reshape(-1, *points_m.shape[:3]) for name, array in features.items()}
+    return empty_map(site, points_m).assign(feature_variables(features, ("ap", *GRID_DIMS)))
 
+
+def empty_map(site: Site, points_m: Floats) -> xr.Dataset:
+    """All of a map but its features."""
+    storeys, x_m, y_m, z_m = (
+        site.building.storeys,
+        points_m[0, 0, :, 0],
+        points_m[0, :, 0, 1],
+        points_m[:, 0, 0, 2],
+    )
     cuts = [section(site.building, float(height_m)) for height_m in z_m]
     walls_m = [np.column_stack([cut.ends_m.reshape(-1, 4), cut.thickness_m]) for cut in cuts]
     insides = [footprint(site.building, storey) for storey in storeys]
@@ -43,22 +53,26 @@ def trace_map(site: Site, *, profiles: Sequence[str] = (), progress: Progress | 
     metres = {"units": "m"}
     coords = {"floor": [storey.floor for storey in storeys], "z": ("floor", z_m, metres)}
     return xr.Dataset(
-        feature_variables(features, ("ap", *GRID_DIMS)) | grid_variables(cell, walls_m),
+        grid_variables(cell, walls_m),
         ap_coords(site) | coords | {"y": ("y", y_m, metres), "x": ("x", x_m, metres)},
         site_attrs(site) | {VERSION_ATTRIBUTE: FORMAT_VERSION},
     )
 
 
-def grid_axes_m(site: Site) -> tuple[Floats, Floats]:
-    """The x and y of the cells: the fewest that cover the walls' bounding box, centred on it."""
+def grid_points_m(site: Site) -> Floats:
+    """The (floor, y, x, 3) receivers: the fewest cells that cover the walls' bounding box, centred on it."""
     spacing_m, (low_m, high_m) = site.settings.spacing_m, site.building.bounds_m[:, :2]
     counts = np.maximum(np.ceil((high_m - low_m - PLANE_TOLERANCE_M) / spacing_m), 1.0)
-    check_size(site, counts.prod() * len(site.building.storeys), f"raise --spacing (now {spacing_m:g} m)")
+    if (cells := counts.prod() * len(site.building.storeys)) > MAX_CELLS:
+        raise InputError(
+            f"--spacing {spacing_m:g} m gives {cells:,.0f} cells, and the limit is {MAX_CELLS:,}; raise it"
+        )
     x_m, y_m = (
         (middle_m + (np.arange(count) - (count - 1.0) / 2.0) * spacing_m).round(9)
         for middle_m, count in zip((low_m + high_m) / 2.0, counts, strict=True)
     )
-    return x_m, y_m
+    z_m = [_receiver_z_m(site, storey) for storey in site.building.storeys]
+    return np.stack(np.meshgrid(z_m, y_m, x_m, indexing="ij")[::-1], axis=-1)
 
 
 def _receiver_z_m(site: Site, storey: Storey) -> float:

@@ -1,11 +1,13 @@
 """Path lists: one row per path."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from raytrace.executors import run
 from raytrace.kernels.layout import EVENT
 from raytrace.kernels.results import list_events
 from raytrace.tracer import TilePaths, Tracer
@@ -37,7 +39,7 @@ def trace_paths(
     points = as_points(points_m, "points_m")
     tracer = Tracer(site, points, prune=prune)
     parts, count = [], 0
-    for part in tracer.run(lambda found: _tile_columns(tracer, found, vertices), progress):
+    for _, _, part in run(tracer, partial(_tile_columns, vertices=vertices), progress):
         parts.append(part)
         if (count := count + len(part["ap"])) > MAX_PATHS:
             raise InputError(
@@ -57,7 +59,7 @@ def direction_deg(vectors: NDArray[np.floating]) -> tuple[Floats, Floats]:
     return np.degrees(np.arctan2(y, x)), np.degrees(np.arctan2(z, np.sqrt(x * x + y * y)))
 
 
-def _tile_columns(tracer: Tracer, found: TilePaths, vertices: bool) -> Columns:
+def _tile_columns(found: TilePaths, vertices: bool) -> Columns:
     paths, beams = found.paths, found.tree.beams
     columns = {
         "ap": np.full(len(paths), found.ap),
@@ -73,17 +75,15 @@ def _tile_columns(tracer: Tracer, found: TilePaths, vertices: bool) -> Columns:
     for end, field in (("aod", "departure"), ("aoa", "arrival")):
         columns[f"{end}_azimuth_deg"], columns[f"{end}_elevation_deg"] = direction_deg(paths[field])
     if vertices:
-        columns |= _events(
-            tracer, found, columns["reflections"] + columns["transmissions"] + columns["diffractions"]
-        )
+        columns |= _events(found, columns["reflections"] + columns["transmissions"] + columns["diffractions"])
     # Rounded, so that paths of equal length keep their order however the last digit falls.
     order = np.lexsort((paths["length_m"].round(9), paths["point"]))
     return {name: column[order] for name, column in columns.items()}
 
 
-def _events(tracer: Tracer, found: TilePaths, counts: Ints) -> Columns:
+def _events(found: TilePaths, counts: Ints) -> Columns:
     events = np.zeros(counts.sum(), EVENT)
-    model = tracer.model
+    tracer, model = found.tracer, found.tracer.model
     list_events(
         tracer.geometry,
         model.voxels,

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,8 @@ from scenes.settings import Settings
 
 Progress = Callable[[int, int], None]  # Called with the work done and the work in all.
 Command = Callable[..., None]
+
+LOG_INTERVAL_S = 10.0
 
 
 def new_app(help_text: str) -> typer.Typer:
@@ -97,11 +100,20 @@ def with_site(command: Command) -> Command:
 
 @contextmanager
 def progress_bar(label: str) -> Iterator[Progress]:
-    """A bar on a terminal's standard error, and nothing elsewhere."""
+    """A bar on a terminal's standard error. A log gets a line now and then."""
     import rich.console
     import rich.progress
 
     console = rich.console.Console(stderr=True)
     with rich.progress.Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task(label, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+        told_s = time.monotonic()
+
+        def advance(done: int, total: int) -> None:
+            nonlocal told_s
+            bar.update(task, completed=done, total=total)
+            if bar.disable and time.monotonic() > told_s + LOG_INTERVAL_S:
+                say(f"{label}: {done / total:.0%}")
+                told_s = time.monotonic()
+
+        yield advance

@@ -37,6 +37,10 @@ class Site:
         check_names(self.aps)
         _check_distances(self.building, self.aps)
 
+    def check_aps(self) -> None:
+        if not self.aps:
+            raise InputError("the site has no access points; give a table of name,x,y,z with --aps")
+
     def frequency_hz(self, ap: AccessPoint) -> float:
         return ap.frequency_hz or self.settings.frequency_hz
 

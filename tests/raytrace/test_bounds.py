@@ -94,7 +94,6 @@ def test_the_z_buffer_keeps_the_tree_of_a_large_floor_small():
     site = generate_office(70, 70, np.random.default_rng(0), diffractions=0, floor_dbm=-90)
     site = replace(site, aps=site.aps[:1])
     pruned, whole = (
-        next(Tracer(site, np.array([[5.0, 5.0, 1.2]]), prune=prune).run(lambda found: len(found.tree.beams)))
-        for prune in (True, False)
+        len(Tracer(site, np.ones((1, 3)), prune=prune).source(0).tree.beams) for prune in (True, False)
     )
     assert pruned < whole / 5

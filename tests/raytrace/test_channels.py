@@ -1,0 +1,52 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import raytrace
+from tests.raytrace import rooms
+
+ROOM = rooms.box(6, 5, 3, rooms.FOIL)
+POINTS_M = [(4, 3, 1), (9, 9, 1), (1, 4, 2)]  # The second hears nothing.
+
+
+@pytest.fixture(scope="module")
+def paths():
+    return rooms.paths(ROOM, (1, 1, 2), POINTS_M, reflections=2)
+
+
+@pytest.mark.parametrize("offsets_hz", [raytrace.ofdm_offsets_hz(4, 5e6), [-9e6, 1e6, 4e6]])
+def test_the_frequency_response_is_what_a_trace_at_each_subcarrier_gives(paths, offsets_hz):
+    response = raytrace.frequency_response(paths, offsets_hz).sel(ap="AP")
+    for offset_hz in offsets_hz:
+        retraced = rooms.fields(
+            rooms.paths(ROOM, (1, 1, 2), POINTS_M, reflections=2, frequency=2.4e9 + offset_hz)
+        )
+        # Isotropic antennas lose aperture with frequency, which a channel at one carrier leaves out.
+        np.testing.assert_allclose(
+            response.sel(offset=offset_hz), retraced * (1 + offset_hz / 2.4e9), rtol=1e-3
+        )
+
+
+def test_the_impulse_response_is_the_inverse_transform_of_the_frequency_response(paths):
+    offsets_hz = (np.arange(4000) - 1999.5) * 80e6 / 4000
+    response, taps = raytrace.frequency_response(paths, offsets_hz), raytrace.impulse_response(paths, 80e6)
+    expected = response.to_numpy() @ np.exp(2e-9j * np.pi * np.outer(offsets_hz, taps.delay)) / 4000
+    np.testing.assert_allclose(np.diff(taps.delay), 12.5)
+    np.testing.assert_allclose(taps, expected, atol=1e-7)
+
+
+def test_the_power_delay_profile_is_the_mean_over_phases(paths):
+    link, rng = paths[paths.point == 0], np.random.default_rng(0)
+    draws = pd.concat(
+        [link.assign(point=draw, phase_rad=rng.uniform(0, 2 * np.pi, len(link))) for draw in range(800)]
+    )
+    profile = raytrace.power_delay_profile(link, 160e6).sel(ap="AP", point=0)
+    mean = (abs(raytrace.impulse_response(draws, 160e6)) ** 2).mean("point").sel(ap="AP")
+    np.testing.assert_allclose(profile, mean, rtol=0.15)
+    assert profile.sum() == pytest.approx((10 ** (link.gain_db / 10)).sum(), rel=0.02)
+
+
+def test_a_path_table_read_back_from_csv_gives_the_same_channel(paths, tmp_path):
+    paths.to_csv(tmp_path / "paths.csv")
+    read_back = raytrace.impulse_response(pd.read_csv(tmp_path / "paths.csv"), 20e6)
+    np.testing.assert_allclose(read_back, raytrace.impulse_response(paths, 20e6))

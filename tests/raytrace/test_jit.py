@@ -1,0 +1,36 @@
+"""Two things that rest on Numba's internals."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numba
+import numpy as np
+import pytest
+
+from raytrace import jit
+
+pytestmark = pytest.mark.skipif(numba.config.DISABLE_JIT, reason="nothing is compiled")
+
+
+def test_a_kernel_that_allocates_does_not_compile():
+    @jit.device
+    def allocate(count):
+        return np.zeros(count)[0]
+
+    with pytest.raises(numba.core.errors.NumbaError, match="NRT"):
+        numba.njit(lambda count: allocate(count))(3)
+
+
+def test_editing_a_callee_changes_a_cached_kernel(tmp_path):
+    (tmp_path / "outer.py").write_text(
+        "from inner import value\nfrom raytrace.jit import kernel\n@kernel\ndef get():\n    return value()\n"
+    )
+    environment = os.environ | {"PYTHONPATH": str(Path(jit.__file__).parents[1])}
+    for value in ("1", "22"):
+        (tmp_path / "inner.py").write_text(
+            f"from raytrace.jit import device\n@device\ndef value():\n    return {value}\n"
+        )
+        command = [sys.executable, "-c", "import outer; print(outer.get())"]
+        assert subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).strip() == value
