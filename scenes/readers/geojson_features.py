@@ -125,6 +125,7 @@ def _parts(geometry: Any) -> Iterator[tuple[str, tuple[Floats, ...]]]:
         for member in geometry["geometries"]:
             yield from _parts(member)
         return
+    kind = kind.replace("LinearRing", "LineString")  # As shapely calls a closed one.
     single = kind.removeprefix("Multi")
     if single not in _DEPTHS:
         raise InputError(f"has no GeoJSON geometry (its type is {kind!r})")

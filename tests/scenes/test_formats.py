@@ -1,7 +1,9 @@
 """Mesh formats, units and axes, IFC, Mitsuba, saving, and files that cannot be read."""
 
 import json
+import re
 import struct
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -176,3 +178,15 @@ def test_dwg_is_to_be_saved_as_dxf(tmp_path, name):
     (tmp_path / name).write_bytes(b"AC1032\0\0\0")
     with pytest.raises(InputError, match="save it as DXF"):
         load(tmp_path / name)
+
+
+def test_the_examples_in_the_manual_run(tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs/formats.md").read_text("utf-8")
+    examples = dict(re.findall(r"```(\w+)\n(.*?)```", manual, re.DOTALL))
+    monkeypatch.chdir(tmp_path)
+    exec(examples["python"], names := {})
+    assert crossed(names["flat"], (3, 2, 1), (5, 2, 1)) == [
+        "plasterboard:0.0125+air:0.175+plasterboard:0.0125"
+    ]
+    Path("plan.geojson").write_text(examples["json"])
+    assert crossed(load("plan.geojson"), (1.5, -1, 1), (1.5, 1, 1)) == ["wood:0.04"]
