@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from localize.fingerprints import Fingerprints, Values
-from localize.kernels.bounds import tile_boxes
+from localize.kernels.bounds import node_boxes, tile_boxes
 from localize.kernels.scoring import FEATURE, IMPOSSIBLE, TILE, Tiles
 from localize.kernels.sweep import LOST_MASS, Atlas, new_sweep, score_block
 from localize.kernels.vectors import Singles
@@ -61,7 +61,7 @@ class Likelihood:
         shape = (len(self.nodes), n_aps * runs, TILE)
         self.tiles = Tiles(
             np.empty(shape, np.float32),
-            np.ones(shape, np.float32),
+            np.ones((1, *shape[1:]), np.float32),
             log_prior.reshape(-1, TILE),
             np.zeros((len(self.nodes), runs), dtype=bool),
         )
@@ -76,23 +76,31 @@ class Likelihood:
                 self._fill_channels(feature, variant, first)
                 first += n_aps
         margin = math.log(len(order) / LOST_MASS)
-        self.atlas = Atlas(self.tiles, tile_boxes(self.tiles), model, n_aps, margin)
+        self.atlas = Atlas(self.tiles, tile_boxes(self.tiles), node_boxes(self.tiles), model, n_aps, margin)
 
     def _fill_channels(self, feature: str, variant: Variant, first: int) -> None:
         filler = _wrapped(np.array(unheard_value(feature, variant.values)), feature)
         is_weighted = self.tiles.is_weighted[:, first // len(variant.values)]
         for ap, row in enumerate(variant.values):
             tiled = _wrapped(row, feature)[self.nodes]
-            weights = self.tiles.weights[:, first + ap]
+            no_path = np.isnan(tiled)
             if variant.factors is not None:
                 factors = np.broadcast_to(variant.factors, variant.values.shape)[ap]
-                weights /= np.nan_to_num(factors, nan=1.0).clip(*_FACTOR_LIMITS)[self.nodes]
+                self._weights()[:, first + ap] /= np.nan_to_num(factors, nan=1.0).clip(*_FACTOR_LIMITS)[
+                    self.nodes
+                ]
                 is_weighted[:] = True
-            if (no_path := np.isnan(tiled)).any():
+            if no_path.any():
                 tiled[no_path] = filler
-                weights[no_path] /= NO_PATH_FACTOR if feature in POWERS else NO_PATH_FACTOR**2
+                self._weights()[:, first + ap][no_path] /= NO_PATH_FACTOR ** (1 if feature in POWERS else 2)
                 is_weighted |= no_path.any(axis=1)
             self.tiles.values[:, first + ap] = tiled
+
+    def _weights(self) -> Singles:
+        """A weight for every node. One tile stands for all until some weight is not 1."""
+        if len(self.tiles.weights) < len(self.nodes):
+            self.tiles = self.tiles._replace(weights=np.ones_like(self.tiles.values))
+        return self.tiles.weights
 
     def readings(self, scans: pd.DataFrame) -> Singles:
         """The (n_scans, n_features, n_aps) readings."""

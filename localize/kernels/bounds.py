@@ -16,30 +16,42 @@ from localize.kernels.scoring import (
     level_score,
     links_of,
     offset_score,
+    shared_tile,
 )
 from localize.kernels.vectors import Singles, Vector, filled, highest, larger, load, log, size_of, smaller
 from raytrace.jit import device, inlined, kernel
 
 
 class Boxes(NamedTuple):
-    """A box holds the values of one tile of nodes. Boxes are tiled as nodes are."""
+    """A box holds the values of some nodes. Boxes are tiled as nodes are."""
 
     centres: Tiles  # With the least weight and the highest prior in each box.
-    halves: Singles  # Their half widths.
+    halves: Singles  # Their half widths. Here too, one tile may stand for all.
     top_weights: Singles
 
 
 def tile_boxes(tiles: Tiles) -> Boxes:
-    count, channels, _ = tiles.values.shape
-    groups = -(-count // TILE)
-    (low, high), (least, most) = np.ones((2, 2, groups, channels, TILE), np.float32)
-    _fill_extremes(tiles.values, low, high)
-    _fill_extremes(tiles.weights, least, most)
-    log_prior = np.pad(tiles.log_prior.max(axis=1), (0, -count % TILE), constant_values=IMPOSSIBLE)
-    is_weighted = np.ones((groups, tiles.is_weighted.shape[1]), dtype=bool)
-    return Boxes(
-        Tiles((low + high) / 2, least, log_prior.reshape(groups, TILE), is_weighted), (high - low) / 2, most
+    """One box around each tile."""
+    (low, high), (least, most) = _extremes(tiles.values), _extremes(tiles.weights)
+    padding = -len(tiles.values) % TILE
+    log_prior = np.pad(tiles.log_prior.max(axis=1), (0, padding), constant_values=IMPOSSIBLE).reshape(
+        -1, TILE
     )
+    is_weighted = np.pad(tiles.is_weighted, ((0, padding), (0, 0))).reshape(len(low), TILE, -1).any(axis=1)
+    return Boxes(
+        Tiles((low + high) / 2, least, log_prior, np.ascontiguousarray(is_weighted)), (high - low) / 2, most
+    )
+
+
+def node_boxes(tiles: Tiles) -> Boxes:
+    """Each node as a box of no width."""
+    return Boxes(tiles, np.zeros_like(tiles.values[:1]), tiles.weights)
+
+
+def _extremes(values: Singles) -> Singles:
+    extremes = np.ones((2, -(-len(values) // TILE), *values.shape[1:]), np.float32)
+    _fill_extremes(values, extremes[0], extremes[1])
+    return extremes
 
 
 @kernel
@@ -96,8 +108,8 @@ def _extreme_weights(links: Links, top_weights: Singles) -> tuple[Vector, Vector
 
 
 @device
-def bound_tile(boxes: Boxes, tile: int, model: Model, query: Query) -> Vector:
-    """For each box of a tile, a score that no node in it exceeds."""
+def bound_tile(boxes: Boxes, tile: int, model: Model, query: Query, share: float) -> Vector:
+    """For each box of a tile, a score that no node in it exceeds, from the first `share` of the readings."""
     bounds = load(boxes.centres.log_prior[tile])
     for feature in range(len(model)):
         kind, cutoff, heard = model[feature], query.cutoffs[feature], query.counts[feature, 0]
@@ -107,9 +119,16 @@ def bound_tile(boxes: Boxes, tile: int, model: Model, query: Query) -> Vector:
         for variant in range(kind.variants):
             first = kind.first + variant * query.aps.shape[1]
             links = links_of(boxes.centres, tile, first, query, feature)
-            squares, logs = _extreme_weights(links, boxes.top_weights[tile, first:])
+            squares, logs = filled(heard), filled(0.0)
+            if boxes.centres.is_weighted[tile, kind.run + variant]:
+                squares, logs = _extreme_weights(
+                    links, boxes.top_weights[shared_tile(boxes.top_weights, tile), first:]
+                )
+            some = Links(links.values, links.weights, links.aps[: int(share * heard)], links.readings)
             for is_free in range(1 - kind.is_tied, 1 + kind.is_free):
-                loss = _least_loss(links, boxes.halves[tile, first:], kind, cutoff, is_free == 1)
+                loss = _least_loss(
+                    some, boxes.halves[shared_tile(boxes.halves, tile), first:], kind, cutoff, is_free == 1
+                )
                 score, ratio = level_score(loss, kind, cutoff, 1.0, heard, is_free == 1)
                 if is_free:
                     score = score + offset_score(filled(0.0), squares, ratio, kind)

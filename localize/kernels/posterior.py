@@ -23,7 +23,7 @@ from localize.kernels.cloud import (
     total_mass,
 )
 from localize.kernels.floor_plan import Layout, is_blocked
-from localize.kernels.scoring import IMPOSSIBLE, TILE, Tiles, score_tile
+from localize.kernels.scoring import IMPOSSIBLE, TILE, Tiles, score_tile, shared_tile
 from localize.kernels.sweep import Atlas, Sweep, new_sweep, residual_level, sweep_map
 from localize.kernels.vectors import Singles, highest, load, store
 from raytrace.jit import device, kernel
@@ -50,7 +50,7 @@ class Workspace(NamedTuple):
 def new_workspace(atlas: Atlas) -> Workspace:
     values, weights = np.ones((2, 1, *atlas.tiles.values.shape[1:]), np.float32)
     parts = Tiles(
-        values, weights, np.full((1, TILE), IMPOSSIBLE, np.float32), atlas.boxes.centres.is_weighted[:1]
+        values, weights, np.full((1, TILE), IMPOSSIBLE, np.float32), np.ones_like(atlas.tiles.is_weighted[:1])
     )
     steps, chosen = np.zeros((2, TILE), np.float32), np.zeros(max(SPLITS) + 1, np.int64)
     return Workspace(new_sweep(atlas), new_cloud(sum(SPLITS) * _PARTS), parts, steps, chosen)
@@ -115,7 +115,10 @@ def _split(atlas: Atlas, layout: Layout, box: int, first: int, work: Workspace) 
             along_x = _slope(tiles.values, channel, west, value, east, kind) * load(work.steps[0])
             along_y = _slope(tiles.values, channel, south, value, north, kind) * load(work.steps[1])
             store(work.parts.values[0, channel], value + along_x + along_y)
-            store(work.parts.weights[0, channel], tiles.weights[slot // TILE, channel, slot % TILE])
+            store(
+                work.parts.weights[0, channel],
+                tiles.weights[shared_tile(tiles.weights, slot // TILE), channel, slot % TILE],
+            )
     return is_open
 
 

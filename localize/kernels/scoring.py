@@ -64,7 +64,7 @@ class Tiles(NamedTuple):
     """A channel is one feature of one AP."""
 
     values: Singles  # (n_tiles, n_channels, TILE)
-    weights: Singles  # The same shape: the inverse of the noise factors.
+    weights: Singles  # The inverse of the noise factors, in the same shape; or one tile that stands for all.
     log_prior: Singles  # (n_tiles, TILE)
     is_weighted: NDArray[np.bool_]  # (n_tiles, n_runs); False where all the weights are 1.
 
@@ -91,9 +91,20 @@ class Links(NamedTuple):
 
 
 @inlined
+def shared_tile(tiles: Singles, tile: int) -> int:
+    """Where a tile is in an array that may have just one, which stands for all."""
+    return min(tile, len(tiles) - 1)
+
+
+@inlined
 def links_of(tiles: Tiles, tile: int, first: int, query: Query, feature: int) -> Links:
     aps = query.aps[feature, : query.counts[feature, 0]]
-    return Links(tiles.values[tile, first:], tiles.weights[tile, first:], aps, query.readings[feature])
+    return Links(
+        tiles.values[tile, first:],
+        tiles.weights[shared_tile(tiles.weights, tile), first:],
+        aps,
+        query.readings[feature],
+    )
 
 
 @inlined

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from localize.kernels.bounds import Boxes, bound_tile
-from localize.kernels.scoring import TILE, Model, Query, Tiles, score_tile
+from localize.kernels.scoring import TILE, Model, Query, Tiles, score_tile, shared_tile
 from localize.kernels.vectors import Singles, highest, load, store
 from raytrace.jit import device, kernel
 
@@ -17,11 +17,14 @@ LOST_MASS = 1e-3  # All the nodes that are skipped hold, together, less than thi
 _HUBER_LIMIT = 1.5  # Residuals are clipped to this many levels when the level is estimated,
 _HUBER_MEAN_SQUARE = 0.7785  # which leaves this much of a normal variance.
 _ADAPT_TURNS = 3
+_SCREENED_READINGS = 48  # With this many, it pays to bound a tile's nodes before scoring them,
+_SCREENING_SHARE = 0.25  # from this share of the readings.
 
 
 class Atlas(NamedTuple):
     tiles: Tiles
-    boxes: Boxes
+    boxes: Boxes  # One per tile,
+    nodes: Boxes  # and one per node.
     model: Model
     n_aps: int
     margin: float  # How far below the best a node must score to be skipped.
@@ -98,9 +101,8 @@ def residual_level(tiles: Tiles, slot: int, feature: int, kind: Any, sweep: Swee
     for i in range(heard):
         channel = np.int64(query.firsts[feature, lane]) + np.int64(query.aps[feature, i])
         size = abs(query.readings[feature, i] - tiles.values[tile, channel, lane] - offset)
-        sweep.sizes[i] = (min(size, 360.0 - size) if kind.is_angle else size) * tiles.weights[
-            tile, channel, lane
-        ]
+        weight = tiles.weights[shared_tile(tiles.weights, tile), channel, lane]
+        sweep.sizes[i] = (min(size, 360.0 - size) if kind.is_angle else size) * weight
     variance = 1.0 * kind.level * kind.level
     for _ in range(8):
         squares = 0.0
@@ -157,10 +159,16 @@ def _score_map(atlas: Atlas, first: int, sweep: Sweep) -> int:
     """Starting with the tile `first`. Returns the best tile."""
     query, peaks = sweep.query, sweep.peaks
     for group in range(len(atlas.boxes.halves)):
-        store(peaks[group * TILE :], bound_tile(atlas.boxes, group, atlas.model, query))
-    best, least = first, -np.inf
+        store(peaks[group * TILE :], bound_tile(atlas.boxes, group, atlas.model, query, 1.0))
+    best, least, heard = first, -np.inf, 0
+    for feature in range(len(atlas.model)):
+        heard = max(heard, query.counts[feature, 0])
     for turn in range(len(sweep.scores)):
         tile = first if turn == 0 else turn - (turn <= first)
+        if peaks[tile] >= least and heard >= _SCREENED_READINGS:
+            peaks[tile] = min(
+                peaks[tile], highest(bound_tile(atlas.nodes, tile, atlas.model, query, _SCREENING_SHARE))
+            )
         if peaks[tile] >= least:
             peaks[tile] = highest(
                 store(sweep.scores[tile], score_tile(atlas.tiles, tile, atlas.model, query, 1.0))

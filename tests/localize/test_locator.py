@@ -240,12 +240,14 @@ def test_matching_does_not_load_the_tracer():
     assert {name for name in loaded.split() if name.startswith("raytrace.")} == {"raytrace.jit"}
 
 
-@pytest.mark.parametrize("n_aps", [5, 30])
+@pytest.mark.parametrize(("n_aps", "spread"), [(5, 0.3), (60, 0.3), (60, 0)])
 @pytest.mark.parametrize("use", ["rssi", "range", "tdoa", "aoa", "rssi,range,delay"])
-def test_skipping_tiles_never_hides_a_rival(use, n_aps):
+def test_skipping_tiles_never_hides_a_rival(use, n_aps, spread):
     rng, aps = np.random.default_rng(n_aps), ap_ring(n_aps, (60, 40))
     plain = Fingerprints.from_map(analytic_map(aps, spacing_m=0.5, size_m=(60, 40)))
-    factors = {name: rng.uniform(0.8, 1.3, values.shape) for name, values in plain.values.items()}
+    factors = {
+        name: rng.uniform(0.8, 1 + spread, values.shape) for name, values in plain.values.items() if spread
+    }
     noise = {"range": Noise(0.5, slip=0.01, skew=1.5), "rssi": Noise(2.0, doubt=0.3, offset=3.0)}
     scans = analytic_scans(aps, random_points(30, size_m=(60, 40)), rssi=1, range=0.2, aoa=2, delay=0.5)
     scans = scans.mask(rng.random(scans.shape) < 0.1)
