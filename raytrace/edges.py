@@ -79,7 +79,7 @@ def _contacts(panels: list[Panel], ends_m: Floats, frames: Floats) -> dict[int, 
     left = left_normals(flat_m)
     heading = left[:, ::-1] * (1.0, -1.0)
     round_side = np.einsum("ijk,ik->ij", frames[side, :2], np.cross(outlines.axes[patch, 2], frames[side, 2]))
-    grown = shapely.buffer(shapes, TOUCH_M, join_style="mitre")
+    grown = shapely.buffer(shapes, TOUCH_M, quad_segs=2)
     contacts = defaultdict(list)
     for hand in (1, 0, -1):
         probes = shapely.linestrings(flat_m + hand * _PROBE_M * left[:, None])

@@ -38,7 +38,8 @@ def outlines_of(shapes: Sequence[shapely.Polygon], planes: Sequence[Plane]) -> O
     flat_m, ring = shapely.get_coordinates(rings, return_index=True)
     owner = shape_of_ring[ring]
     corners_m = np.einsum("ij,ijk->ik", np.column_stack([flat_m, offsets_m[owner]]), axes[owner])
-    ends = np.flatnonzero(ring[1:] == ring[:-1])[:, None] + (0, 1)
+    is_side = (ring[1:] == ring[:-1]) & (flat_m[1:] != flat_m[:-1]).any(axis=1)
+    ends = np.flatnonzero(is_side)[:, None] + (0, 1)
     return Outlines(
         axes,
         offsets_m,

@@ -9,7 +9,7 @@ import numpy as np
 from raytrace.coefficients import slab_tables
 from raytrace.geometry import model_of
 from raytrace.kernels import layout
-from raytrace.kernels.beams import MAX_SIDES, OUTLINES_SHAPE, grow_tree
+from raytrace.kernels.beams import MAX_SIDES, OUTLINES_SHAPE
 from raytrace.kernels.layout import (
     CELLS,
     NONE,
@@ -20,6 +20,7 @@ from raytrace.kernels.layout import (
     Tree,
     Zbuffer,
 )
+from raytrace.kernels.tree import grow_tree
 from raytrace.placement import nudges_m
 from raytrace.upright import wall_matrices
 from scenes.access_points import AccessPoint
@@ -32,7 +33,6 @@ MAX_BEAMS = 4_000_000  # Per AP; about 1.5 GB.
 BEAMS_PER_CALL = 4096  # Kernels cannot be interrupted, so each call is short.
 _LEAST_GAIN = 1e-100  # Even with no power cut, a path that carries nothing is no path.
 _MANY_RECEIVERS = 300
-_NO_BOUND = 1e18
 _RING_LIMITS_M = (0.25, 1.25)
 
 
@@ -128,15 +128,11 @@ def _empty_zbuffer(site: Site, ap: AccessPoint, edges: int) -> Zbuffer:
     band["low_m"], band["high_m"] = upright.low_m, upright.high_m
     band["rings_per_m"] = 1.0 / np.clip(model.diagonal_m / RINGS, *_RING_LIMITS_M)
     band["sent"], band["pickup"] = _most_amplitudes(ap.antenna), _most_amplitudes(site.rx_antenna)
-    band["from_edge"] = 1.0
-    if (
-        not upright.keeps_polarisation
-    ):  # Make the parts too large to bind, which leaves the bound on the whole.
-        band["sent"] = band["pickup"] = band["from_edge"] = _NO_BOUND
     return Zbuffer(
         band,
         upright.walls,
         upright.groups,
+        upright.slants,
         upright.spans,
         wall_matrices(model.slabs, site.frequency_hz(ap), upright.kinds),
         upright.wall_of_panel,

@@ -9,6 +9,7 @@ import numpy as np
 from raytrace.coefficients import slab_tables
 from raytrace.kernels.layout import (
     BOUND_BINS,
+    BOX,
     CELLS,
     LEVEL,
     MAX_LEAN,
@@ -37,7 +38,7 @@ class UprightWalls(NamedTuple):
     spans: Records
     kinds: tuple[tuple[int, ...], ...]  # The faces that each kind of span has at some height
     wall_of_panel: Records  # Or LEVEL, or NONE for a panel that is slanted or outside the band
-    keeps_polarisation: bool  # False if a slanted panel may turn it
+    slants: Records
 
 
 def upright_walls(geometry: Geometry, floor_m: float, ceiling_m: float) -> UprightWalls:
@@ -88,6 +89,9 @@ def upright_walls(geometry: Geometry, floor_m: float, ceiling_m: float) -> Uprig
     listed = panels[wall_of_panel >= 0]
     groups = group_boxes(listed["centre_m"][:, None] + listed["half_m"][:, None] * np.array([[-1.0], [1.0]]))
     is_slanted = touches & ~is_upright & ~is_level
+    slants = np.array(
+        list(zip(panels["centre_m"][is_slanted], panels["half_m"][is_slanted], strict=True)), BOX
+    )
     return UprightWalls(
         low_m,
         high_m,
@@ -96,7 +100,7 @@ def upright_walls(geometry: Geometry, floor_m: float, ceiling_m: float) -> Uprig
         np.array(spans, SPAN),
         tuple(kinds),
         wall_of_panel,
-        not is_slanted.any(),
+        slants,
     )
 
 

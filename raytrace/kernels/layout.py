@@ -187,7 +187,6 @@ BAND = _record(
     high_m="f8",
     sent=("f8", 2),  # Most vertical and horizontal amplitude, at the AP
     pickup=("f8", 2),  # and at the receiver
-    from_edge="f8",  # Most vertical amplitude from an edge
     rings_per_m="f8",
     lists_last_walls="?",  # Whether a fan that has no children lists its walls. It pays for many receivers.
     fans_used="i8",
@@ -218,13 +217,14 @@ FAN = _record(
 CELL = _record(rings="u8", first_wave="u8")
 
 # One cell's walls while its fan is made
-CELL_LIST = _record(wave=("f8", 4), rings="u8", is_heard="?", matrices=("f4", (RINGS, 4)))
+CELL_LIST = _record(wave=("f8", 4), rings="u8", slant_ring="i8", is_heard="?", matrices=("f4", (RINGS, 4)))
 
 
 class Zbuffer(NamedTuple):
     band: Records  # One BAND
     walls: Records
     groups: Records  # A BOX round each GROUP_SIZE walls
+    slants: Records  # A BOX round each slanted panel
     spans: Records
     matrices: Records  # (kind of span, mechanism, cosine in plan, 4)
     wall_of_panel: Records

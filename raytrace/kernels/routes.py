@@ -3,8 +3,16 @@
 import math
 
 from raytrace.jit import device, inlined, unsigned
-from raytrace.kernels.layout import FACE_SHIFT, NONE, REFLECTED, Geometry, Record, Records
-from raytrace.kernels.packets import bound_hit, hit_panel, lanes, measure_leg, set_vertex, vertex_m
+from raytrace.kernels.layout import FACE_SHIFT, NONE, REFLECTED, Geometry, Record, Records, Scratch
+from raytrace.kernels.packets import (
+    bound_hit,
+    drop_weak_paths,
+    hit_panel,
+    lanes,
+    measure_leg,
+    set_vertex,
+    vertex_m,
+)
 from raytrace.kernels.vectors import Vector, along, column, dot, minus, norm, set_column, vector
 
 _END_MARGIN_M = 1e-7  # The slope is undefined in such a corner.
@@ -101,8 +109,9 @@ def _place_on_edges(beams: Records, packet: Record) -> None:
 
 
 @device
-def find_corners(geometry: Geometry, bounds: Records, beams: Records, packet: Record) -> bool:
+def find_corners(geometry: Geometry, bounds: Records, beams: Records, scratch: Scratch) -> bool:
     """Fill in the vertices before the receivers, and bound the reflections. False if no path is left."""
+    packet, crossings = scratch.packet[0], scratch.crossings
     if beams[packet.route[packet.steps]].diffractions:
         _place_on_edges(beams, packet)
     for step in range(packet.steps, -1, -1):
@@ -130,4 +139,4 @@ def find_corners(geometry: Geometry, bounds: Records, beams: Records, packet: Re
                 starts_m[i] += (ends_m[i] - starts_m[i]) * packet.hit_fraction[i]
         for i in range(lanes(packet)):
             packet.codes[unsigned(step), i] = packet.hit_code[i] ^ side
-    return True
+    return drop_weak_paths(packet, crossings, 0)

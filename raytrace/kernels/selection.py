@@ -5,10 +5,16 @@ import math
 import numpy as np
 
 from raytrace.jit import device, inlined, narrow, unsigned
-from raytrace.kernels.azb import cell_of, fan_view, gain_at, gain_beyond, holds_for, least_range_m, ring_of
+from raytrace.kernels.azb_queries import (
+    gain_at,
+    gain_beyond,
+    holds_for,
+    least_range_m,
+)
 from raytrace.kernels.beams import least_length_m, may_reach_box
 from raytrace.kernels.bits import lowest_bit
 from raytrace.kernels.edge_bounds import MOST_EDGE_GAIN, Frame, LitEdge, diffraction_bound, region
+from raytrace.kernels.fans import cell_of, fan_view, ring_of
 from raytrace.kernels.layout import (
     BOUND_BINS,
     CLUSTER_SIZE,

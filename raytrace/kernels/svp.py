@@ -12,7 +12,7 @@ from raytrace.kernels.vectors import Vector, larger, minus, smaller, vector
 
 Box = tuple[Vector, Vector]  # The lowest and the highest corner
 _STILL_M = 1e-12
-_WORTH_DROPPING = 0.9  # With more than this share alive, the rest are cheaper to carry along.
+_WORTH_DROPPING = 0.8  # With more than this share alive, the rest are cheaper to carry along.
 
 
 @device
@@ -168,7 +168,7 @@ def find_crossings(
                 if not alive:
                     return False
         slots = _close_leg(packet, crossings, slots)
+        if alive < _WORTH_DROPPING * packet.count:
+            drop_weak_paths(packet, crossings, slots)
     packet.first_crossing[packet.steps + 1] = slots
-    if alive < _WORTH_DROPPING * packet.count:
-        drop_weak_paths(packet, crossings, slots)
     return True

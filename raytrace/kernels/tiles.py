@@ -5,7 +5,9 @@ whatever else is in the tile.
 """
 
 from raytrace.jit import kernel
-from raytrace.kernels.azb import weigh_slopes
+from raytrace.kernels.azb_queries import (
+    weigh_slopes,
+)
 from raytrace.kernels.edge_bounds import last_edge
 from raytrace.kernels.fields import find_fields, store_paths
 from raytrace.kernels.layout import (
@@ -20,7 +22,7 @@ from raytrace.kernels.layout import (
     Voxels,
     Zbuffer,
 )
-from raytrace.kernels.packets import drop_weak_paths, load_receivers
+from raytrace.kernels.packets import load_receivers
 from raytrace.kernels.routes import find_corners, load_route
 from raytrace.kernels.selection import (
     UNBOUNDED,
@@ -88,10 +90,8 @@ def trace_tile(
                 take_points(azb, tree.sides, beam, tile, first_point, packet, peak_gain_m2)
             if packet.count > PACKET_SIZE - CLUSTER_SIZE or (packet.count and cluster == clusters - 1):
                 load_receivers(tile, packet)
-                if (
-                    find_corners(geometry, physics.bounds, tree.beams, packet)
-                    and drop_weak_paths(packet, scratch.crossings, 0)
-                    and find_crossings(geometry, voxels, physics.bounds, tree.beams, scratch)
+                if find_corners(geometry, physics.bounds, tree.beams, scratch) and find_crossings(
+                    geometry, voxels, physics.bounds, tree.beams, scratch
                 ):
                     find_fields(geometry, physics, tree.beams, scratch)
                     store_paths(radio, packet, tile, paths)

@@ -1,0 +1,94 @@
+"""Reading the angular Z-buffer: bounds for a box, a line and a single receiver."""
+
+import math
+
+from raytrace.jit import device, double, inlined, unsigned
+from raytrace.kernels.bits import count_bits
+from raytrace.kernels.fans import (
+    cells_of_line,
+    flat,
+    ring_of,
+)
+from raytrace.kernels.layout import (
+    BOUND_BINS,
+    CELLS,
+    MAX_SLOPE,
+    SLOPE_BINS,
+    Record,
+    Records,
+    Zbuffer,
+)
+from raytrace.kernels.vectors import Vector, larger, smaller
+from raytrace.kernels.waves import Wave, heard_gain, load_wave, most_gain
+
+_ROUNDING_M = 1e-9
+_SINE_PER_SLOPE = math.hypot(1.0, MAX_SLOPE) / MAX_SLOPE  # Relative to the steepest ray's
+
+
+@inlined
+def wave_at(azb: Zbuffer, fan: Record, own_cell: int, ring: int) -> Wave:
+    cell = azb.cells[unsigned(fan.cell_start + (own_cell & (CELLS - 1)))]
+    nearer = (unsigned(1) << unsigned(ring)) - unsigned(1)
+    return load_wave(azb.waves[cell.first_wave + count_bits(cell.rings & nearer)])
+
+
+@inlined
+def least_range_m(beam: Record, centre_m: Vector, half_m: Vector) -> float:
+    """From the beam's source to a box, in plan."""
+    x_m = larger(abs(centre_m[0] - beam.origin_m[0]) - half_m[0], 0.0)
+    y_m = larger(abs(centre_m[1] - beam.origin_m[1]) - half_m[1], 0.0)
+    return math.sqrt(x_m * x_m + y_m * y_m)
+
+
+@inlined
+def holds_for(band: Record, beam: Record, range_m: float, z_m: float, half_height_m: float) -> bool:
+    """Whether the beam's fan bounds all its rays to these heights, at this range or beyond."""
+    is_in_band = (z_m - half_height_m >= band.low_m - _ROUNDING_M) & (
+        z_m + half_height_m <= band.high_m + _ROUNDING_M
+    )
+    return is_in_band & (abs(z_m - beam.ap_z_m) + half_height_m <= MAX_SLOPE * (beam.lead_range_m + range_m))
+
+
+@inlined
+def gain_beyond(fan: Record, range_m: float) -> float:
+    """Most that a receiver can hear anywhere in the fan, at this range or beyond."""
+    return double(fan.heard_gain[unsigned(ring_of(fan, range_m))])
+
+
+@device
+def weigh_slopes(band: Record, bounds: Records, beam: Record, packet: Record) -> None:
+    """Per bin of a ray's slope, the most of each part of a wave that survives the floors and is picked up.
+
+    Upright walls turn polarisation in proportion to the slope, and the fan allows for the steepest. A part
+    that was sent vertical is turned twice on its way to `leaked`.
+    """
+    is_vertical = beam.diffractions == 0 and band.sent[1] == 0.0
+    weights = packet.slope_weights
+    for slope in range(SLOPE_BINS):
+        turn = smaller((slope + 1.0) * (_SINE_PER_SLOPE / BOUND_BINS), 1.0)
+        weights[0, slope], weights[3, slope] = band.pickup[0], 1.0
+        weights[1, slope] = band.pickup[0] * turn * (turn if is_vertical else 1.0)
+        weights[2, slope] = band.pickup[1] * (turn if is_vertical else 1.0)
+    for level in range(packet.levels):
+        amplitudes = bounds[packet.level_faces[level]].level_amplitude
+        for part in range(4):
+            for slope in range(SLOPE_BINS):
+                weights[part, slope] *= amplitudes[min(part, 1), slope]
+
+
+@inlined
+def gain_at(azb: Zbuffer, fan: Record, own_cell: int, ring: int, weights: Records, slope: int) -> float:
+    """Most that a receiver can hear there. Past the fan's last cell that is nothing: any answer will do."""
+    wave = wave_at(azb, fan, min(own_cell, fan.cells - 1), ring)
+    return heard_gain(wave, (weights[0, slope], weights[1, slope], weights[2, slope], weights[3, slope]))
+
+
+@device
+def gain_on_line(azb: Zbuffer, fan: Record, start_m: Vector, end_m: Vector, range_m: float) -> float:
+    """Most power that reaches any part of a line, which is nowhere nearer than the range."""
+    x_m, y_m = flat(fan.source_m)
+    first, end = cells_of_line(fan, (start_m[0] - x_m, start_m[1] - y_m), (end_m[0] - x_m, end_m[1] - y_m))
+    gain = 0.0
+    for own_cell in range(first, end):
+        gain = larger(gain, most_gain(wave_at(azb, fan, own_cell, ring_of(fan, range_m))))
+    return gain

@@ -1,0 +1,187 @@
+"""The beam tree: every sequence of reflections and diffractions that can carry enough power somewhere."""
+
+import math
+
+from raytrace.jit import device, inlined, kernel
+from raytrace.kernels.beam_bounds import (
+    bound_lit_edge,
+    bound_reflection,
+    bound_root,
+    first_edge_bound,
+)
+from raytrace.kernels.beams import (
+    MAX_SIDES,
+    MIN_SIDE_M,
+    TOUCH_M,
+    add_sides,
+    clip_outline,
+    clip_stretch,
+    may_reach_box,
+    planes_at,
+)
+from raytrace.kernels.edge_bounds import (
+    edge_frame,
+    source_region,
+)
+from raytrace.kernels.layout import (
+    GROUP_SIZE,
+    NO_ROOM,
+    NONE,
+    Geometry,
+    Physics,
+    Record,
+    Records,
+    Tree,
+    Zbuffer,
+)
+from raytrace.kernels.vectors import (
+    along,
+    dot,
+    mirrored,
+    put,
+    vector,
+)
+
+
+@inlined
+def _start_child(child: Record, parent: Record, parent_index: int, first_side: int) -> None:
+    child.parent, child.panel, child.edge = parent_index, NONE, NONE
+    child.reflections, child.diffractions = parent.reflections, parent.diffractions
+    child.lead_m, child.gain, child.edge_gain = parent.lead_m, parent.gain, parent.edge_gain
+    child.fan, child.fan_gain, child.ap_z_m, child.lead_range_m = (
+        NONE,
+        parent.fan_gain,
+        parent.ap_z_m,
+        parent.lead_range_m,
+    )
+    child.first_side, child.sides, child.fan_depth = first_side, 0, parent.fan_depth
+
+
+@device
+def _reflect(
+    geometry: Geometry,
+    physics: Physics,
+    tree: Tree,
+    azb: Zbuffer,
+    index: int,
+    outlines_m: Records,
+    used: Records,
+) -> bool:
+    parent = tree.beams[index]
+    origin_m, axis, skipped = vector(parent.origin_m), vector(parent.axis), planes_at(geometry, parent)
+    for group_index in range(len(geometry.groups)):
+        group = geometry.groups[group_index]
+        if not may_reach_box(tree.sides, parent, vector(group.centre_m), vector(group.half_m)):
+            continue
+        first_panel = group_index * GROUP_SIZE
+        for panel_index in range(first_panel, min(first_panel + GROUP_SIZE, len(geometry.panels))):
+            panel = geometry.panels[panel_index]
+            count = panel.end_corner - panel.first_corner
+            if count == 0 or panel.plane == skipped[0] or panel.plane == skipped[1]:
+                continue
+            if not may_reach_box(tree.sides, parent, vector(panel.centre_m), vector(panel.half_m)):
+                continue
+            for corner in range(count):
+                put(outlines_m[0, corner], vector(geometry.corners_m[panel.first_corner + corner]))
+            current, count = clip_outline(tree.sides, parent, outlines_m, count)
+            if count < 3:
+                continue
+            normal = vector(panel.normal)
+            height_m, slope = dot(normal, origin_m) - panel.offset_m, dot(normal, axis)
+            for facing in (1.0, -1.0):  # An edge can light both sides of a plane.
+                child = tree.beams[used[0]]
+                child.low_m, child.high_m = clip_stretch(
+                    parent.low_m, parent.high_m, facing * height_m - TOUCH_M, facing * slope
+                )
+                if child.low_m > child.high_m:
+                    continue
+                _start_child(child, parent, index, used[1])
+                child.panel = panel_index
+                child.reflections += 1
+                put(child.origin_m, along(origin_m, normal, -2.0 * height_m))
+                put(child.axis, mirrored(axis, normal))
+                bound_reflection(geometry, physics, azb, parent, child, outlines_m[current, :count])
+                if child.fan == NO_ROOM:
+                    return False
+                if child.gain > 0.0:
+                    add_sides(tree.sides, child, panel, facing, outlines_m[current, :count])
+                    used[0] += 1
+                    used[1] += child.sides
+    return True
+
+
+@device
+def _diffract(
+    geometry: Geometry, physics: Physics, tree: Tree, azb: Zbuffer, index: int, used: Records
+) -> bool:
+    parent, radio = tree.beams[index], physics.radio[0]
+    for edge_index in range(len(geometry.edges)):
+        edge, child = geometry.edges[edge_index], tree.beams[used[0]]
+        start_m, axis = vector(edge.start_m), vector(edge.axis)
+        low_m, high_m = 0.0, edge.length_m
+        for side in tree.sides[parent.first_side : parent.first_side + parent.sides]:
+            normal = vector(side.normal)
+            height_m = dot(normal, start_m) - side.offset_m - TOUCH_M
+            low_m, high_m = clip_stretch(low_m, high_m, height_m, dot(normal, axis))
+            if low_m > high_m:
+                break
+        if high_m - low_m < MIN_SIDE_M or edge_index == parent.edge:
+            continue
+        _start_child(child, parent, index, used[1])
+        child.edge, child.low_m, child.high_m = edge_index, low_m, high_m
+        child.diffractions += 1
+        put(child.origin_m, start_m)
+        put(child.axis, axis)
+        source = source_region(edge_frame(edge), parent)
+        rise_m = max(low_m - source.high_m, source.low_m - high_m, 0.0)
+        child.lead_m += math.sqrt(source.near_m * source.near_m + rise_m * rise_m)
+        if radio.prune:
+            if parent.diffractions:
+                child.edge_gain = first_edge_bound(geometry, physics, tree, child)
+                child.gain *= child.edge_gain
+            bound_lit_edge(radio, azb, parent, child)
+        if child.fan == NO_ROOM:
+            return False
+        used[0] += child.gain > 0.0
+    return True
+
+
+@kernel
+def grow_tree(
+    geometry: Geometry,
+    physics: Physics,
+    tree: Tree,
+    azb: Zbuffer,
+    outlines_m: Records,
+    used: Records,
+    first: int,
+    end: int,
+) -> int:
+    """Add the children of the beams from `first` to `end`. Returns the next beam, early if room runs out.
+
+    `used` counts the beams and the sides in the tree.
+    """
+    radio = physics.radio[0]
+    bound_root(radio, azb, tree.beams[0])
+    most_children = 2 * len(geometry.panels) + len(geometry.edges)
+    for index in range(first, end):
+        beams, sides = used[0], used[1]
+        if (
+            index == beams
+            or beams + most_children >= len(tree.beams)
+            or sides + most_children * MAX_SIDES > len(tree.sides)
+        ):
+            return index
+        beam, has_room = tree.beams[index], True
+        if beam.reflections < (radio.diffracted_reflections if beam.diffractions else radio.reflections):
+            has_room = _reflect(geometry, physics, tree, azb, index, outlines_m, used)
+        if (
+            has_room
+            and beam.diffractions < radio.diffractions
+            and beam.reflections <= radio.diffracted_reflections
+        ):
+            has_room = _diffract(geometry, physics, tree, azb, index, used)
+        if not has_room:  # Its fans stay, and the next call finds them.
+            used[0], used[1] = beams, sides
+            return index
+    return end
