@@ -91,7 +91,8 @@ def office() -> None:
     )
     peers["gap_db"] = peers["gain_db"] - peers["other_db"]
     print(
-        f"Within 30 dB. Sionna minus Rayprint without an edge: {spread(peers.query('diffractions == 0')['gap_db'])}"
+        "Within 30 dB. Sionna minus Rayprint with no edge:",
+        spread(peers.query("diffractions == 0")["gap_db"]),
     )
     mine, peers = mine.query("diffractions == 1"), peers.query("diffractions == 1")
     extra = peers[peers["gap_db"].isna()]

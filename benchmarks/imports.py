@@ -7,11 +7,8 @@ Also compares the office, saved as solids, with its centre lines, and times impo
 
 import argparse
 import tempfile
-import time
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import shapely
@@ -19,6 +16,7 @@ import shapely
 import raytrace
 import scenes
 from benchmarks.extrusions import WRITERS
+from benchmarks.timing import timed
 from raytrace.mapfile import Cell
 from scenes.readers import reader_for
 from scenes.sections import footprint
@@ -43,11 +41,6 @@ PLANS = {
     "caserne": "geojson/osm-caserne/caserne.geojson",
 }
 MAX_CELLS = 5000  # Larger buildings get a coarser grid, which only makes the trace a harder mark to beat.
-
-
-def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
-    start_s = time.perf_counter()
-    return function(*arguments), time.perf_counter() - start_s
 
 
 def timed_import(path: Path) -> tuple[scenes.Building, float, float]:

@@ -9,7 +9,6 @@ and its query time is scaled up. Both sides use every core.
 import argparse
 import time
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -18,6 +17,7 @@ import pandas as pd
 from sklearn.neighbors import VALID_METRICS, NearestNeighbors
 
 import raytrace
+from benchmarks.timing import best_s
 from localize import Fingerprints, Locator, NearestFingerprint
 from localize.simulation import random_stations
 from scenes import load_site
@@ -54,16 +54,6 @@ def job(nodes: int, aps: int) -> tuple[Fingerprints, pd.DataFrame]:
     ).add_prefix("rssi:")
 
 
-def seconds(work: Callable[[], object]) -> float:
-    """The best of three, or one run if it is long."""
-    times = []
-    while len(times) < 3 and sum(times) < 0.5:
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
 def peer_seconds(stored: np.ndarray, queries: np.ndarray, metric: str, algorithm: str) -> tuple[float, float]:
     """The time to fit, and the time to answer every scan."""
     options = (
@@ -74,13 +64,13 @@ def peer_seconds(stored: np.ndarray, queries: np.ndarray, metric: str, algorithm
     peer = NearestNeighbors(
         n_neighbors=1, algorithm=algorithm, metric=metric, metric_params=options, n_jobs=-1
     )
-    fit_s = seconds(lambda: peer.fit(stored))
+    fit_s = best_s(lambda: peer.fit(stored))
     if (metric, algorithm) == ("euclidean", "brute"):
         call_s, count = 0.0, 2048  # Enough to fill its blocks on every thread.
     else:
-        call_s, count = seconds(partial(peer.kneighbors, queries[:1])), 4  # Not to be scaled up.
+        call_s, count = best_s(partial(peer.kneighbors, queries[:1])), 4  # Not to be scaled up.
     while True:
-        query_s = max(seconds(partial(peer.kneighbors, queries[:count])) - call_s, 1e-4)
+        query_s = max(best_s(partial(peer.kneighbors, queries[:count])) - call_s, 1e-4)
         if count == SCANS or query_s > PEER_SECONDS:
             return fit_s, call_s + query_s * SCANS / count
         count = min(SCANS, int(count * np.clip(1.5 * PEER_SECONDS / query_s, 2.0, 16.0)))
@@ -89,11 +79,11 @@ def peer_seconds(stored: np.ndarray, queries: np.ndarray, metric: str, algorithm
 def our_seconds(method: Locator | NearestFingerprint, nodes: Fingerprints, scans: pd.DataFrame) -> float:
     """A copy of the nodes has nothing cached."""
     if len(nodes) * SCANS < 1e8:
-        return seconds(lambda: method.fit(replace(nodes)).locate(scans))
+        return best_s(lambda: method.fit(replace(nodes)).locate(scans))
     start = time.perf_counter()
     method.fit(replace(nodes)).locate(scans[:1])
     fit_s = time.perf_counter() - start
-    return fit_s + seconds(lambda: method.locate(scans[:SAMPLE])) * SCANS / SAMPLE
+    return fit_s + best_s(lambda: method.locate(scans[:SAMPLE])) * SCANS / SAMPLE
 
 
 def report(nodes: Fingerprints, name: str, ours_s: float, peer: str, peer_s: float) -> None:

@@ -21,6 +21,7 @@ from scenes.arrays import Floats
 MIN_BEND_RAD = math.radians(1.0)
 MIN_LENGTH_M = 5e-3
 _PROUD_M = 1e-10  # Edges stand out a hair, so that a ray from one to the next is outside the face between.
+_CORNER_M = 0.01
 _PROBE_M = 1.2 * TOUCH_M  # How far beside a line to look for a sheet
 
 
@@ -49,8 +50,8 @@ def find_edges(panels: list[Panel]) -> Records:
     steps_m = outlines.ends_m[:, 1] - outlines.ends_m[:, 0]
     lengths_m = np.linalg.norm(steps_m, axis=1)
     is_long = lengths_m >= MIN_LENGTH_M
-    ends_m, owners = outlines.ends_m[is_long], outlines.shape[is_long]
-    axes, normals = steps_m[is_long] / lengths_m[is_long, None], outlines.axes[owners, 2]
+    ends_m, owners, lengths_m = outlines.ends_m[is_long], outlines.shape[is_long], lengths_m[is_long]
+    axes, normals = steps_m[is_long] / lengths_m[:, None], outlines.axes[owners, 2]
     frames = np.stack([np.cross(normals, axes), normals, axes], axis=1)  # x points into the side's own panel.
 
     rows: list[tuple[Any, ...]] = []
@@ -58,8 +59,12 @@ def find_edges(panels: list[Panel]) -> Records:
         x, y, axis = frames[side]
         own_plane = panels[owners[side]].plane.number
         for start_m, end_m, (first, second) in _open_stretches(contacts):
+            is_sliver = end_m - start_m < MIN_LENGTH_M
+            # A probe beside the side leaves its panel a little early at a sharp corner.
+            start_m = 0.0 if start_m < _CORNER_M else start_m
+            end_m = lengths_m[side] if end_m > lengths_m[side] - _CORNER_M else end_m
             # Both sheets of a corner find it, and the one on the lower plane reports it.
-            if own_plane == min(first.plane, second.plane) and end_m - start_m >= MIN_LENGTH_M:
+            if own_plane == min(first.plane, second.plane) and not is_sliver:
                 open_rad = (second.angle_rad - first.angle_rad) % math.tau or math.tau
                 tangent = math.cos(first.angle_rad) * x + math.sin(first.angle_rad) * y
                 sheets = ((first.face, second.face ^ 1), (first.plane, second.plane))

@@ -32,7 +32,6 @@ from scenes.errors import InputError
 MAX_SLABS = 4000  # Each has its own tables.
 _BOX_MARGIN_M = 1e-7
 _UPRIGHT_M = 1e-11  # Corners this close in u are one above the other.
-_VOXELS_PER_PANEL = 2.0
 _MIN_VOXEL_M = 1.5
 
 
@@ -54,7 +53,7 @@ class Model:
         self.diagonal_m = float(np.hypot(*np.ptp(boxes_m[:, :, :2], axis=(0, 1)))) if panels else 0.0
         self._plain = _pack(self.panels, self.boxes_m)
         self._upright: dict[Storey, UprightWalls] = {}
-        self.voxels = _voxelise(self._plain.panels, self.boxes_m)
+        self.voxels = voxelise(self._plain.panels, self.boxes_m)
 
     @cached_property
     def _edges(self) -> Records:
@@ -146,12 +145,12 @@ def _trapezoids(shape: shapely.Polygon) -> Iterator[tuple[float, ...]]:
         since_m = dict(going_on.items())
 
 
-def _voxelise(panels: Records, boxes_m: Floats) -> Voxels:
+def voxelise(panels: Records, boxes_m: Floats, voxels_per_panel: float = 2.0) -> Voxels:
     """List each panel in the voxels that both its box and its plane touch."""
     low_m, high_m = bounding_box_m(boxes_m.reshape(-1, 3)) if len(panels) else np.zeros((2, 3))
     extent_m = np.maximum(high_m - low_m, _MIN_VOXEL_M)
     size_m = _MIN_VOXEL_M
-    while np.maximum(extent_m // size_m, 1.0).prod() > max(_VOXELS_PER_PANEL * len(panels), 1.0):
+    while np.maximum(extent_m // size_m, 1.0).prod() > max(voxels_per_panel * len(panels), 1.0):
         size_m *= 1.1
     shape = np.maximum(extent_m // size_m, 1.0).astype(np.int64)
     sizes_m = extent_m / shape
