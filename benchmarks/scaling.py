@@ -57,7 +57,7 @@ def large(options: argparse.Namespace) -> None:
 
 def real(options: argparse.Namespace) -> None:
     reference_us = [office_us(0), office_us(1)]
-    for name in ("ifc/office-a", "mesh/avz"):
+    for name in ("office-a", "avz"):
         site = one_ap_site(load_site(options.shared / "plans" / PLANS[name]).building)
         for diffractions in (0, 1):
             time_us = link_us(changed(site, spacing=0.4, diffractions=diffractions))

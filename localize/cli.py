@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from raytrace.cluster import Scheduler, use_cluster
 from scenes.commands import new_app, plain_errors, progress_bar, say
 from scenes.errors import InputError, about
 from scenes.files import check_output
@@ -78,6 +79,7 @@ def study(
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the report.")] = Path(
         "study"
     ),
+    scheduler: Scheduler = None,
 ) -> None:
     """Simulate a sweep of settings, and report the errors."""
     from localize.study.definition import load_study
@@ -90,7 +92,7 @@ def study(
     output.mkdir(parents=True, exist_ok=True)
     for name in ("results.csv", "report.html"):
         check_output(output / name, [definition.path, *definition.files()])
-    with progress_bar("Studying") as progress:
+    with use_cluster(scheduler), progress_bar("Studying") as progress:
         results = run_study(definition, progress)
     page = write_report(results, output)
     tables = {definition.title: results.table.drop(columns=["scans", "std_m"])}

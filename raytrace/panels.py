@@ -15,7 +15,7 @@ import shapely
 
 from raytrace.neighbours import bounding_box_m
 from raytrace.outlines import set_free_sides_back
-from raytrace.planes import TOUCH_M, Plane, find_planes, weld
+from raytrace.planes import TOUCH_M, Plane, Shapes, find_planes, weld
 from scenes.arrays import Floats
 from scenes.building import Surface
 from scenes.materials import Slab
@@ -64,8 +64,11 @@ def make_panels(surfaces: Sequence[Surface], origin_m: Floats) -> tuple[list[Pan
     surface_of_ring = np.repeat(np.arange(len(surfaces)), [1 + len(surface.holes_m) for surface in surfaces])
     corners_m, owners = np.concatenate(rings_m) - origin_m, surface_of_ring[ring_of_corner]
     planes, plane_of = find_planes(np.array([surface.normal for surface in surfaces]), corners_m, owners)
-    flat_m = weld(planes, plane_of, corners_m, owners)
-    shapes = shapely.polygons(shapely.linearrings(flat_m, indices=ring_of_corner), indices=surface_of_ring)
+
+    def shapes_of(flat_m: Floats) -> Shapes:
+        return shapely.polygons(shapely.linearrings(flat_m, indices=ring_of_corner), indices=surface_of_ring)
+
+    shapes = weld(planes, plane_of, corners_m, owners, shapes_of)
     broken = ~shapely.is_valid(shapes)
     shapes[broken] = shapely.make_valid(shapes[broken], method="structure", keep_collapsed=False)
 
@@ -95,9 +98,18 @@ def _solid_parts(shape: shapely.Geometry) -> list[shapely.Polygon]:
 
 def _merge(shapes: list[shapely.Polygon], without: list[shapely.Polygon]) -> list[shapely.Polygon]:
     merged = shapes[0]
-    if len(shapes) > 1:  # Growing and shrinking closes hairline gaps.
-        grown = shapely.union_all(shapely.buffer(shapes, TOUCH_M / 2.0, join_style="mitre", mitre_limit=1e3))
-        merged = grown.simplify(_STRAIGHT_M).buffer(-TOUCH_M / 2.0, join_style="mitre", mitre_limit=1e3)
+    if len(shapes) > 1:
+        merged = shapely.union_all(shapes).simplify(_STRAIGHT_M)
+        # Growing and shrinking closes hairline gaps. It is fragile, so it may only add, and only nearby.
+        closed = (
+            merged.buffer(TOUCH_M / 2.0, join_style="mitre")
+            .simplify(_STRAIGHT_M)
+            .buffer(-TOUCH_M / 2.0, join_style="mitre")
+        )
+        if abs(closed.length - merged.length) > _STRAIGHT_M:
+            merged = shapely.union_all(
+                [merged, shapely.make_valid(closed).intersection(merged.buffer(TOUCH_M))]
+            )
     if without:
         merged = merged.difference(shapely.multipolygons(without))
     return _solid_parts(merged.simplify(_STRAIGHT_M))

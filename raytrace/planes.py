@@ -1,12 +1,17 @@
 """The planes of a building: which surfaces share one, and welding them where they touch."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import shapely
+from numpy.typing import NDArray
 
 from raytrace.neighbours import boxes_of_runs_m, overlapping_boxes, run_starts
 from scenes.arrays import Floats, Ints
 from scenes.building import PLANE_TOLERANCE_M
+
+Shapes = NDArray[np.object_]
 
 TOUCH_M = 1.05 * PLANE_TOLERANCE_M  # So that exactly the tolerance is within it, however it rounds.
 _MIN_PARALLEL_COSINE = 0.99
@@ -57,25 +62,44 @@ def _axes(normal: Floats, outline_m: Floats) -> Floats:
     return np.array([u, (y * u[2] - z * u[1], z * u[0] - x * u[2], x * u[1] - y * u[0]), normal])
 
 
-def weld(planes: list[Plane], plane_of: Ints, corners_m: Floats, owners: Ints) -> Floats:
-    """Each corner's (u, v), moved within its plane onto the planes of the other surfaces that it touches."""
+def weld(
+    planes: list[Plane],
+    plane_of: Ints,
+    corners_m: Floats,
+    owners: Ints,
+    shapes_of: Callable[[Floats], Shapes],
+) -> Shapes:
+    """Each surface in its plane, with its corners moved onto the planes of the surfaces that they touch.
+
+    `shapes_of` makes the surfaces' polygons from the corners' (u, v).
+    """
     axes, offsets_m = (
         np.array([plane.axes for plane in planes]),
         np.array([plane.offset_m for plane in planes]),
     )
     own = plane_of[owners]
-    heights_m = np.einsum("ij,ij->i", corners_m, axes[own, 2]) - offsets_m[own]
-    corners_m = corners_m - heights_m[:, None] * axes[own, 2]
-    boxes_m = boxes_of_runs_m(corners_m, owners)
-    corner, surface = overlapping_boxes(np.stack([corners_m, corners_m], axis=1), boxes_m, TOUCH_M)
-    corner, other = np.divmod(np.unique(corner * len(planes) + plane_of[surface]), len(planes))
+    flat_m = np.einsum("ijk,ik->ij", axes[own, :2], corners_m)
+    corners_m = np.einsum("ij,ijk->ik", np.column_stack([flat_m, offsets_m[own]]), axes[own])
+    corner, surface = overlapping_boxes(
+        np.stack([corners_m, corners_m], axis=1), boxes_of_runs_m(corners_m, owners), TOUCH_M
+    )
+    is_other = plane_of[surface] != own[corner]
+    corner, surface = corner[is_other], surface[is_other]
+    local_m = np.einsum("ijk,ik->ij", axes[plane_of[surface]], corners_m[corner])
+    touches = np.abs(local_m[:, 2] - offsets_m[plane_of[surface]]) <= TOUCH_M
+    touches[touches] = shapely.dwithin(
+        shapes_of(flat_m)[surface[touches]], shapely.points(local_m[touches, :2]), TOUCH_M
+    )
+    corner, other = np.divmod(
+        np.unique(corner[touches] * len(planes) + plane_of[surface[touches]]), len(planes)
+    )
     gaps_m = offsets_m[other] - np.einsum("ij,ij->i", corners_m[corner], axes[other, 2])
     slopes = np.einsum("ijk,ik->ij", axes[own[corner], :2], axes[other, 2])
-    touches = (np.abs(gaps_m) <= TOUCH_M) & (np.linalg.norm(slopes, axis=1) > _MIN_WELD_SINE)
-    corner, gaps_m, slopes = corner[touches], gaps_m[touches], slopes[touches]
+    is_steep = np.linalg.norm(slopes, axis=1) > _MIN_WELD_SINE
+    corner, gaps_m, slopes = corner[is_steep], gaps_m[is_steep], slopes[is_steep]
     normal_matrices, pulls_m = np.zeros((len(corners_m), 2, 2)), np.zeros((len(corners_m), 2))
     np.add.at(normal_matrices, corner, slopes[:, :, None] * slopes[:, None, :])
     np.add.at(pulls_m, corner, slopes * gaps_m[:, None])
     moves_m = np.einsum("ijk,ik->ij", np.linalg.pinv(normal_matrices, rcond=1e-4, hermitian=True), pulls_m)
     moves_m[np.linalg.norm(moves_m, axis=1) > 3.0 * TOUCH_M] = 0.0
-    return np.einsum("ijk,ik->ij", axes[own, :2], corners_m) + moves_m
+    return shapes_of(flat_m + moves_m)
