@@ -66,7 +66,10 @@ def make_source(
     azb.band["lists_last_walls"] = receivers >= _MANY_RECEIVERS
     tree = Tree(np.zeros(1, layout.BEAM), np.zeros(0, layout.SIDE))
     tree.beams["origin_m"], tree.beams["ap_z_m"] = position_m + nudge_m, position_m[2]
-    tree.beams[["gain", "edge_gain", "fan_gain"]], tree.beams[["parent", "panel", "edge", "fan"]] = 1.0, NONE
+    (
+        tree.beams[["gain", "edge_gain", "last_edge_gain", "fan_gain"]],
+        tree.beams[["parent", "panel", "edge", "fan"]],
+    ) = 1.0, NONE
     room = 2 * len(geometry.panels) + len(geometry.edges) + BEAMS_PER_CALL
     outlines_m, used, done, band = np.empty(OUTLINES_SHAPE), np.array([1, 0]), 0, azb.band[0]
     while done < used[0]:

@@ -53,9 +53,12 @@ _MIN_AREA_M2 = 1e-10
 
 
 @inlined
-def least_gain_per_m2(radio: Record, edges: int) -> float:
-    """The gain that reaches the power floor, edges aside, over the square of the path's length."""
-    return radio.floor_gain / (radio.peak_gain_m2 * BOUND_MARGIN * MOST_EDGE_GAIN**edges)
+def least_gain_per_m2(radio: Record, beam: Record, may_diffract: bool) -> float:
+    """The gain that takes a beam or its children to the power floor, over the square of the path's length."""
+    edges_gain = beam.last_edge_gain * MOST_EDGE_GAIN ** (
+        (radio.diffractions - beam.diffractions) * may_diffract
+    )
+    return radio.floor_gain / (radio.peak_gain_m2 * BOUND_MARGIN * edges_gain)
 
 
 @device
@@ -65,7 +68,7 @@ def bound_root(radio: Record, azb: Zbuffer, root: Record) -> None:
     if radio.prune and not band.fans_used and band.low_m <= root.origin_m[2] <= band.high_m:
         wave, least_per_m2 = (
             Wave(band.sent[0], 0.0, band.sent[1], 1.0),
-            least_gain_per_m2(radio, radio.diffractions),
+            least_gain_per_m2(radio, root, True),
         )
         root.fan = source_fan(azb, vector(root.origin_m), wave, least_per_m2, 0.0)
 
@@ -102,8 +105,8 @@ def bound_reflection(
         return
     half_m = scaled(minus(high_m, low_m), 0.5)
     centre_m = along(low_m, half_m, 1.0)
-    edges = radio.diffractions if child.reflections <= radio.diffracted_reflections else 0
-    least_gain = least_gain_per_m2(radio, edges) * least_length_m(child, centre_m, half_m) ** 2
+    least_gain = least_gain_per_m2(radio, child, child.reflections <= radio.diffracted_reflections)
+    least_gain *= least_length_m(child, centre_m, half_m) ** 2
     wall, band = azb.wall_of_panel[child.panel], azb.band[0]
     if wall == LEVEL:
         child.fan, child.ap_z_m = parent.fan, 2.0 * centre_m[2] - parent.ap_z_m
@@ -119,7 +122,7 @@ def bound_reflection(
         )
         least_per_m2 = azb.fans[parent.fan].least_gain_per_m2
         if not child.diffractions and not may_diffract:
-            least_per_m2 = least_gain_per_m2(radio, 0)
+            least_per_m2 = least_gain_per_m2(radio, child, False)
         child.fan = mirror_fan(
             azb, parent.fan, wall, least_per_m2, may_diffract or not is_last or band.lists_last_walls
         )
@@ -140,7 +143,7 @@ def bound_lit_edge(radio: Record, azb: Zbuffer, parent: Record, child: Record) -
         along(start_m, step_m, 0.5),
         (0.5 * abs(step_m[0]), 0.5 * abs(step_m[1]), 0.5 * abs(step_m[2])),
     )
-    least_per_m2 = least_gain_per_m2(radio, radio.diffractions)
+    least_per_m2 = least_gain_per_m2(radio, child, True)
     range_m, lit_gain = least_range_m(parent, centre_m, half_m), 0.0
     if parent.fan >= 0:
         lit_gain = (

@@ -9,6 +9,7 @@ from raytrace.kernels.utd import TURN_RAD, is_square, turn_across_rad, turn_with
 from raytrace.kernels.vectors import Vector, along, cross, dot, larger, minus, mirrored, smaller, vector
 
 MOST_EDGE_GAIN = 9.0  # Four weights of 1/2, two of them on terms that may reach 2.
+MOST_FREE_EDGE_GAIN = 2.25  # One of each
 _ANGLE_ERROR_RAD = 2e-3  # Of `_rough_angle_rad`
 _TINY_M = 1e-30
 

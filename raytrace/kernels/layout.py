@@ -148,6 +148,7 @@ BEAM = _record(
     lead_m="f8",  # The least path length up to that source
     gain="f8",  # A bound on all that happens up to the last step, spreading aside
     edge_gain="f8",  # The part of that bound that is due to edges before the last
+    last_edge_gain="f8",  # A bound on the last edge in any direction, which `gain` leaves out
     fan_gain="f8",  # A bound on what the fan leaves out: the way to an edge
     ap_z_m="f8",  # The height of the AP's image and
     lead_range_m="f8",  # its range from the source, which together give a ray's slope

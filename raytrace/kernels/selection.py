@@ -51,7 +51,7 @@ def _box_gain(azb: Zbuffer, beam: Record, centre_m: Vector, half_m: Vector) -> f
 def may_matter(azb: Zbuffer, sides: Records, beam: Record, tile: Record, peak_gain_m2: float) -> bool:
     centre_m, half_m = vector(tile.centre_m), vector(tile.half_m)
     needed = tile.least_cut_gain * least_length_m(beam, centre_m, half_m) ** 2
-    most_m2 = peak_gain_m2 * (MOST_EDGE_GAIN if beam.diffractions else 1.0)
+    most_m2 = peak_gain_m2 * beam.last_edge_gain
     if most_m2 * beam.gain < needed or not may_reach_box(sides, beam, centre_m, half_m):
         return False
     return most_m2 * _box_gain(azb, beam, centre_m, half_m) >= needed
@@ -93,7 +93,7 @@ def bound_clusters_by_edge(lit: LitEdge, frame: Frame, tile: Record, packet: Rec
 @device
 def keep_clusters(azb: Zbuffer, beam: Record, tile: Record, packet: Record, peak_gain_m2: float) -> bool:
     """Bound all but the spreading and the edge for each cluster. False if none can reach its cut."""
-    edge_gain, is_any_kept = MOST_EDGE_GAIN if beam.diffractions else 1.0, False
+    edge_gain, is_any_kept = beam.last_edge_gain, False
     for cluster in range(TILE_CLUSTERS):
         most_m2, rest = 0.0, edge_gain * packet.cluster_gain[cluster]
         if peak_gain_m2 * beam.gain * rest >= tile.cluster_cut_gain[cluster]:

@@ -20,6 +20,8 @@ from raytrace.kernels.beams import (
     planes_at,
 )
 from raytrace.kernels.edge_bounds import (
+    MOST_EDGE_GAIN,
+    MOST_FREE_EDGE_GAIN,
     edge_frame,
     source_region,
 )
@@ -34,6 +36,7 @@ from raytrace.kernels.layout import (
     Tree,
     Zbuffer,
 )
+from raytrace.kernels.utd import TURN_RAD
 from raytrace.kernels.vectors import (
     along,
     dot,
@@ -46,6 +49,7 @@ from raytrace.kernels.vectors import (
 @inlined
 def _start_child(child: Record, parent: Record, parent_index: int, first_side: int) -> None:
     child.parent, child.panel, child.edge = parent_index, NONE, NONE
+    child.last_edge_gain = parent.last_edge_gain
     child.reflections, child.diffractions = parent.reflections, parent.diffractions
     child.lead_m, child.gain, child.edge_gain = parent.lead_m, parent.gain, parent.edge_gain
     child.fan, child.fan_gain, child.ap_z_m, child.lead_range_m = (
@@ -130,6 +134,7 @@ def _diffract(
         _start_child(child, parent, index, used[1])
         child.edge, child.low_m, child.high_m = edge_index, low_m, high_m
         child.diffractions += 1
+        child.last_edge_gain = MOST_EDGE_GAIN if edge.open_rad < TURN_RAD else MOST_FREE_EDGE_GAIN
         put(child.origin_m, start_m)
         put(child.axis, axis)
         source = source_region(edge_frame(edge), parent)
