@@ -82,8 +82,8 @@ def make_source(
         tree = Tree(grown(tree.beams, used[0], room), grown(tree.sides, used[1], room * MAX_SIDES))
         azb = azb._replace(
             fans=grown(azb.fans, band.fans_used, room),
-            cells=grown(azb.cells, band.cells_used, 64 * CELLS),
-            waves=grown(azb.waves, band.waves_used, 8 * CELLS * RINGS),
+            cells=grown(azb.cells, band.cells_used, 256 * CELLS),
+            waves=grown(azb.waves, band.waves_used, 24 * CELLS * RINGS),
         )
         done = grow_tree(geometry, physics, tree, azb, outlines_m, used, done, done + BEAMS_PER_CALL)
     return Source(physics, Tree(tree.beams[: used[0]], tree.sides[: used[1]]), azb)

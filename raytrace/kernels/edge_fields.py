@@ -1,78 +1,157 @@
-"""The step of a path's field over an edge, given the whole path: one edge, or two in cascade."""
+"""Taking a packet's fields over an edge."""
 
 import math
-from typing import NamedTuple
 
-from raytrace.jit import device
+from raytrace.jit import device, inlined, unsigned
+from raytrace.kernels.cascade import cascade
 from raytrace.kernels.layout import Geometry, Physics, Record, Records
-from raytrace.kernels.packets import GRAZING_COSINE, field_of, leg_direction, set_field
-from raytrace.kernels.slabs import project
-from raytrace.kernels.utd import TURN_RAD, diffract, edge_basis, sheet_normal
-from raytrace.kernels.vectors import Vector, along, column, cross, dot, larger, scaled, set_column, vector
+from raytrace.kernels.packets import field_of, lanes, leg_direction, measure_leg, set_field
+from raytrace.kernels.slabs import Field, power, project
+from raytrace.kernels.utd import (
+    TURN_RAD,
+    Bearings,
+    Cone,
+    FreeTerms,
+    bearings_of,
+    edge_basis,
+    free_edge_field,
+    free_terms,
+    halve_bearings,
+    wedge_field,
+)
+from raytrace.kernels.vectors import along, column, dot, larger, set_column, smaller, vector
 
-_MIN_EDGE_GAP_M = 1e-4  # Two edges that meet in a corner have no path between them there.
 _LIFT_RAD = 1e-11  # Off a face, to be on its open side. Well under the nudge, so as to cross no boundary.
-_NO_LIFT = (0.0, 0.0, 0.0)
 
 
-class Spread(NamedTuple):
-    """How a path's wavefront spreads at one of its edges."""
+@inlined
+def _angles_of(packet: Record, i: int) -> tuple[Bearings, Cone]:
+    rows = packet.edge_angles
+    return (rows[0, i], rows[1, i], rows[2, i], rows[3, i]), Cone(rows[4, i], rows[5, i], rows[6, i])
 
-    distance_m: float  # s s' / (s + s')
-    amplitude: float
-    lift: Vector  # The normal of the face along which the path runs from one edge to the next, or zero
-    gap_m: float  # Between the edges
+
+@inlined
+def _set_bearings(packet: Record, i: int, bearings: Bearings) -> None:
+    rows = packet.edge_angles
+    rows[0, i], rows[1, i], rows[2, i], rows[3, i] = bearings
+
+
+@inlined
+def _pair(rows: Records, index: int, i: int) -> complex:
+    return complex(rows[2 * index, i], rows[2 * index + 1, i])
+
+
+@inlined
+def _set_pair(rows: Records, index: int, i: int, value: complex) -> None:
+    rows[2 * index, i], rows[2 * index + 1, i] = value.real, value.imag
+
+
+@inlined
+def _free_field(packet: Record, i: int, field: Field) -> Field:
+    rows, (halves, cone) = packet.edge_terms, _angles_of(packet, i)
+    terms = FreeTerms(
+        _pair(rows, 0, i),
+        _pair(rows, 1, i),
+        _pair(rows, 2, i),
+        _pair(rows, 3, i),
+        _pair(rows, 4, i),
+        _pair(rows, 5, i),
+    )
+    return free_edge_field(terms, field, halves, cone)
 
 
 @device
-def _shared_face(first: Record, second: Record, leaving: Vector, arriving: Vector) -> tuple[Vector, float]:
-    """The open side of a face along which the ray between two edges runs, and the share that counts.
-
-    The wave along a face holds its own reflection, so half counts. Along a sheet that is open on both
-    sides, or on opposite sides at its two ends, this path is left out.
-    """
-    lift, share = _NO_LIFT, 1.0
-    for edge, direction in ((first, leaving), (second, scaled(arriving, -1.0))):
-        for sheet in range(2):
-            normal = sheet_normal(edge, sheet)
-            into_sheet = scaled(cross(normal, vector(edge.axis)), 1.0 - 2.0 * sheet)
-            if abs(dot(direction, normal)) > GRAZING_COSINE or dot(direction, into_sheet) < 0.0:
-                continue
-            share = 0.5
-            if edge.open_rad < TURN_RAD:
-                if dot(lift, normal) < -0.5:
-                    return _NO_LIFT, 0.0
-                lift = normal
-    leaves_face = larger(abs(dot(lift, leaving)), abs(dot(lift, arriving))) > GRAZING_COSINE
-    return lift, 0.0 if leaves_face or (share < 1.0 and dot(lift, lift) == 0.0) else share
-
-
-@device
-def _spread(edges: Records, beams: Records, packet: Record, step: int, i: int) -> Spread:
-    before_m, between_m, after_m = 0.0, 0.0, 0.0
-    first_step, second_step = packet.edge_steps[0], packet.edge_steps[1]
+def _face_edge(beams: Records, packet: Record, step: int, wavenumber_per_m: float) -> None:
+    """Sum the lengths before, between and after the edges, and list the rays at the one at `step`."""
+    for i in range(lanes(packet)):
+        set_column(packet.stages_m, i, (0.0, 0.0, 0.0))
     for leg in range(packet.steps + 1):
-        length_m = packet.lengths_m[leg, i]
-        before_m += length_m if leg < first_step else 0.0
-        between_m += length_m if first_step <= leg < second_step else 0.0
-        after_m += length_m if leg >= second_step else 0.0
-    if second_step > packet.steps:
-        return Spread(before_m * between_m / (before_m + between_m), 1.0, _NO_LIFT, 0.0)
-    if between_m < _MIN_EDGE_GAP_M:
-        return Spread(0.0, 0.0, _NO_LIFT, 0.0)
+        stage_m, lengths_m = packet.stages_m[beams[packet.route[leg]].diffractions], packet.lengths_m[leg]
+        for i in range(lanes(packet)):
+            stage_m[i] += lengths_m[i]
+    stage = unsigned(beams[packet.route[step]].diffractions)
+    for i in range(lanes(packet)):
+        before_m, after_m = packet.stages_m[stage - unsigned(1), i], packet.stages_m[stage, i]
+        packet.two_k_distance[i] = 2.0 * wavenumber_per_m * before_m * after_m / (before_m + after_m)
+    for i in range(lanes(packet)):
+        set_column(packet.incoming, i, leg_direction(packet, step - 1, i))
+    for i in range(lanes(packet)):
+        set_column(packet.outgoing, i, leg_direction(packet, step, i))
 
-    # The wave from the first edge is astigmatic. How much depends on the twist between the two edges.
-    between, second = beams[packet.route[second_step - 1]], beams[packet.route[second_step]]
-    arriving = leg_direction(packet, second_step - 1, i)
-    twist = dot(edge_basis(vector(between.axis), arriving)[0], edge_basis(vector(second.axis), arriving)[0])
-    product_m2 = (before_m + between_m) * (between_m + after_m)
-    focus = 1.0 - before_m * after_m * twist * twist / product_m2
-    stretch = focus * product_m2 / (between_m * (before_m + between_m + after_m))
-    outer_m = before_m if step == first_step else after_m
-    first_edge, leaving = edges[beams[packet.route[first_step]].edge], leg_direction(packet, first_step, i)
-    lift, share = _shared_face(first_edge, edges[second.edge], leaving, arriving)
-    amplitude = share * math.sqrt(focus) if step == first_step else 1.0
-    return Spread(stretch * outer_m * between_m / (outer_m + between_m), amplitude, lift, between_m)
+
+@device
+def _find_terms(coefficients: Records, edge: Record, packet: Record) -> None:
+    axis, tangent, rows = vector(edge.axis), vector(edge.tangent), packet.edge_angles
+    for i in range(lanes(packet)):
+        bearings, cone = bearings_of(
+            axis, tangent, column(packet.incoming, i), column(packet.outgoing, i), packet.two_k_distance[i]
+        )
+        _set_bearings(packet, i, bearings)
+        rows[4, i], rows[5, i], rows[6, i] = cone
+    if edge.open_rad < TURN_RAD:
+        return
+    for i in range(lanes(packet)):
+        _set_bearings(packet, i, halve_bearings(_angles_of(packet, i)[0]))
+    faces, rows = (edge.faces[0] + 0, edge.faces[1] + 0), packet.edge_terms
+    for i in range(packet.count):
+        halves, cone = _angles_of(packet, i)
+        terms = free_terms(coefficients, faces, halves, cone)
+        for index in range(6):
+            _set_pair(rows, index, i, terms[index])
+
+
+@device
+def weigh_free_edge(
+    geometry: Geometry, physics: Physics, beams: Records, packet: Record, peak_gain_m2: float
+) -> None:
+    """Drop the paths over one free edge that its exact matrix rules out, before their legs are walked."""
+    step = packet.edge_steps[0]
+    if beams[packet.route[packet.steps]].diffractions != 1:
+        return
+    edge = geometry.edges[beams[packet.route[step]].edge]
+    if edge.open_rad < TURN_RAD:
+        return
+    for leg in range(packet.steps + 1):
+        measure_leg(packet, leg)
+    _face_edge(beams, packet, step, physics.radio[0].wavenumber_per_m)
+    _find_terms(physics.coefficients, edge, packet)
+    for i in range(lanes(packet)):
+        (a, c), (b, d) = _free_field(packet, i, (1.0 + 0j, 0j)), _free_field(packet, i, (0j, 1.0 + 0j))
+        total = power(a) + power(b) + power(c) + power(d)
+        most = 0.5 * (
+            total + math.sqrt(larger(total * total - 4.0 * power(a * d - b * c), 0.0))
+        )  # The norm, squared
+        needed = packet.cut_gain[i] * (packet.stages_m[0, i] + packet.stages_m[1, i]) ** 2
+        packet.gain[i] = smaller(
+            packet.gain[i], math.inf if peak_gain_m2 * most * packet.wall_gain[i] >= needed else 0.0
+        )
+
+
+@device
+def _apply_edge(coefficients: Records, edge: Record, packet: Record) -> None:
+    """Replace `packet.diffracted` by its difference from what the edge makes of the field."""
+    rows = packet.diffracted
+    _find_terms(coefficients, edge, packet)
+    if edge.open_rad == TURN_RAD:
+        for i in range(lanes(packet)):
+            soft, hard = _free_field(packet, i, field_of(packet, i))
+            _set_pair(rows, 0, i, soft - _pair(rows, 0, i))
+            _set_pair(rows, 1, i, hard - _pair(rows, 1, i))
+        return
+    for i in range(packet.count):
+        bearings, cone = _angles_of(packet, i)
+        soft, hard = wedge_field(coefficients, edge, field_of(packet, i), bearings, cone)
+        _set_pair(rows, 0, i, soft - _pair(rows, 0, i))
+        _set_pair(rows, 1, i, hard - _pair(rows, 1, i))
+
+
+@device
+def _lift(packet: Record, is_first: bool, lift_rad: float) -> None:
+    """Turn the ray between two edges off the face that it runs along."""
+    rays, sense = (packet.outgoing, 1.0) if is_first else (packet.incoming, -1.0)
+    for i in range(packet.count):
+        ray, normal = column(rays, i), column(packet.normal, i)
+        set_column(rays, i, along(ray, normal, sense * lift_rad - dot(ray, normal)))
 
 
 @device
@@ -86,44 +165,38 @@ def diffract_packet(
     """
     edge, wavenumber_per_m = geometry.edges[beams[packet.route[step]].edge], physics.radio[0].wavenumber_per_m
     axis, is_first, has_slope = vector(edge.axis), step == packet.edge_steps[0], False
-    for i in range(packet.count):
-        spread = _spread(geometry.edges, beams, packet, step, i)
-        is_lifted = dot(spread.lift, spread.lift) > 0.0
-        has_slope |= is_lifted
-        incoming, outgoing = column(packet.direction, i), leg_direction(packet, step, i)
+    _face_edge(beams, packet, step, wavenumber_per_m)
+    for i in range(lanes(packet)):
         first, second, field = column(packet.first, i), column(packet.second, i), field_of(packet, i)
-        soft, hard, _ = edge_basis(axis, incoming)
-        field = (
-            project(field, dot(first, soft), dot(second, soft)),
-            project(field, dot(first, hard), dot(second, hard)),
-        )
-        set_column(packet.direction, i, outgoing)
-        first, second, _ = edge_basis(axis, outgoing)
+        soft, hard, _ = edge_basis(axis, column(packet.incoming, i))
+        along_soft = project(field, dot(first, soft), dot(second, soft))
+        set_field(packet, i, (along_soft, project(field, dot(first, hard), dot(second, hard))))
+    for i in range(lanes(packet)):
+        first, second, _ = edge_basis(axis, column(packet.outgoing, i))
+        set_column(packet.direction, i, column(packet.outgoing, i))
         set_column(packet.first, i, first)
         set_column(packet.second, i, second)
-        total = (0j, 0j)
-        for lifts in range(
-            1, 2 + is_slope if spread.gap_m + spread.amplitude > 0.0 and is_lifted >= is_slope else 0
-        ):
-            if is_lifted and is_first:
-                outgoing = along(outgoing, spread.lift, lifts * _LIFT_RAD - dot(outgoing, spread.lift))
-            elif is_lifted:
-                incoming = along(incoming, spread.lift, -lifts * _LIFT_RAD - dot(incoming, spread.lift))
-            part = diffract(
-                physics.coefficients,
-                edge,
-                field,
-                incoming,
-                outgoing,
-                2.0 * wavenumber_per_m * spread.distance_m,
-            )
-            total = (part[0] - total[0], part[1] - total[1])
-        factor = complex(spread.amplitude)
+        _set_pair(packet.diffracted, 0, i, 0j)
+        _set_pair(packet.diffracted, 1, i, 0j)
+    is_cascade = packet.edge_steps[1] <= packet.steps
+    for i in range(packet.count if is_cascade else 0):
+        stretch, amplitude, lift = cascade(geometry.edges, beams, packet, i)
+        packet.two_k_distance[i] *= stretch
+        set_column(packet.normal, i, lift)
+        has_slope |= dot(lift, lift) > 0.0
+        factor = complex(amplitude if is_first else 1.0)
         if is_slope:
             factor *= (
-                complex(0.0, -1.0 / (wavenumber_per_m * spread.gap_m + 1e-30)) / _LIFT_RAD
+                complex(0.0, -1.0 / (wavenumber_per_m * packet.stages_m[1, i] * _LIFT_RAD**2))
                 if is_first
-                else 1.0 / _LIFT_RAD
+                else 1.0
             )
-        set_field(packet, i, (total[0] * factor, total[1] * factor))
+        soft_field, hard_field = field_of(packet, i)
+        set_field(packet, i, (soft_field * factor, hard_field * factor))
+    for lifts in range(1, 2 + is_slope):
+        if has_slope:
+            _lift(packet, is_first, lifts * _LIFT_RAD)
+        _apply_edge(physics.coefficients, edge, packet)
+    for i in range(lanes(packet)):
+        set_field(packet, i, (_pair(packet.diffracted, 0, i), _pair(packet.diffracted, 1, i)))
     return has_slope

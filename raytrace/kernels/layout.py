@@ -258,6 +258,7 @@ PACKET = _record(
     codes=("i8", (MAX_STEPS + 1, _ROW)),  # Of each reflection
     gain=_LANE,  # A bound that tightens as more of the path is known
     cut_gain=_LANE,
+    wall_gain=_LANE,  # The bound on its slabs when it was chosen
     point=("u8", _ROW),
     # What the last test against a panel found
     hit_fraction=_LANE,
@@ -275,6 +276,14 @@ PACKET = _record(
     normal=_VECTOR_LANE,  # Of the slab that it meets,
     slab=("f4", (5, _ROW)),  # and that slab's COEFFICIENT values
     delay_s=_LANE,
+    # At an edge
+    stages_m=_VECTOR_LANE,  # The lengths before, between and after the path's edges
+    incoming=_VECTOR_LANE,
+    outgoing=_VECTOR_LANE,
+    two_k_distance=_LANE,
+    edge_angles=("f8", (7, _ROW)),  # Bearings, then a Cone
+    edge_terms=("f8", (12, _ROW)),  # FreeTerms
+    diffracted=("f8", (4, _ROW)),
     amplitude=("f8", (2, _ROW)),
     cluster_gain=("f8", TILE_CLUSTERS),  # Of spreading and the last edge
     cluster_most_m2=("f8", TILE_CLUSTERS),  # Of the rest

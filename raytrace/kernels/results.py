@@ -88,7 +88,7 @@ def list_events(
         load_route(beams, int(path.beam), packet)
         packet.count, packet.point[0], packet.gain[0] = 1, path.point, np.inf
         load_receivers(tiles[0], packet)
-        find_corners(geometry, physics.bounds, beams, scratch)
+        find_corners(geometry, physics.bounds, beams, packet)
         find_crossings(geometry, voxels, physics.bounds, beams, scratch)
         for leg in range(packet.steps + 1):
             start_m, end_m = vertex_m(packet, leg, 0), vertex_m(packet, leg + 1, 0)

@@ -3,10 +3,9 @@
 import math
 
 from raytrace.jit import device, inlined, unsigned
-from raytrace.kernels.layout import FACE_SHIFT, NONE, REFLECTED, Geometry, Record, Records, Scratch
+from raytrace.kernels.layout import FACE_SHIFT, NONE, REFLECTED, Geometry, Record, Records
 from raytrace.kernels.packets import (
     bound_hit,
-    drop_weak_paths,
     hit_panel,
     lanes,
     measure_leg,
@@ -109,9 +108,8 @@ def _place_on_edges(beams: Records, packet: Record) -> None:
 
 
 @device
-def find_corners(geometry: Geometry, bounds: Records, beams: Records, scratch: Scratch) -> bool:
+def find_corners(geometry: Geometry, bounds: Records, beams: Records, packet: Record) -> bool:
     """Fill in the vertices before the receivers, and bound the reflections. False if no path is left."""
-    packet, crossings = scratch.packet[0], scratch.crossings
     if beams[packet.route[packet.steps]].diffractions:
         _place_on_edges(beams, packet)
     for step in range(packet.steps, -1, -1):
@@ -139,4 +137,4 @@ def find_corners(geometry: Geometry, bounds: Records, beams: Records, scratch: S
                 starts_m[i] += (ends_m[i] - starts_m[i]) * packet.hit_fraction[i]
         for i in range(lanes(packet)):
             packet.codes[unsigned(step), i] = packet.hit_code[i] ^ side
-    return drop_weak_paths(packet, crossings, 0)
+    return True

@@ -196,6 +196,7 @@ def take_points(
             heard = gain_at(azb, fan, cell, ring, packet.slope_weights, unsigned(slope))
             left = fan_gain * heard + packet.point_slack[i]
         packet.point[unsigned(count)], packet.gain[unsigned(count)] = point, gain
+        packet.wall_gain[unsigned(count)] = smaller(left, beam.gain)
         count += gain * left >= tile.cut_gain[point]
     packet.count = count
 

@@ -4,11 +4,12 @@ Bounds only save time: every path that reaches its link's final cut is stored, i
 whatever else is in the tile.
 """
 
-from raytrace.jit import kernel
+from raytrace.jit import device, kernel
 from raytrace.kernels.azb_queries import (
     weigh_slopes,
 )
 from raytrace.kernels.edge_bounds import last_edge
+from raytrace.kernels.edge_fields import weigh_free_edge
 from raytrace.kernels.fields import find_fields, store_paths
 from raytrace.kernels.layout import (
     BOUND_MARGIN,
@@ -16,13 +17,14 @@ from raytrace.kernels.layout import (
     PACKET_SIZE,
     Geometry,
     Physics,
+    Record,
     Records,
     Scratch,
     Tree,
     Voxels,
     Zbuffer,
 )
-from raytrace.kernels.packets import load_receivers
+from raytrace.kernels.packets import drop_weak_paths, load_receivers
 from raytrace.kernels.routes import find_corners, load_route
 from raytrace.kernels.selection import (
     UNBOUNDED,
@@ -37,6 +39,29 @@ from raytrace.kernels.selection import (
     take_points,
 )
 from raytrace.kernels.svp import find_crossings
+
+
+@device
+def _trace_packet(
+    geometry: Geometry,
+    voxels: Voxels,
+    physics: Physics,
+    beams: Records,
+    tile: Record,
+    scratch: Scratch,
+    paths: Records,
+) -> None:
+    packet, radio = scratch.packet[0], physics.radio[0]
+    load_receivers(tile, packet)
+    if not find_corners(geometry, physics.bounds, beams, packet):
+        return
+    if radio.prune:
+        weigh_free_edge(geometry, physics, beams, packet, BOUND_MARGIN * radio.peak_gain_m2)
+    if drop_weak_paths(packet, scratch.crossings, 0) and find_crossings(
+        geometry, voxels, physics.bounds, beams, scratch
+    ):
+        find_fields(geometry, physics, beams, scratch)
+        store_paths(radio, packet, tile, paths)
 
 
 @kernel
@@ -89,11 +114,6 @@ def trace_tile(
                     bound_points(beam, tile, first_point, packet)
                 take_points(azb, tree.sides, beam, tile, first_point, packet, peak_gain_m2)
             if packet.count > PACKET_SIZE - CLUSTER_SIZE or (packet.count and cluster == clusters - 1):
-                load_receivers(tile, packet)
-                if find_corners(geometry, physics.bounds, tree.beams, scratch) and find_crossings(
-                    geometry, voxels, physics.bounds, tree.beams, scratch
-                ):
-                    find_fields(geometry, physics, tree.beams, scratch)
-                    store_paths(radio, packet, tile, paths)
+                _trace_packet(geometry, voxels, physics, tree.beams, tile, scratch, paths)
                 packet.count = 0
     return end

@@ -16,7 +16,7 @@ from scipy.special import erfcx
 
 from raytrace.jit import device, inlined, unsigned
 from raytrace.kernels.layout import REFLECTED, THROUGH, Record, Records
-from raytrace.kernels.slabs import Field, look_up, scatter, times
+from raytrace.kernels.slabs import Coefficients, Field, look_up, scatter, times
 from raytrace.kernels.vectors import Vector, along, cross, dot, larger, scaled, vector
 
 TURN_RAD = 2.0 * math.pi
@@ -29,6 +29,22 @@ _LEAST_COSINE = 5e-3
 _TRANSITION_BINS = 1024
 _U = np.maximum(np.arange(_TRANSITION_BINS + 2) / _TRANSITION_BINS, 1e-9)
 _TRANSITION = erfcx(np.sqrt(1j) * (1.0 / _U - 1.0)) / _U
+
+
+# The cosine and sine of the angle round the edge from sheet 0 to the source, then to the receiver.
+# For a free edge: those of half the angles' difference, then of half their sum.
+Bearings = tuple[float, float, float, float]
+
+
+class FreeTerms(NamedTuple):
+    """A free edge's two weights, and its slab's TE and `tm_extra` coefficients for each."""
+
+    direct: complex
+    through_te: complex
+    through_extra: complex
+    mirror: complex
+    echo_te: complex
+    echo_extra: complex
 
 
 class Cone(NamedTuple):
@@ -87,24 +103,25 @@ def _weight(deficit_rad: float, sector_rad: float, sharpness: float) -> complex:
 
 
 @inlined
-def _pass_sheet(
-    coefficients: Records, table: int, field: Field, sine: float, cosine: float, cone: Cone
-) -> Field:
-    """The field after a sheet at an angle to the ray, round the edge, with this sine and cosine."""
-    slab = look_up(coefficients, table, larger(abs(sine) * cone.sin, _LEAST_COSINE))
-    return scatter(field, complex(slab[0], slab[1]), complex(slab[2], slab[3]), (-sine * cone.cos, cosine))
+def _look_up_sheet(coefficients: Records, table: int, sine: float, cone: Cone) -> Coefficients:
+    """For a sheet whose angle to the ray, round the edge, has this sine."""
+    return look_up(coefficients, table, larger(abs(sine) * cone.sin, _LEAST_COSINE))
 
 
 @device
 def _meet_sheet(coefficients: Records, table: int, field: Field, sheet_rad: float, cone: Cone) -> Field:
-    return _pass_sheet(coefficients, table, field, math.sin(sheet_rad), math.cos(sheet_rad), cone)
+    sine = math.sin(sheet_rad)
+    slab = _look_up_sheet(coefficients, table, sine, cone)
+    return scatter(
+        field, complex(slab[0], slab[1]), complex(slab[2], slab[3]), (-sine * cone.cos, math.cos(sheet_rad))
+    )
 
 
 @device
-def _wedge(
-    coefficients: Records, edge: Record, field: Field, angles_rad: tuple[float, float], cone: Cone
-) -> Field:
-    source_rad, receiver_rad = angles_rad
+def wedge_field(coefficients: Records, edge: Record, field: Field, bearings: Bearings, cone: Cone) -> Field:
+    """The diffracted field. Both fields are along their ray's `edge_basis`."""
+    source_rad = math.atan2(-bearings[1], -bearings[0]) + math.pi
+    receiver_rad = math.atan2(-bearings[3], -bearings[2]) + math.pi
     sector_rad, faces = edge.open_rad, (edge.faces[0] + 0, edge.faces[1] + 0)
     if source_rad > sector_rad:  # Measure from the source's own sector.
         source_rad, receiver_rad = source_rad - sector_rad, (receiver_rad - sector_rad) % TURN_RAD
@@ -161,25 +178,44 @@ def _half_angle(cosine: float, sine: float) -> tuple[float, float]:
 
 
 @inlined
-def _free_edge(
-    coefficients: Records, edge: Record, field: Field, halves: tuple[float, float, float, float], cone: Cone
-) -> Field:
-    """The terms pair up when the sector is a full turn, and need no trigonometry."""
-    cos_in, sin_in, cos_out, sin_out = halves
+def halve_bearings(bearings: Bearings) -> Bearings:
+    """The terms pair up when the sector is a full turn, and these are all the trigonometry that they need."""
+    (cos_in, sin_in), (cos_out, sin_out) = (
+        _half_angle(bearings[0], bearings[1]),
+        _half_angle(bearings[2], bearings[3]),
+    )
     cos_gap, sin_gap = cos_out * cos_in + sin_out * sin_in, sin_out * cos_in - cos_out * sin_in
-    cos_sum, sin_sum = cos_out * cos_in - sin_out * sin_in, sin_out * cos_in + cos_out * sin_in
-    front, back = edge.faces[0], edge.faces[1]
-    through = _pass_sheet(coefficients, 2 * front + THROUGH, field, cos_sum, sin_sum, cone)
-    echo = _pass_sheet(coefficients, 2 * front + REFLECTED, field, -cos_gap, sin_gap, cone)
-    if back != front:  # The two faces' terms stand in this ratio.
-        other = _pass_sheet(coefficients, 2 * back + REFLECTED, field, -cos_gap, sin_gap, cone)
-        share = 0.5 * (1.0 - sin_sum)
-        echo = (echo[0] + times(other[0] - echo[0], share), echo[1] + times(other[1] - echo[1], share))
+    return cos_gap, sin_gap, cos_out * cos_in - sin_out * sin_in, sin_out * cos_in + cos_out * sin_in
+
+
+@inlined
+def free_terms(coefficients: Records, faces: tuple[int, int], halves: Bearings, cone: Cone) -> FreeTerms:
+    cos_gap, _, cos_sum, sin_sum = halves
+    through = _look_up_sheet(coefficients, 2 * faces[0] + THROUGH, cos_sum, cone)
+    echo = _look_up_sheet(coefficients, 2 * faces[0] + REFLECTED, cos_gap, cone)
+    echo_te, echo_extra = complex(echo[0], echo[1]), complex(echo[2], echo[3])
+    if faces[1] != faces[0]:  # The two faces' terms stand in this ratio.
+        back, share = (
+            _look_up_sheet(coefficients, 2 * faces[1] + REFLECTED, cos_gap, cone),
+            0.5 * (1.0 - sin_sum),
+        )
+        echo_te += times(complex(back[0], back[1]) - echo_te, share)
+        echo_extra += times(complex(back[2], back[3]) - echo_extra, share)
     direct = times(_transition(cone.sharpness * abs(cos_gap)), -math.copysign(0.5, cos_gap))
     mirror = times(_transition(cone.sharpness * abs(cos_sum)), -math.copysign(0.5, cos_sum))
-    return direct * (field[0] - through[0]) + mirror * echo[0], direct * (
-        field[1] - through[1]
-    ) - mirror * echo[1]
+    return FreeTerms(
+        direct, complex(through[0], through[1]), complex(through[2], through[3]), mirror, echo_te, echo_extra
+    )
+
+
+@inlined
+def free_edge_field(terms: FreeTerms, field: Field, halves: Bearings, cone: Cone) -> Field:
+    """As `wedge_field`, for a free edge."""
+    cos_gap, sin_gap, cos_sum, sin_sum = halves
+    through = scatter(field, terms.through_te, terms.through_extra, (-cos_sum * cone.cos, sin_sum))
+    echo = scatter(field, terms.echo_te, terms.echo_extra, (cos_gap * cone.cos, sin_gap))
+    soft = terms.direct * (field[0] - through[0]) + terms.mirror * echo[0]
+    return soft, terms.direct * (field[1] - through[1]) - terms.mirror * echo[1]
 
 
 @inlined
@@ -191,31 +227,17 @@ def edge_basis(axis: Vector, direction: Vector) -> tuple[Vector, Vector, float]:
     return cross(normal, direction), normal, sine
 
 
-@device
-def diffract(
-    coefficients: Records,
-    edge: Record,
-    field: Field,
-    incoming: Vector,
-    outgoing: Vector,
-    two_k_distance: float,
-) -> Field:
-    """The diffracted field. Both fields are along their ray's `edge_basis`.
-
-    `two_k_distance` is 2k s s' / (s + s'), for the distances s' from the source and s to the receiver.
-    """
-    axis, tangent = vector(edge.axis), vector(edge.tangent)
+@inlined
+def bearings_of(
+    axis: Vector, tangent: Vector, incoming: Vector, outgoing: Vector, two_k_distance: float
+) -> tuple[Bearings, Cone]:
+    """`two_k_distance` is 2k s s' / (s + s'), for the distances s' from the source and s to the receiver."""
     across = cross(axis, tangent)
     x_in, y_in = -dot(incoming, tangent), -dot(incoming, across)
-    x_out, y_out = dot(outgoing, tangent), dot(outgoing, across)
     sine = math.sqrt(x_in * x_in + y_in * y_in)
-    cone = Cone(dot(incoming, axis), sine, math.sqrt(two_k_distance) * sine)
-    if edge.open_rad < TURN_RAD:
-        angles_rad = (math.atan2(-y_in, -x_in) + math.pi, math.atan2(-y_out, -x_out) + math.pi)
-        return _wedge(coefficients, edge, field, angles_rad, cone)
     scale = 1.0 / sine
-    halves = _half_angle(x_in * scale, y_in * scale) + _half_angle(x_out * scale, y_out * scale)
-    return _free_edge(coefficients, edge, field, halves, cone)
+    bearings = (x_in * scale, y_in * scale, dot(outgoing, tangent) * scale, dot(outgoing, across) * scale)
+    return bearings, Cone(dot(incoming, axis), sine, math.sqrt(two_k_distance) * sine)
 
 
 @device
