@@ -22,7 +22,7 @@ from raytrace.maps import grid_points_m
 from scenes import Site, generate_office, load_site
 from scenes.arrays import Floats
 
-BATCHES = {False: (32, 128, 512), True: (8, 32, 128)}  # Points per call of the peer, by diffraction
+BATCHES = {False: (32, 128, 512), True: (32, 128, 512)}  # Points per call of the peer, by diffraction
 
 
 def floors(seed: int) -> dict[str, Site]:

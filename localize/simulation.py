@@ -3,46 +3,20 @@
 from dataclasses import replace
 
 import numpy as np
-import shapely
 
 from scenes.access_points import AccessPoint
-from scenes.arrays import Floats, Ints
-from scenes.building import Building, Storey, Surface
-from scenes.errors import InputError
+from scenes.arrays import Floats
+from scenes.building import Building, Surface
 from scenes.materials import AIR, MAX_THICKNESS_M, Layer, Slab
-from scenes.sections import footprint, section
 from scenes.site import Site
+from scenes.stations import free_space as free_space
+from scenes.stations import random_stations as random_stations
 
 WALL_ERROR_M = 0.1  # At a plan error of 1, the standard deviation of a wall's position,
 MATERIAL_ERROR = 0.3  # and of the log of its thickness, conductivity and permittivity above 1.
 AP_DROP_M = 0.4  # Below the ceiling.
 _WARP_PITCH_M = 2.0
-_DRAWS = 4096
-
-
-def free_space(site: Site, storey: Storey) -> shapely.Geometry:
-    """Where a station can be: inside the storey and not in a wall."""
-    ends_m, thickness_m, _ = section(site.building, storey.elevation_m + site.settings.height_m)
-    walls = shapely.buffer(shapely.linestrings(ends_m), thickness_m / 2.0 + 0.01, quad_segs=2)
-    return footprint(site.building, storey).difference(shapely.union_all(walls))
-
-
-def random_stations(site: Site, count: int, rng: np.random.Generator) -> tuple[Floats, Ints]:
-    """(count, 3) points spread evenly over the free space, and their floors. More only adds to the end."""
-    storeys = site.building.storeys
-    spaces = [free_space(site, storey) for storey in storeys]
-    shapely.prepare(spaces)
-    low_m, high_m = np.reshape(shapely.total_bounds(spaces), (2, 2))
-    if not shapely.area(spaces).sum() > 1e-4 * np.prod(high_m - low_m):
-        raise InputError("the building has no free space to put stations in")
-    rows = np.empty((0, 3))
-    while len(rows) < count:
-        drawn = rng.uniform((*low_m, 0), (*high_m, len(storeys)), (_DRAWS, 3))
-        is_free = shapely.contains_xy(np.array(spaces)[drawn[:, 2].astype(int)], drawn[:, 0], drawn[:, 1])
-        rows = np.vstack([rows, drawn[is_free]])
-    levels = rows[:count, 2].astype(int)
-    z_m = np.array([storey.elevation_m + site.settings.height_m for storey in storeys])[levels]
-    return np.column_stack([rows[:count, :2], z_m]), np.array([storey.floor for storey in storeys])[levels]
+_EVEN_SAMPLE = 4096
 
 
 def spread_out(points_m: Floats, count: int) -> list[int]:
@@ -55,7 +29,7 @@ def spread_out(points_m: Floats, count: int) -> list[int]:
 
 def ceiling_aps(site: Site, count: int, rng: np.random.Generator, *, even: bool) -> tuple[AccessPoint, ...]:
     """APs like the site's first, at random, or evenly: each amid the floor that is nearest to it."""
-    points_m, _ = random_stations(site, max(_DRAWS, 20 * count) if even else count, rng)
+    points_m, _ = random_stations(site, max(_EVEN_SAMPLE, 20 * count) if even else count, rng)
     if even:
         from scipy.cluster.vq import kmeans2, vq
 

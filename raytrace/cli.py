@@ -11,6 +11,7 @@ import typer
 from raytrace.cluster import Scheduler, use_cluster
 from raytrace.inspection import inspect
 from scenes.commands import new_app, plain_errors, progress_bar, say, with_site
+from scenes.errors import InputError
 
 if TYPE_CHECKING:
     from scenes.site import Site
@@ -42,26 +43,40 @@ def map_command(
     points: Annotated[
         Path | None, typer.Option(help=f"{_POINTS_HELP} Gives scans in place of a map.")
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, help="For the noise that --profile puts on scans.")] = 0,
+    random: Annotated[
+        int | None, typer.Option(min=1, max=1_000_000, help="Gives scans at this many random places.")
+    ] = None,
+    seed: Annotated[
+        int, typer.Option(min=0, help="For --random, and for the noise that --profile puts on scans.")
+    ] = 0,
     scheduler: Scheduler = None,
 ) -> None:
     """Trace the radio map (map.nc), or the same fingerprints at given points (scans.csv)."""
     import numpy as np
+    import pandas as pd
 
     import raytrace
     from scenes.points import read_points
+    from scenes.stations import random_stations
     from scenes.tables import write_table
 
-    if points is None:
+    if points and random:
+        raise InputError("give --points or --random, not both")
+    if not points and not random:
         with _making(site, output), use_cluster(scheduler), progress_bar("Tracing") as progress:
             sizes = raytrace.write_map(site, output, progress=progress, notify=say)
-        floors = f" x {sizes['floor']} floors" if sizes["floor"] > 1 else ""
-        say(f"Wrote {output}: {sizes['ap']} APs x {sizes['x']} x {sizes['y']} cells{floors}")
+        levels = f" x {sizes['floor']} floors" if sizes["floor"] > 1 else ""
+        say(f"Wrote {output}: {sizes['ap']} APs x {sizes['x']} x {sizes['y']} cells{levels}")
         return
-    points_m, given = read_points(points, site)
+    rng = np.random.default_rng(seed)
+    if points:
+        points_m, given = read_points(points, site)
+    else:
+        points_m, floors = random_stations(site, random or 0, rng)
+        given = pd.DataFrame(points_m, columns=["x", "y", "z"]).assign(floor=floors)
     with _making(site, output, points), use_cluster(scheduler), progress_bar("Tracing") as progress:
         traced = raytrace.trace_points(site, points_m, progress=progress)
-    scans = raytrace.scan_table(traced, rng=np.random.default_rng(seed))
+    scans = raytrace.scan_table(traced, rng=rng)
     # A table of measured scans can serve as the points, and its readings must not mix with the traced ones.
     kept = [
         name
@@ -140,7 +155,7 @@ def rays_command(
 ) -> None:
     """Draw one link's rays on the plan, in 3-D, and against their delay."""
     import raytrace
-    from scenes.errors import InputError, unknown
+    from scenes.errors import unknown
     from scenes.tables import name_key
 
     try:

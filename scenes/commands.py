@@ -1,6 +1,8 @@
 """What the `raytrace` and `localize` commands share: site flags, one-line errors and progress bars."""
 
+import atexit
 import functools
+import gc
 import inspect
 import time
 from collections.abc import Callable, Iterator
@@ -17,6 +19,7 @@ Progress = Callable[[int, int], None]  # Called with the work done and the work 
 Command = Callable[..., None]
 
 LOG_INTERVAL_S = 10.0
+_OBJECTS_PER_SWEEP = 200_000
 
 
 def new_app(help_text: str) -> typer.Typer:
@@ -39,6 +42,9 @@ def plain_errors(command: Command) -> Command:
 
     @functools.wraps(command)
     def run(*args: Any, **kwargs: Any) -> None:
+        # Sweeping the libraries' many long-lived objects, while they load and at exit, costs half a second.
+        gc.set_threshold(_OBJECTS_PER_SWEEP)
+        atexit.register(gc.freeze)
         try:
             command(*args, **kwargs)
         except (InputError, OSError) as error:
