@@ -16,6 +16,7 @@ from scenes.readers import mesh
 from scenes.readers.dxf_strokes import Drawing, Stroke
 from scenes.readers.dxf_strokes import read_drawing as parse
 from scenes.readers.dxf_survey import (
+    completes,
     crop_text,
     doubling,
     lengths_of,
@@ -197,6 +198,8 @@ def _wall_layers(by_layer: dict[str, list[Stroke]], drawing: Drawing, draft: Dra
         ]
         if not has_walls and not by_material:
             chosen += [layer for layer in plain if doubling(drawn[layer]).distance] or plain
+        elif walls := [drawn[layer] for layer in chosen]:
+            chosen += [layer for layer in plain if completes(drawn[layer], np.concatenate(walls))]
         chosen += [
             layer
             for layer in drawn
@@ -227,10 +230,13 @@ def _unit(ends: Floats, swings: Floats, drawing: Drawing, draft: Draft) -> str:
         weighted(axis, weights, 0.98) - weighted(axis, weights, 0.02) for axis in ends.reshape(-1, 2).T
     )
     thickness, run = doubling(ends).distance, weighted(lengths, lengths)
+    breadth = shapely.minimum_clearance(shapely.multipoints(ends.reshape(-1, 2)).oriented_envelope)
     door = weighted(lengths_of(swings), lengths_of(swings)) if len(swings) else None
 
     def fit(unit_m: float) -> float:
-        sizes = ((thickness, WALL_M), (door, DOOR_M), (run, RUN_M))
+        # Two lines with nothing else beside them may be a corridor as well as a wall.
+        is_corridor = thickness and thickness > breadth / 2.0 and thickness * unit_m > MAX_OUTLINED_M
+        sizes = ((None if is_corridor else thickness, WALL_M), (door, DOOR_M), (run, RUN_M))
         return float(np.prod([usualness(size and size * unit_m, curve) for size, curve in sizes]))
 
     unit, note = choose_unit(extent, fit, _UNIT_PRIORS, unit_of(drawing.unit_m) if drawing.unit_m else None)

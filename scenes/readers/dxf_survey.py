@@ -14,6 +14,8 @@ from scenes.repair.panels import PARALLEL_COS, components, dots
 
 MAX_PROBES = 2000
 MAX_SLENDERNESS = 0.2  # A parallel line within this share of a line's length is its other face.
+MAX_JOINT_GAP = 0.003  # Of the extent, since the unit is not known yet.
+MAX_SKETCH_SEGMENTS = 300  # A fuller drawing has more along its walls than partitions.
 VIEW_GAP_M = 2.0
 MIN_VIEW_M = 2.0
 MIN_VIEW_SEGMENTS = 4
@@ -71,6 +73,22 @@ def doubling(ends: Floats) -> Doubling:
     is_double = np.isfinite(nearest)
     share = float(lengths[probed][is_double].sum() / lengths[probed].sum())
     return Doubling(share, weighted(nearest[is_double], lengths[probed][is_double]) if share > 0.5 else None)
+
+
+def completes(lines: Floats, walls: Floats) -> bool:
+    """Whether lines that no name explains are more walls: the shell round them, or a sketch's partitions."""
+    reach = MAX_JOINT_GAP * np.ptp(walls, axis=(0, 1)).max()
+
+    def share_ending_on(first: Floats, second: Floats) -> float:
+        tree = shapely.STRtree(shapely.linestrings(second))
+        touching = tree.query(shapely.multipoints(first), "dwithin", reach)[0]
+        return float(lengths_of(first)[np.unique(touching)].sum() / lengths_of(first).sum())
+
+    is_sketch = len(walls) + len(lines) <= MAX_SKETCH_SEGMENTS and not doubling(walls).distance
+    shell, core = (shapely.multipoints(ends.reshape(-1, 2)).convex_hull for ends in (lines, walls))
+    if shell.buffer(reach).covers(core) and core.area < 0.9 * shell.area:
+        return share_ending_on(walls, lines) > 0.3 and (is_sketch or bool(doubling(lines).distance))
+    return is_sketch and core.buffer(reach).covers(shell) and share_ending_on(lines, walls) > 0.5
 
 
 def swings_of(strokes: Sequence[Stroke]) -> Floats:

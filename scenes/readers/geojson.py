@@ -40,7 +40,7 @@ def build(plan: Plan, settings: Settings) -> Building:
         raise InputError("has no lines or polygons, so no walls")
     features, crs, is_map = in_metres(plan, draft)
     stated = stated_storeys(plan.members)
-    storeys = stated or implied_storeys(features, settings.ceiling_m)
+    storeys = stated or implied_storeys(features, settings)
     levels = {number: _Level(storey, draft, is_map) for number, storey in sorted(storeys.items())}
     ground = min(levels, key=abs)
     panels: list[Panel] = []

@@ -22,6 +22,7 @@ _ALIASES = {
     "thickness_m": "thickness",
     "bottom_m": "bottom",
     "top_m": "top",
+    "height_m": "height",
     "floor": "level",
     "storey": "level",
 }

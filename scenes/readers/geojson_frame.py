@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import shapely
 
 from scenes import projection
 from scenes.arrays import Floats
@@ -15,12 +16,20 @@ from scenes.readers.geojson_features import Feature, Plan
 from scenes.repair.draft import Draft
 from scenes.repair.outlines import Span
 from scenes.repair.panels import SLIVER_M
+from scenes.settings import Settings
 from scenes.units import UNITS_M, check_extent, parse_unit
 
 MAX_DEGREES = 0.1  # No building spans this many degrees, and none is this few metres across.
 MAX_USUAL_WALL_M = 100.0
 MIN_ELEVATION_M = 1.5  # A level whose lowest wall starts farther from zero gives heights from zero.
+STOREY_RANGE_M = (2.0, 30.0)
 USUAL_HEIGHTS_M = {"cubicle": 1.5, "railing": 1.1, "furniture": 1.8}
+
+
+class _Wall(NamedTuple):
+    bottom_m: float | None
+    top_m: float | None
+    points_m: Floats
 
 
 class Frame(NamedTuple):
@@ -48,14 +57,27 @@ def in_metres(plan: Plan, draft: Draft) -> Frame:
         points = np.column_stack(projection.to_metres(crs, *lonlat.T))
         draft.tell("projected it to metres east and north of its south-west corner")
     check_extent(float(np.ptp(points[built], axis=0).max()) * UNITS_M[unit], unit)
-    if not is_map and not units:
-        _check_metres(rings, on_globe and 0.0 < extent < 1.0 and np.abs(low).max() > 2.0)
+    if not is_map and not units and on_globe and 0.0 < extent < 1.0 and np.abs(low).max() > 2.0 and draft.adds_slabs:
+        raise InputError("spans more degrees than a building does; if it is in metres, set --units m")
+    # A thickness is checked to be in metres, and a bare object need not be of a building's size.
+    is_metric = units or not draft.adds_slabs or any("thickness" in f.properties for f in plan.features)
+    if not is_map and not is_metric:
+        _check_metres(rings)
     flat = iter(np.split(points, np.cumsum(sizes)[:-1]))
     features = [
         replace(f, rings=tuple(np.hstack([next(flat), ring[:, 2:]]) * UNITS_M[unit] for ring in f.rings))
         for f in plan.features
     ]
-    return Frame(features, crs, is_map)
+    return Frame([_with_top(f) if f.text("kind") or not is_map else f for f in features], crs, is_map)
+
+
+def _with_top(feature: Feature) -> Feature:
+    """A `height` gives the top. On other people's maps it is the whole building's."""
+    with about(feature.place):
+        if "top" in feature.properties or not (height_m := feature.number("height")):
+            return feature
+        top_m = (feature.number("bottom") or 0.0) + height_m
+    return replace(feature, properties=feature.properties | {"top": top_m})
 
 
 def _named_crs(member: Any) -> str | None:
@@ -65,9 +87,7 @@ def _named_crs(member: Any) -> str | None:
     return member if isinstance(member, str) and not member.endswith(("CRS84", ":4326")) else None
 
 
-def _check_metres(rings: list[Floats], may_be_degrees: bool) -> None:
-    if may_be_degrees:
-        raise InputError("spans more degrees than a building does; if it is in metres, set --units m")
+def _check_metres(rings: list[Floats]) -> None:
     sides = np.concatenate([np.hypot(*np.diff(ring[:, :2], axis=0).T) for ring in rings])
     if len(sides) >= 4 and np.median(sides) > MAX_USUAL_WALL_M:
         raise InputError(f"its walls are about {np.median(sides):.0f} m long if its unit is m; set --units")
@@ -85,21 +105,53 @@ def stated_storeys(members: dict[str, Any]) -> dict[int, Storey]:
     return {storey.floor: storey for storey in storeys}
 
 
-def implied_storeys(features: list[Feature], ceiling_m: float) -> dict[int, Storey]:
-    """Levels are one storey height apart, unless their walls say where they start."""
-    bottoms_m = defaultdict(list)
-    for feature in features:
+def implied_storeys(features: list[Feature], settings: Settings) -> dict[int, Storey]:
+    """Each level stands on the one below and is `--ceiling` high, unless its walls say otherwise."""
+    walls = defaultdict(list)
+    for feature in (feature for feature in features if feature.geometry != "Point"):
         with about(feature.place):
-            for number in feature.levels() if feature.geometry != "Point" else ():
-                bottoms_m[number].append(feature.number("bottom") or 0.0)
-    lowest, highest = min(bottoms_m, default=0), max(bottoms_m, default=0)
+            wall = _Wall(feature.number("bottom"), feature.number("top"), feature.rings[0][:, :2])
+            for number in feature.levels() or [None]:
+                walls[number].append(wall)
+    loose = walls.pop(None, [])
+    lowest, highest = min(walls, default=0), max(walls, default=0)
     ground = min(max(lowest, 0), highest)
-    elevations_m = {}
-    for number in range(lowest, highest + 1):
-        start_m = min(bottoms_m[number], default=0.0)
-        elevations_m[number] = start_m if abs(start_m) > MIN_ELEVATION_M else (number - ground) * ceiling_m
-    gaps_m = {n: elevations_m.get(n + 1, z_m) - z_m for n, z_m in elevations_m.items()}
-    return {n: Storey(n, z_m, gaps_m[n] if gaps_m[n] > 0.0 else ceiling_m) for n, z_m in elevations_m.items()}
+    if not walls and min(wall.bottom_m or 0.0 for wall in loose) < settings.ceiling_m:
+        return {0: Storey(0, 0.0, _height_m(loose, 0.0, settings))}
+    walls[ground] = walls[ground] or loose
+    storeys: dict[int, Storey] = {}
+    for number in (*range(ground, highest + 1), *range(ground - 1, lowest - 1, -1)):
+        z_m = min((wall.bottom_m or 0.0 for wall in walls[number]), default=0.0)
+        if abs(z_m) <= MIN_ELEVATION_M:
+            if below := storeys.get(number - 1):
+                z_m = below.elevation_m + below.height_m
+            elif above := storeys.get(number + 1):
+                z_m = above.elevation_m - _height_m(walls[number], 0.0, settings)
+            else:
+                z_m = 0.0
+        storeys[number] = Storey(number, z_m, _height_m(walls[number], z_m, settings))
+    gaps_m = {n: storeys.get(n + 1, s).elevation_m - s.elevation_m for n, s in storeys.items()}
+    return {n: replace(s, height_m=gaps_m[n]) if gaps_m[n] > 0.0 else s for n, s in storeys.items()}
+
+
+def _height_m(walls: list[_Wall], elevation_m: float, settings: Settings) -> float:
+    """The height that the walls round a level reach from its floor, if it is a storey's."""
+    if "ceiling_m" in settings.model_fields_set or all(wall.top_m is None for wall in walls):
+        return settings.ceiling_m
+    by_height = defaultdict(list)
+    for bottom_m, top_m, points_m in walls:
+        if top_m is None:
+            by_height[settings.ceiling_m].append(points_m)
+        elif min(bottom_m or 0.0, abs((bottom_m or 0.0) - elevation_m)) < STOREY_RANGE_M[0]:
+            is_absolute = top_m - elevation_m >= STOREY_RANGE_M[0] and bottom_m != 0.0
+            by_height[top_m - elevation_m * is_absolute].append(points_m)
+    whole_m2 = shapely.multipoints(np.concatenate([wall.points_m for wall in walls])).convex_hull.area
+    hull = shapely.Polygon()
+    for height_m in sorted(by_height, reverse=True):
+        hull = hull.union(shapely.multipoints(np.concatenate(by_height[height_m]))).convex_hull
+        if hull.area > whole_m2 / 2.0:
+            return height_m if STOREY_RANGE_M[0] <= height_m <= STOREY_RANGE_M[1] else settings.ceiling_m
+    return settings.ceiling_m
 
 
 def span_m(feature: Feature, label: Label, storey: Storey, is_absolute: bool) -> Span:

@@ -20,6 +20,7 @@ from scenes.readers.parsing import parsing
 from scenes.repair.panels import axes_for, dots, valid
 
 Parts = list[tuple[tuple[str, ...], Floats]]  # Names, the most telling first, and (n, 3, 3) triangles.
+MAX_ROUNDING = 5e-4  # Of the extent.
 _PLY_TYPES = dict(
     zip(("char", "uchar", "short", "ushort", "int", "uint", "float", "double"), "bBhHiIfd", strict=True)
 )
@@ -40,7 +41,25 @@ def read_mesh(path: Path) -> Mesh:
     suffix = path.suffix.lower()
     readers: dict[str, Callable[[Path], Mesh]] = {".obj": _obj, ".ply": _ply, ".dae": _collada}
     with parsing(suffix[1:].upper()):
-        return readers.get(suffix, _through_trimesh)(path)
+        mesh = readers.get(suffix, _through_trimesh)(path)
+    if suffix in (".stl", ".ply", ".glb", ".gltf"):
+        _check_precision(np.concatenate([np.empty((0, 3, 3)), *(triangles for _, triangles in mesh.parts)]))
+    return mesh
+
+
+def _check_precision(triangles: Floats) -> None:
+    """Single precision rounds map coordinates to half a metre, which leaves nothing of a wall."""
+    with np.errstate(all="ignore"):
+        singles = triangles.astype(np.float32)
+        if not triangles.size or (singles != triangles).any():
+            return
+        steps = np.spacing(np.abs(singles))
+        is_coarse = steps > MAX_ROUNDING * np.ptp(triangles, axis=(0, 1)).max()
+        if (is_coarse & (triangles * 20.0 % 1.0 != 0.0)).any():  # Round numbers were saved exactly.
+            raise InputError(
+                f"lies so far from the origin that the format rounded its coordinates to {steps.max():g};"
+                " export it near the origin, or as OBJ"
+            )
 
 
 def triangulated(vertices: Floats, polygons: Sequence[Sequence[int]]) -> Floats:

@@ -13,7 +13,7 @@ from scenes.labels import Label
 from scenes.materials import Layer, Slab
 from scenes.palette import LEAVE_OUT, Palette
 from scenes.repair.joints import bridge_gaps, close_joints
-from scenes.repair.panels import SLIVER_M, Batch, Panel, grown, level_panels, valid
+from scenes.repair.panels import SLIVER_M, Batch, Panel, grown, level_panels, offset, valid
 from scenes.repair.storeys import missing_levels
 from scenes.settings import Settings
 from scenes.tables import name_key
@@ -102,7 +102,7 @@ def _tidied(panels: list[Panel]) -> list[Panel]:
     for panel, rough in zip(panels, is_rough, strict=True):
         shape = panel.shape
         for step_m in (2.0 * SLIVER_M, -5.0 * SLIVER_M, 3.0 * SLIVER_M) if rough else ():
-            shape = shape.simplify(SLIVER_M).buffer(step_m, join_style="mitre", mitre_limit=20.0)
+            shape = offset(shape.simplify(SLIVER_M), step_m, mitre_limit=20.0)
         tidy += panel.reshaped(valid(shape.simplify(SLIVER_M))) if rough else [panel]
     return tidy
 

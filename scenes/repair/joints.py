@@ -78,6 +78,8 @@ def _meetings(batch: Batch, edges: _Edges, depth_m: Floats, first_new: int = 0) 
 
     shifts_m = np.column_stack([-batch.heights_m(q, edges.ends_m[e, end]) / approach for end in (0, 1)])
     near = np.abs(shifts_m).max(axis=1) <= reach_m(depth_m[p], depth_m[q], cosine)
+    # A line that runs on past another leaves no gap, so it stays unless that is a slip of the pen.
+    near &= (batch.thickness_m[p] + batch.thickness_m[q] > 0.0) | (shifts_m.min(axis=1) >= -GAP_M)
     is_obtuse = dots(batch.boxes_m[q].mean(axis=1) - edges.ends_m[e, 0], edges.outward[e]) > 0.0
     slack_m = reach_m(depth_m[q], depth_m[p], np.where(is_obtuse, -cosine, cosine))[near]
     e, q, shifts_m = e[near], q[near], shifts_m[near]

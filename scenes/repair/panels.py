@@ -145,11 +145,18 @@ def without(a: shapely.Geometry, b: shapely.Geometry) -> shapely.MultiPolygon:
     return _areas(shapely.difference(_areas(a), _areas(b), grid_size=GRID_M))
 
 
+def offset(shapes: Any, step_m: float, mitre_limit: float = 5.0) -> Any:
+    """Polygons grown or shrunk a little, with sharp corners. One that GEOS loses on the way stays as it is."""
+    moved = shapely.buffer(shapes, step_m, join_style="mitre", mitre_limit=mitre_limit)
+    is_lost = shapely.area(moved) < shapely.area(shapes) - 2.0 * abs(step_m) * shapely.length(shapes)
+    if isinstance(moved, shapely.Geometry):
+        return shapes if is_lost else moved
+    return np.where(is_lost, np.asarray(shapes, dtype=object), moved)
+
+
 def fuse(shapes: Any) -> shapely.Geometry:
     """The union, without hairline cracks or corners that are none."""
-    grown = shapely.buffer(shapes, SLIVER_M, join_style="mitre")
-    fused = shapely.union_all(grown).buffer(-SLIVER_M, join_style="mitre").simplify(SLIVER_M)
-    return valid(fused)
+    return valid(offset(shapely.union_all(valid(offset(shapes, SLIVER_M))), -SLIVER_M).simplify(SLIVER_M))
 
 
 def widths_m(shapes: Any) -> Floats:

@@ -34,6 +34,8 @@ _UNIT_PRIORS = {"m": 10.0, "mm": 3.0, "cm": 2.0, "in": 1.0, "ft": 0.5}
 DECLARED_UP_ODDS = 3.0
 MIN_ROOM_M = 1.5
 ROOM_HEIGHT_M = (2.2, 4.5)
+MAX_BARE_PLANES = 8
+BARE_M = (0.3, 250.0)  # Across.
 SOUNDINGS = 16
 MAX_WEIGHED = 50_000  # The largest triangles.
 SQUARE_SINE = 0.02
@@ -53,6 +55,10 @@ class _Stance(NamedTuple):
     def fit(self, unit_m: float) -> float:
         head = usualness(self.door_head and self.door_head * unit_m, DOOR_HEAD_M)
         return head * usualness(self.storey * unit_m, HALL_M if self.is_raked else STOREY_M)
+
+    def is_room(self, unit_m: float) -> bool:
+        is_high = ROOM_HEIGHT_M[0] <= self.storey * unit_m <= ROOM_HEIGHT_M[1]
+        return bool(self.planes >= 4 and is_high and self.size.min() * unit_m >= MIN_ROOM_M)
 
 
 def _quantile(values: Floats, weights: Floats, share: float) -> float:
@@ -138,10 +144,21 @@ def pose(triangles: Floats, draft: Draft, *, unit_m: float | None, up: str | Non
     axis = chosen or _choose_up(stances, unit, declared or None, up, draft)
     stance = stances[axis]
     if unit is None:
-        unit, note = choose_unit(float(stance.size.max()), stance.fit, _UNIT_PRIORS, declared or None)
+        unit, note = _choose_unit(stance, declared or None)
         draft.note(bool(note), note)
     check_extent(float(stance.size.max()) * UNITS_M[unit], unit)
     return scale * UNITS_M[unit] * _TURNS[axis]
+
+
+def _choose_unit(stance: _Stance, declared: str | None) -> tuple[str, str]:
+    """A screen, a wedge or a block has no sizes that tell, so it keeps the usual unit where that is sane."""
+    is_bare = stance.planes <= MAX_BARE_PLANES and not any(map(stance.is_room, UNITS_M.values()))
+    usual = declared or "m"
+    least_m, most_m = np.sort(stance.size)[[0, 2]] * UNITS_M[usual]
+    is_wall_in_small_units = MIN_ROOM_M < least_m < 0.15 * most_m and most_m > 60.0
+    if is_bare and BARE_M[0] <= most_m <= BARE_M[1] and not is_wall_in_small_units:
+        return usual, "" if declared else "took m as the unit of a bare object; the file gives none"
+    return choose_unit(float(stance.size.max()), stance.fit, _UNIT_PRIORS, declared)
 
 
 def _choose_up(
@@ -163,8 +180,8 @@ def _choose_up(
     best, *others = rivals(odds)
     stance, unit_m = stances[best], UNITS_M[units[best]]
     # A screen, a wedge or a box says little about which way is up, unless it is plainly a room.
-    is_room = stance.planes >= 4 and ROOM_HEIGHT_M[0] <= stance.storey * unit_m <= ROOM_HEIGHT_M[1]
-    if stance.size.min() * unit_m < MIN_ROOM_M or (stance.planes <= 8 and (others or not is_room)):
+    is_plain = stance.planes <= MAX_BARE_PLANES and (others or not stance.is_room(unit_m))
+    if stance.size.min() * unit_m < MIN_ROOM_M or is_plain:
         best = usual
     elif others and not (best == up or (up is None and best == "z" and odds[best] > 2.0 * odds[others[0]])):
         raise InputError(f"it could stand with {best} or with {others[0]} up; set --up")
