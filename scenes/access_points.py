@@ -1,5 +1,6 @@
 """Access points, and their table."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -58,7 +59,15 @@ def read_access_points(
     table = read_table(
         path,
         numeric=("z", *projection.COLUMNS, "power_dbm", *_ANGLES),
-        text=("name", "frequency_hz", "antenna", "polarisation", "polarization"),
+        text=(
+            "name",
+            "frequency_hz",
+            "frequency_mhz",
+            "frequency_ghz",
+            "antenna",
+            "polarisation",
+            "polarization",
+        ),
     )
     if "name" not in table.frame:
         raise InputError(f"{table.path}: has no column 'name'")
@@ -70,7 +79,11 @@ def read_access_points(
         lambda text: parse_antenna(text, table.path.parent) if text else antenna or Antenna()
     )
     aps = []
-    rows = zip(table.texts("name"), table.texts("frequency_hz"), table.texts("antenna"), strict=True)
+    unit = next((unit for unit in ("mhz", "ghz") if f"frequency_{unit}" in table.frame), "hz")
+    frequencies = [
+        re.sub(r"(?<=\d)$", unit, text) if unit != "hz" else text for text in table.texts(f"frequency_{unit}")
+    ]
+    rows = zip(table.texts("name"), frequencies, table.texts("antenna"), strict=True)
     for row, (name, frequency, antenna_text) in enumerate(rows):
         own: dict[str, Any] = {
             key: float(deg[row]) for key, deg in angles_deg.items() if not np.isnan(deg[row])

@@ -48,9 +48,12 @@ def read_pattern(path: Path) -> Pattern:
 
 def _number(text: str, name: str) -> float:
     try:
-        return float(text.replace(",", "."))
+        value = float(text.replace(",", "."))
     except ValueError:
-        raise InputError(f"{name} must be a number, got {text!r}") from None
+        value = np.nan
+    if not np.isfinite(value):
+        raise InputError(f"{name} must be a number, got {text!r}")
+    return value
 
 
 def _csv_gain_dbi(path: Path) -> Floats:

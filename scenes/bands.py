@@ -23,7 +23,9 @@ _UNITS_HZ = {"": 1.0, "hz": 1.0, "khz": 1e3, "mhz": 1e6, "ghz": 1e9}
 
 def parse_frequency_hz(value: str | float) -> float:
     """Read 2.4e9, "2.4GHz", "923 MHz" or a band's name."""
-    text = re.sub(r"\s", "", str(value)).casefold().replace(",", ".")
+    text = re.sub(r"\s", "", str(value)).casefold()
+    is_grouped = re.fullmatch(r"\d{1,3}([,.']\d{3}){2,}(hz)?", text)
+    text = re.sub(r"[,.']", "", text) if is_grouped else text.replace(",", ".")
     if number := re.fullmatch(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)([kmg]?hz|)", text):
         frequency_hz = float(number[1]) * _UNITS_HZ[number[2]]
     elif (band := re.sub(r"[-_]|ghz$", "", text)) in BANDS_HZ:

@@ -52,6 +52,11 @@ def plain_errors(command: Command) -> Command:
             message = f"{file}: {error.strerror}" if isinstance(error, OSError) and file else str(error)
             say("error: " + " ".join(message.splitlines()))
             raise typer.Exit(1) from None
+        except MemoryError:
+            say(
+                "error: out of memory; use a wider --spacing, or fewer APs, points or reflections"
+            )
+            raise typer.Exit(1) from None
 
     return run
 

@@ -18,6 +18,20 @@ def about(subject: object) -> Iterator[None]:
         raise InputError(f"{subject}: {error}") from None
 
 
+@contextmanager
+def parsing(form: str) -> Iterator[None]:
+    """Parsers raise whatever they stumble on, so every error inside counts against the file."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except FileNotFoundError as error:
+        raise InputError(f"needs the file {error.filename or error}, which is missing") from None
+    except Exception as error:
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        raise InputError(f"is not {form}, or is damaged: {cause}") from None
+
+
 def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that is not known, with the nearest known one or else all of them."""
     names = sorted(known)

@@ -9,7 +9,8 @@ from functools import cache
 _ROLES = {
     "wall": r"\w*walls?|\w*wand|\w*waende|\w*wande|mauer\w*|murs?|muros?|muri|muur|muren|pared(es)?|paredes?"
     r"|paret[ei]|cloisons?|tabiq\w+|tramezz\w+|partitions?|scian\w*|vagg\w*|vegg\w*|стен\w*|перегород\w*|墙|壁",
-    "exterior": r"exterior|external|facades?|fassade\w*|fachadas?|cerramientos?|envelope|aussenwa\w+|curtain ?walls?",
+    "exterior": r"exterior|external|facades?|fassade\w*|fachadas?|cerramientos?|envelope|aussenwa\w+"
+    r"|curtain ?walls?",
     "core": r"cores?|shafts?",
     "column": r"columns?|cols|pillars?|pilar(es)?|piliers?|poteaux?|stutzen?|pilastr[io]|колонн\w*|柱",
     "cubicle": r"cubicles?",

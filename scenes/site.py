@@ -2,7 +2,7 @@
 
 import tomllib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -92,7 +92,9 @@ def load_site(
             site = Site(building, listed, settings, (path, plan, Path(aps)))
     with about(plan):
         site.assumptions()
-    return site
+    antennas = (site.rx_antenna, *(ap.antenna for ap in site.aps))
+    patterns = dict.fromkeys(Path(antenna.pattern.name) for antenna in antennas)
+    return replace(site, files=(*site.files, *filter(Path.is_file, patterns)))
 
 
 def _locate(source: PathLike) -> Path:

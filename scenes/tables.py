@@ -6,6 +6,7 @@ import io
 import re
 import unicodedata
 import warnings
+import zipfile
 import zlib
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -16,8 +17,8 @@ import numpy as np
 import pandas as pd
 
 from scenes.arrays import Floats
-from scenes.errors import InputError, about
-from scenes.files import PathLike, decode, whole_file
+from scenes.errors import InputError, about, parsing
+from scenes.files import MAX_TEXT_BYTES, PathLike, check_size, decode, whole_file
 
 HEADER_SEARCH_LINES = 50
 MAX_SHEET_ROWS = 2**20
@@ -29,10 +30,14 @@ _FORMULA_START = r"[=+\-@\t\r]"
 _UNITS = {
     word: unit
     for unit, words in {
-        "m": "x y z m range",
+        "m": "x y z m range height",
         "dbm?": "dbm rssi power",
         "ns": "ns delay spread arrival",
         "s": "s",
+        "hz": "hz",
+        "mhz": "mhz",
+        "ghz": "ghz",
+        "dbi": "dbi",
         "°|deg|degrees": "deg aoa lon lat",
     }.items()
     for word in words.split()
@@ -91,16 +96,24 @@ def read_table(
             return f"{name_key(prefix)}:{rest.strip()}"
         return key if key in numeric or key in text else None
 
+    def meant(heading: str) -> str | None:
+        """Also with the unit left off or added: `power` for `power_dbm`, and `x_m` for `x`."""
+        stem, note = re.split(r"(?=[(\[])|$", heading, maxsplit=1)
+        spellings = [f"{stem.strip()}_{unit}{note}" for unit in ("dbm", "deg", "hz", "mhz", "ghz")]
+        return next(filter(None, map(ours, [heading, *spellings, re.sub(r"(?i)_m\s*$", "", heading)])), None)
+
     file = Path(path)
     with about(file):
         expected = [*text, *numeric][:8] + [f"{prefix}:<name>" for prefix in prefixes][:3]
-        content, start, delimiter, headings = _find_header(_read_sheets(file), ours, expected)
+        content, start, delimiter, headings = _find_header(_read_sheets(file), meant, expected)
         names = [ours(heading) or heading.strip() for heading in headings]
+        names = [name if (other := meant(name)) is None or other in names else other for name in names]
         keys = [name_key(name) for name in names if name]
         if len(set(keys)) < len(keys):
             raise InputError(f"has the column {max(keys, key=keys.count)!r} more than once")
         numbers = [i for i, name in enumerate(names) if ours(name) and name not in text]
         frame = _read_rows(content, start + 1, delimiter, len(names), numbers)
+        frame = frame.drop(_remarks(frame, names))
         for i, name in enumerate(names):
             if i not in numbers:
                 frame[i] = frame[i].str.replace(f"^'(?={_FORMULA_START})", "", regex=True)
@@ -129,18 +142,20 @@ def _unit(name: str) -> str:
 def _read_sheets(file: Path) -> list[str]:
     """The file's text, or that of each sheet of a workbook."""
     try:
-        data = file.read_bytes()
-        if file.suffix.lower() not in (".xlsx", ".xlsm"):
-            return [decode(gzip.decompress(data) if file.suffix.lower() == ".gz" else data)]
+        check_size(file.stat().st_size)
+        with gzip.open(file) if file.suffix.lower() == ".gz" else file.open("rb") as stream:
+            data = stream.read(MAX_TEXT_BYTES + 1)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from None
+    check_size(len(data))
+    if file.suffix.lower() not in (".xlsx", ".xlsm"):
+        return [decode(data)]
     import openpyxl
 
-    try:
-        with warnings.catch_warnings(action="ignore"):  # About styles and extensions, which are not read.
-            book = openpyxl.load_workbook(io.BytesIO(data), data_only=True)
-    except Exception as error:  # Zip, XML and openpyxl each raise their own.
-        raise InputError(f"is not an Excel workbook, or is damaged: {error}") from None
+    # Its warnings are about styles and extensions, which are not read.
+    with parsing("an Excel workbook"), warnings.catch_warnings(action="ignore"):
+        check_size(sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()))
+        book = openpyxl.load_workbook(io.BytesIO(data), data_only=True)
     sheets = [pd.DataFrame(sheet.values, dtype=object) for sheet in book if sheet.sheet_state == "visible"]
     return [sheet.to_csv(header=False, index=False) for sheet in sheets]
 
@@ -193,6 +208,23 @@ def _read_rows(content: str, skip: int, delimiter: str, width: int, numbers: lis
     return frame
 
 
+def _remarks(frame: pd.DataFrame, names: list[str]) -> list[int]:
+    """The lines that are no data: units under the header, and totals at the foot."""
+
+    def cells(row: int) -> dict[int, str]:
+        texts = dict(enumerate(name_key(str(c)).strip("()[]:") if c == c else "" for c in frame.iloc[row]))
+        return {i: text for i, text in texts.items() if text}
+
+    if len(frame) < 3:  # The first row stands for the header.
+        return []
+    first, last = cells(1), cells(-1)
+    is_units = any(re.fullmatch(_unit(names[i]), text) for i, text in first.items()) and not any(
+        re.search(r"\d", text) for text in first.values()
+    )
+    is_total = next(iter(last.values()), "") in ("total", "totals", "sum", "average", "mean")
+    return [*frame.index[1:2][: int(is_units)], *frame.index[-1:][: int(is_total)]]
+
+
 def _as_numbers(column: pd.Series, name: str, delimiter: str) -> pd.Series:
     if column.dtype.kind not in "fiu":
         cells = column.astype(object).fillna("").astype(str).str.normalize("NFKC").str.replace("\u2212", "-")
@@ -242,4 +274,6 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
             raise InputError(f"{path}: {len(frame)} rows do not fit in a workbook; write a .csv file")
         else:
             safe = safe.replace(_NOT_IN_XML, "", regex=True)
-            safe.to_excel(draft, index=False, header=[re.sub(_NOT_IN_XML, "", name) for name in header])
+            book = io.BytesIO()  # A zip file on a full disk would complain again as it is collected.
+            safe.to_excel(book, index=False, header=[re.sub(_NOT_IN_XML, "", name) for name in header])
+            draft.write_bytes(book.getvalue())

@@ -105,7 +105,9 @@ class Study:
             aps = ceiling_aps(site, int(layout[2]), rng, even=layout[1] == "even")
         else:
             aps = read_access_points(
-                self.path.parent / choices.aps, antenna=parse_antenna(site.settings.antenna)
+                self.path.parent / choices.aps,
+                antenna=parse_antenna(site.settings.antenna),
+                crs=site.building.crs,
             )
         return replace(site, aps=aps)
 

@@ -4,12 +4,14 @@ from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
-from shapely.errors import GEOSException
+import numpy as np
 
 from scenes.building import Building
-from scenes.errors import InputError, about
+from scenes.errors import InputError, about, parsing
+from scenes.files import check_size
 from scenes.settings import Settings
 
+MAX_PLAN_BYTES = 2_000_000_000
 # Readers load on demand, because their libraries are slow to import.
 _READERS = {
     **dict.fromkeys((".geojson", ".json", ".zip"), "geojson"),
@@ -38,6 +40,7 @@ def reader_for(path: Path) -> ModuleType:
         raise InputError(f"{suffix[1:].upper()} files are not read; save it as {_SAVE_AS[suffix]}")
     if suffix not in _READERS:
         raise InputError(f"is not a plan format that is read here ({', '.join(_READERS)})")
+    check_size(path.stat().st_size, MAX_PLAN_BYTES)
     with path.open("rb") as file:
         start = file.read(4096)
     if not start.strip():
@@ -54,8 +57,6 @@ def read_building(path: Path, settings: Settings) -> Building:
             raise InputError(
                 "is no DXF, so --layers and --crop do not apply; --material KEY=none leaves parts out"
             )
-        try:
+        with parsing("a plan that can be repaired"), np.errstate(all="ignore"):
             building: Building = reader.build(reader.parse(path), settings)
-        except GEOSException as error:
-            raise InputError(f"has an outline that could not be repaired: {error}") from error
     return building

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,14 +17,15 @@ from ezdxf.units import conversion_factor
 from scipy.spatial import KDTree
 
 from scenes.arrays import Floats
-from scenes.errors import InputError
+from scenes.errors import InputError, parsing
 from scenes.labels import OPENINGS, role_in
+from scenes.readers.limits import MAX_COORDINATE, check_nesting, check_triangles
 from scenes.readers.mesh_files import triangulated
-from scenes.readers.parsing import parsing
 from scenes.repair.panels import valid
 
 CURVE_SAG = 0.002  # Of a curve's size: about 10 degrees a segment.
 MAX_STROKES = 2_000_000
+_UNREAD_ROLES = ("furniture", "annotation")
 _CURVES = ("LWPOLYLINE", "POLYLINE", "ARC", "CIRCLE", "ELLIPSE", "SPLINE", "SOLID", "TRACE")
 
 logging.getLogger("ezdxf").addHandler(logging.NullHandler())
@@ -47,6 +48,7 @@ class Drawing:
     strokes: list[Stroke] = field(default_factory=list)
     faces: dict[str, list[Floats]] = field(default_factory=lambda: defaultdict(list))  # Triangles, by layer.
     solids: int = 0
+    placed: int = 0  # Triangles that came from blocks.
 
 
 def read_drawing(path: Path) -> Drawing:
@@ -64,25 +66,38 @@ def read_drawing(path: Path) -> Drawing:
             conversion_factor(InsertUnits(document.units), InsertUnits.Meters) if document.units else None
         )
         hidden = {layer.dxf.name for layer in document.layers if layer.is_off() or layer.is_frozen()}
+        check_nesting(document.modelspace(), _members, "blocks", MAX_STROKES)
         return _collect(Drawing(unit_m, hidden), document.modelspace(), {})
 
 
-def _collect(drawing: Drawing, entities: Iterable[Any], blocks: dict[str, Drawing | None]) -> Drawing:
+def _role(insert: Any) -> str:
+    return role_in(insert.dxf.name) or role_in(insert.dxf.layer)
+
+
+def _members(layout: Any) -> Iterator[tuple[Any, int]]:
+    for entity in layout:
+        if entity.dxftype() != "INSERT" or entity.block() is None:
+            yield (), 1
+        elif _role(entity) not in _UNREAD_ROLES:
+            yield entity.block(), entity.mcount
+
+
+def _collect(drawing: Drawing, entities: Iterable[Any], blocks: dict[str, Drawing]) -> Drawing:
     """Each block is read once, into `blocks`, and then placed as often as it is inserted."""
     for entity in entities:
         kind = entity.dxftype()
         layer = entity.dxf.get("layer", "0") if entity.is_supported_dxf_attrib("layer") else "0"
         if kind == "INSERT" and entity.block() is not None:
             name = entity.dxf.name
-            if (role := role_in(name) or role_in(layer)) in ("furniture", "annotation"):
+            if (role := _role(entity)) in _UNREAD_ROLES:
                 continue
             if name not in blocks:
-                blocks[name] = None
                 blocks[name] = _collect(Drawing(), entity.block(), blocks)
-            if (block := blocks[name]) is None:
-                raise InputError(f"the block {name!r} holds itself")
-            if len(drawing.strokes) + entity.mcount * (len(block.strokes) + 1) > MAX_STROKES:
-                raise InputError(f"has more than the limit of {MAX_STROKES:,} lines")
+            block = blocks[name]
+            drawing.placed += entity.mcount * sum(
+                len(part) for parts in block.faces.values() for part in parts
+            )
+            check_triangles(drawing.placed)
             for insert in entity.multi_insert() if entity.mcount > 1 else [entity]:
                 _place(drawing, block, np.array(list(insert.matrix44())).reshape(4, 4), layer, role)
         elif kind == "MLINE":
@@ -180,7 +195,7 @@ def _strokes(entity: Any, layer: str) -> list[Stroke]:
         points = _flattened(ezdxf.path.make_path(entity))
     if len(points) < 2:
         return []
-    if not np.isfinite(points).all():
+    if not (np.abs(points) < MAX_COORDINATE).all():
         raise InputError(f"the {kind} with handle {entity.dxf.handle} on layer {layer!r} is not finite")
     width = 0.0
     if kind == "LWPOLYLINE":

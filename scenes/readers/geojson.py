@@ -129,7 +129,7 @@ class _Level:
         panels = [replace(panel, reflects=reflects) for panel in sheets(points_m, span, label)]
         if not panels and not self.is_map:
             raise InputError(f"the wall at ({points_m[0, 0]:g}, {points_m[0, 1]:g}) has zero length")
-        (self.rooms if self.is_map and is_room else self.lines).extend(panels)
+        (self.rooms if self.is_map and is_room and not feature.text("kind") else self.lines).extend(panels)
         return bool(panels)
 
     def _add_polygon(self, feature: Feature, label: Label, span: Span, is_room: bool) -> bool:

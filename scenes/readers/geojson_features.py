@@ -12,11 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scenes.arrays import MAX_COORDINATE_M, Floats
-from scenes.errors import InputError, about
-from scenes.files import decode
-from scenes.readers.parsing import parsing
+from scenes.errors import InputError, about, parsing
+from scenes.files import check_size, decode
 
-MAX_UNZIPPED_BYTES = 500_000_000
 MAX_LEVEL = 300
 _ALIASES = {
     "thickness_m": "thickness",
@@ -155,8 +153,7 @@ def _read_archive(path: Path) -> list[Feature]:
     """WRLD lists a file for each level in a manifest; IMDF has levels as features that others refer to."""
     documents = {}
     with parsing("a zip archive"), zipfile.ZipFile(path) as archive:
-        if sum(member.file_size for member in archive.infolist()) > MAX_UNZIPPED_BYTES:
-            raise InputError(f"unzips to more than the limit of {MAX_UNZIPPED_BYTES / 1e6:g} MB")
+        check_size(sum(member.file_size for member in archive.infolist()))
         for member in map(PurePosixPath, sorted(archive.namelist())):
             if member.suffix.lower() in (".json", ".geojson") and not member.name.startswith("."):
                 with about(member):

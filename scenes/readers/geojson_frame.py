@@ -57,7 +57,14 @@ def in_metres(plan: Plan, draft: Draft) -> Frame:
         points = np.column_stack(projection.to_metres(crs, *lonlat.T))
         draft.tell("projected it to metres east and north of its south-west corner")
     check_extent(float(np.ptp(points[built], axis=0).max()) * UNITS_M[unit], unit)
-    if not is_map and not units and on_globe and 0.0 < extent < 1.0 and np.abs(low).max() > 2.0 and draft.adds_slabs:
+    if (
+        not is_map
+        and not units
+        and on_globe
+        and 0.0 < extent < 1.0
+        and np.abs(low).max() > 2.0
+        and draft.adds_slabs
+    ):
         raise InputError("spans more degrees than a building does; if it is in metres, set --units m")
     # A thickness is checked to be in metres, and a bare object need not be of a building's size.
     is_metric = units or not draft.adds_slabs or any("thickness" in f.properties for f in plan.features)
@@ -107,13 +114,12 @@ def stated_storeys(members: dict[str, Any]) -> dict[int, Storey]:
 
 def implied_storeys(features: list[Feature], settings: Settings) -> dict[int, Storey]:
     """Each level stands on the one below and is `--ceiling` high, unless its walls say otherwise."""
-    walls = defaultdict(list)
+    walls, loose = defaultdict(list), []
     for feature in (feature for feature in features if feature.geometry != "Point"):
         with about(feature.place):
             wall = _Wall(feature.number("bottom"), feature.number("top"), feature.rings[0][:, :2])
-            for number in feature.levels() or [None]:
-                walls[number].append(wall)
-    loose = walls.pop(None, [])
+            for own in [walls[number] for number in feature.levels()] or [loose]:
+                own.append(wall)
     lowest, highest = min(walls, default=0), max(walls, default=0)
     ground = min(max(lowest, 0), highest)
     if not walls and min(wall.bottom_m or 0.0 for wall in loose) < settings.ceiling_m:

@@ -11,10 +11,9 @@ import shapely
 
 from scenes.arrays import Floats
 from scenes.building import Building
-from scenes.errors import InputError
+from scenes.errors import InputError, parsing
 from scenes.labels import Label, material_in, role_in
 from scenes.palette import LEAVE_OUT, listing
-from scenes.readers.parsing import parsing
 from scenes.repair.clutter import sort_clutter
 from scenes.repair.draft import Draft
 from scenes.repair.faces import flat_faces

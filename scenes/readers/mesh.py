@@ -9,6 +9,7 @@ from scenes.building import Building
 from scenes.errors import InputError
 from scenes.labels import Label, role_in
 from scenes.palette import listing
+from scenes.readers.limits import MAX_COORDINATE, check_triangles
 from scenes.readers.mesh_files import Mesh
 from scenes.readers.mesh_files import read_mesh as parse
 from scenes.repair.clutter import sort_clutter
@@ -22,7 +23,6 @@ from scenes.settings import Settings
 
 __all__ = ["build", "from_triangles", "label_of", "parse"]
 
-MAX_TRIANGLES = 2_000_000
 # Whether a thing is a wall, a floor or a ceiling is plain from its slope, and names often mislead.
 _NAMED_ROLES = ("door", "window", "column", "railing", "stairs", "cubicle", "furniture", "exterior", "core")
 
@@ -47,11 +47,10 @@ def from_triangles(
 ) -> Building:
     """The keywords are those of `pose`."""
     parts = _wanted([(label, triangles) for label, triangles in parts if len(triangles)], draft)
+    check_triangles(sum(len(triangles) for _, triangles in parts))
     triangles = np.concatenate([triangles for _, triangles in parts])
-    if len(triangles) > MAX_TRIANGLES:
-        raise InputError(f"has {len(triangles):,} triangles, and the limit is {MAX_TRIANGLES:,}; simplify it")
     owners = np.repeat(np.arange(len(parts)), [len(triangles) for _, triangles in parts])
-    if not (fine := np.isfinite(triangles).all(axis=(1, 2))).all():
+    if not (fine := (np.abs(triangles) < MAX_COORDINATE).all(axis=(1, 2))).all():
         raise InputError(
             f"triangle {fine.argmin()} has a corner that is not finite: {triangles[fine.argmin()].tolist()}"
         )

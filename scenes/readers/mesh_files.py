@@ -6,20 +6,21 @@ trimesh fans every polygon, which fills arches and doorways, so formats that hav
 import re
 import struct
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import shapely
 
 from scenes.arrays import Floats
-from scenes.errors import InputError
+from scenes.errors import InputError, parsing
 from scenes.files import decode
-from scenes.readers.parsing import parsing
+from scenes.readers.limits import check_nesting, check_triangles, check_xml
 from scenes.repair.panels import axes_for, dots, valid
 
 Parts = list[tuple[tuple[str, ...], Floats]]  # Names, the most telling first, and (n, 3, 3) triangles.
+T = TypeVar("T")
 MAX_ROUNDING = 5e-4  # Of the extent.
 _PLY_TYPES = dict(
     zip(("char", "uchar", "short", "ushort", "int", "uint", "float", "double"), "bBhHiIfd", strict=True)
@@ -62,6 +63,15 @@ def _check_precision(triangles: Floats) -> None:
             )
 
 
+def bounded(parts: Iterable[tuple[T, Floats]]) -> list[tuple[T, Floats]]:
+    """The parts, counted as they come, since instances make many triangles of a small file."""
+    kept, count = [], 0
+    for part in parts:
+        kept.append(part)
+        check_triangles(count := count + len(part[1]))
+    return kept
+
+
 def triangulated(vertices: Floats, polygons: Sequence[Sequence[int]]) -> Floats:
     """Convex polygons as fans, and the others by their true outline."""
     by_size = defaultdict(list)
@@ -99,7 +109,9 @@ def _obj(path: Path) -> Mesh:
     polygons: dict[tuple[str, ...], list[list[int]]] = defaultdict(list)
     names = {"usemtl": "", "g": "", "o": ""}
     current = polygons[tuple(names.values())]
-    for number, line in enumerate(re.sub(r"\\\r?\n", " ", decode(path.read_bytes())).splitlines(), 1):
+    data = path.read_bytes()
+    check_triangles(data.count(b"\nf "))
+    for number, line in enumerate(re.sub(r"\\\r?\n", " ", decode(data)).splitlines(), 1):
         key, *words = line.partition("#")[0].split() or [""]
         try:
             if key == "v":
@@ -120,6 +132,7 @@ def _ply(path: Path) -> Mesh:
     header, *body = re.split(rb"end_header[ \t]*\r?\n", path.read_bytes(), maxsplit=1)
     if not header.lstrip().startswith(b"ply") or not body:
         raise InputError("is not a PLY file: it has no PLY header")
+    check_triangles(sum(map(int, re.findall(rb"element +face +(\d+)", header))))
     take = _ply_values(body[0], header)
     elements: dict[str, dict[str, list[Any]]] = {}
     for block in header.decode("latin-1").split("\nelement ")[1:]:
@@ -160,6 +173,7 @@ def _ply_values(body: bytes, header: bytes) -> Callable[[str, int], Sequence[flo
 def _collada(path: Path) -> Mesh:
     import collada
 
+    check_xml(path)
     # Textures and effects are not needed, and are often missing.
     with path.open("rb") as file:
         document = collada.Collada(
@@ -184,9 +198,14 @@ def _collada(path: Path) -> Mesh:
                 yield (materials.get(shape.material) or "", *names), triangulated(vertices, polygons)
 
     nodes = document.scene.nodes if document.scene else ()
+    check_nesting(
+        nodes,
+        lambda node: ((n, 1) for n in (nodes if node is nodes else getattr(node, "children", ()))),
+        "nodes",
+    )
     info = document.assetInfo
     return Mesh(
-        [part for node in nodes for part in parts(node, np.eye(4), ())],
+        bounded(part for node in nodes for part in parts(node, np.eye(4), ())),
         info.unitmeter,
         info.upaxis[0].lower(),
     )
@@ -204,7 +223,7 @@ def _through_trimesh(path: Path) -> Mesh:
 
 def scene_parts(scene: Any) -> Parts:
     """The meshes of a trimesh scene, named by material, node and the node's ancestors."""
-    parts = []
+    parts, count = [], 0
     for node in scene.graph.nodes_geometry:
         matrix, key = scene.graph[node]
         mesh = scene.geometry[key]
@@ -213,5 +232,6 @@ def scene_parts(scene: Any) -> Parts:
             while node is not None and node != scene.graph.base_frame:
                 names.append(str(node))
                 node = scene.graph.transforms.parents.get(node)
+            check_triangles(count := count + len(mesh.faces))
             parts.append((tuple(names), np.asarray(mesh.triangles) @ matrix[:3, :3].T + matrix[:3, 3]))
     return parts

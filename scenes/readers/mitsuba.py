@@ -12,17 +12,16 @@ import trimesh
 
 from scenes.arrays import Floats
 from scenes.building import Building
-from scenes.errors import InputError, about
+from scenes.errors import InputError, about, parsing
 from scenes.labels import Label
 from scenes.materials import Material, Slab, material_key, plain_slab
+from scenes.readers.limits import MAX_NESTING, check_nesting, check_xml
 from scenes.readers.mesh import from_triangles, label_of
-from scenes.readers.mesh_files import read_mesh
-from scenes.readers.parsing import parsing
+from scenes.readers.mesh_files import bounded, read_mesh
 from scenes.repair.draft import Draft
 from scenes.settings import Settings
 
 SIONNA_THICKNESS_M = 0.1  # Of a radio material that states none.
-MAX_NESTING = 8
 _SQUARE = np.array([[[-1.0, -1, 0], [1, -1, 0], [1, 1, 0]], [[-1, -1, 0], [1, 1, 0], [-1, 1, 0]]])
 
 
@@ -36,9 +35,15 @@ def parse(path: Path) -> Scene:
     with parsing("Mitsuba XML"):
         root = _load(path, {}, 0)
         known = {element.get("id", ""): element for element in root.iter() if element.tag != "ref"}
-        parts = [
+
+        def members(element: ET.Element) -> Iterator[tuple[ET.Element, int]]:
+            children = (known.get(e.get("id", ""), e) if e.tag == "ref" else e for e in element)
+            return ((child, 1) for child in children if child.tag == "shape")
+
+        check_nesting(root, members, "shape groups")
+        parts = bounded(
             p for shape in root.findall("shape") for p in _parts(shape, known, path.parent, materials, 0)
-        ]
+        )
     return Scene(parts, materials)
 
 
@@ -54,6 +59,7 @@ def build(scene: Scene, settings: Settings) -> Building:
 
 def _load(path: Path, defaults: dict[str, str], depth: int) -> ET.Element:
     """The scene, with its includes spliced in and its $parameters replaced."""
+    check_xml(path)
     scene = ET.parse(path).getroot()
     if scene.tag != "scene":
         raise InputError(f"is not a Mitsuba scene: its root is <{scene.tag}>, not <scene>")
@@ -79,16 +85,14 @@ def _parts(
     with about(f"shape {name or kind!r}"):
         if missing := [ref.get("id") for ref in shape.findall("ref") if ref.get("id") not in known]:
             raise InputError(f"refers to {missing[0]!r}, which the scene does not define")
-        if depth > MAX_NESTING:
-            raise InputError("refers to itself")
         members = [*shape, *(known[ref.attrib["id"]] for ref in shape.findall("ref"))]
         matrix = _matrix(shape.find("transform"))
         if kind == "shapegroup" and depth == 0:
             return
         if kind in ("shapegroup", "instance", "merge"):
-            parts = [
+            parts = bounded(
                 p for m in members if m.tag == "shape" for p in _parts(m, known, folder, materials, depth + 1)
-            ]
+            )
         else:
             label = _label(
                 next((m for m in members if m.tag == "bsdf"), None), name.removeprefix("mesh-"), materials

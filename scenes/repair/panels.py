@@ -146,7 +146,7 @@ def without(a: shapely.Geometry, b: shapely.Geometry) -> shapely.MultiPolygon:
 
 
 def offset(shapes: Any, step_m: float, mitre_limit: float = 5.0) -> Any:
-    """Polygons grown or shrunk a little, with sharp corners. One that GEOS loses on the way stays as it is."""
+    """Polygons grown or shrunk a little, with sharp corners. One that GEOS loses stays as it is."""
     moved = shapely.buffer(shapes, step_m, join_style="mitre", mitre_limit=mitre_limit)
     is_lost = shapely.area(moved) < shapely.area(shapes) - 2.0 * abs(step_m) * shapely.length(shapes)
     if isinstance(moved, shapely.Geometry):
