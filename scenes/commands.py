@@ -53,9 +53,7 @@ def plain_errors(command: Command) -> Command:
             say("error: " + " ".join(message.splitlines()))
             raise typer.Exit(1) from None
         except MemoryError:
-            say(
-                "error: out of memory; use a wider --spacing, or fewer APs, points or reflections"
-            )
+            say("error: out of memory; use a wider --spacing, or fewer APs, points or reflections")
             raise typer.Exit(1) from None
 
     return run

@@ -12,10 +12,8 @@ from scenes.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
-MAX_TEXT_BYTES = 500_000_000
 
-
-def check_size(count: int, limit: int = MAX_TEXT_BYTES) -> None:
+def check_size(count: int, limit: int) -> None:
     if count > limit:
         raise InputError(f"holds more than the limit of {limit / 1e6:g} MB; split it, or export less")
 

@@ -18,9 +18,10 @@ import pandas as pd
 
 from scenes.arrays import Floats
 from scenes.errors import InputError, about, parsing
-from scenes.files import MAX_TEXT_BYTES, PathLike, check_size, decode, whole_file
+from scenes.files import PathLike, check_size, decode, whole_file
 
 HEADER_SEARCH_LINES = 50
+MAX_TABLE_BYTES = 500_000_000
 MAX_SHEET_ROWS = 2**20
 _NOT_IN_XML = r"[\x00-\x08\x0b\x0c\x0e-\x1f]"
 _DELIMITERS = ",;\t|"
@@ -142,19 +143,21 @@ def _unit(name: str) -> str:
 def _read_sheets(file: Path) -> list[str]:
     """The file's text, or that of each sheet of a workbook."""
     try:
-        check_size(file.stat().st_size)
+        check_size(file.stat().st_size, MAX_TABLE_BYTES)
         with gzip.open(file) if file.suffix.lower() == ".gz" else file.open("rb") as stream:
-            data = stream.read(MAX_TEXT_BYTES + 1)
+            data = stream.read(MAX_TABLE_BYTES + 1)
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from None
-    check_size(len(data))
+    check_size(len(data), MAX_TABLE_BYTES)
     if file.suffix.lower() not in (".xlsx", ".xlsm"):
         return [decode(data)]
     import openpyxl
 
     # Its warnings are about styles and extensions, which are not read.
     with parsing("an Excel workbook"), warnings.catch_warnings(action="ignore"):
-        check_size(sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()))
+        check_size(
+            sum(member.file_size for member in zipfile.ZipFile(io.BytesIO(data)).infolist()), MAX_TABLE_BYTES
+        )
         book = openpyxl.load_workbook(io.BytesIO(data), data_only=True)
     sheets = [pd.DataFrame(sheet.values, dtype=object) for sheet in book if sheet.sheet_state == "visible"]
     return [sheet.to_csv(header=False, index=False) for sheet in sheets]

@@ -15,6 +15,7 @@ from scenes.arrays import MAX_COORDINATE_M, Floats
 from scenes.errors import InputError, about, parsing
 from scenes.files import check_size, decode
 
+MAX_UNZIPPED_BYTES = 500_000_000
 MAX_LEVEL = 300
 _ALIASES = {
     "thickness_m": "thickness",
@@ -153,7 +154,7 @@ def _read_archive(path: Path) -> list[Feature]:
     """WRLD lists a file for each level in a manifest; IMDF has levels as features that others refer to."""
     documents = {}
     with parsing("a zip archive"), zipfile.ZipFile(path) as archive:
-        check_size(sum(member.file_size for member in archive.infolist()))
+        check_size(sum(member.file_size for member in archive.infolist()), MAX_UNZIPPED_BYTES)
         for member in map(PurePosixPath, sorted(archive.namelist())):
             if member.suffix.lower() in (".json", ".geojson") and not member.name.startswith("."):
                 with about(member):

@@ -114,7 +114,8 @@ def stated_storeys(members: dict[str, Any]) -> dict[int, Storey]:
 
 def implied_storeys(features: list[Feature], settings: Settings) -> dict[int, Storey]:
     """Each level stands on the one below and is `--ceiling` high, unless its walls say otherwise."""
-    walls, loose = defaultdict(list), []
+    walls: dict[int, list[_Wall]] = defaultdict(list)
+    loose: list[_Wall] = []
     for feature in (feature for feature in features if feature.geometry != "Point"):
         with about(feature.place):
             wall = _Wall(feature.number("bottom"), feature.number("top"), feature.rings[0][:, :2])
