@@ -11,7 +11,7 @@ import typer
 from raytrace.cluster import Scheduler, use_cluster
 from raytrace.inspection import inspect
 from scenes.commands import new_app, plain_errors, progress_bar, say, with_site
-from scenes.errors import InputError
+from scenes.errors import InputError, about, unknown
 
 if TYPE_CHECKING:
     from scenes.site import Site
@@ -62,7 +62,12 @@ def map_command(
 
     if points and random:
         raise InputError("give --points or --random, not both")
+    ending = output.suffix.lower()
+    if (points or random) and ending == ".nc":
+        raise InputError(f"{output}: --points and --random give a table of scans; write a .csv file")
     if not points and not random:
+        if ending in (".csv", ".xlsx", ".png"):
+            raise InputError(f"{output}: a map is a .nc file; --points gives a table, and `plot` a picture")
         with _making(site, output), use_cluster(scheduler), progress_bar("Tracing") as progress:
             sizes = raytrace.write_map(site, output, progress=progress, notify=say)
         levels = f" x {sizes['floor']} floors" if sizes["floor"] > 1 else ""
@@ -113,7 +118,8 @@ def paths_command(
         lines = [shapely.linestrings(vertices_m) for vertices_m in paths.pop("vertices_m")]
         paths["vertices"] = shapely.to_wkt(lines, rounding_precision=4)
     passed = given.drop(columns=["x", "y", "z"])
-    write_table(paths.join(passed, on="point", rsuffix="_given"), output)
+    passed = passed.rename(columns={name: f"{name}_given" for name in paths})
+    write_table(paths.join(passed, on="point"), output)
     say(f"Wrote {output}: {len(paths):,} paths")
 
 
@@ -132,7 +138,6 @@ def plot_command(
 ) -> None:
     """Draw a feature of a radio map."""
     import raytrace
-    from scenes.errors import about
     from scenes.files import check_output
 
     check_output(output, [radio_map])
@@ -155,7 +160,6 @@ def rays_command(
 ) -> None:
     """Draw one link's rays on the plan, in 3-D, and against their delay."""
     import raytrace
-    from scenes.errors import unknown
     from scenes.tables import name_key
 
     try:
