@@ -122,7 +122,14 @@ def _read_site_file(path: Path) -> tuple[Path, Path | None, Settings]:
     plan, aps = values.pop("plan", None), values.pop("aps", None)
     if not isinstance(plan, str) or not isinstance(aps, str | None):
         raise InputError('needs plan = "FILE" and, if it has APs, aps = "FILE"')
-    for key in ("antenna", "rx_antenna"):
-        if isinstance(text := values.get(key), str) and Path(text.split(",")[0]).suffix:
-            values[key] = str(path.parent / text)
-    return path.parent / plan, None if aps is None else path.parent / aps, Settings().updated(**values)
+    settings = Settings().updated(**with_files_in(path.parent, values))
+    return path.parent / plan, None if aps is None else path.parent / aps, settings
+
+
+def with_files_in(folder: Path, settings: dict[str, Any]) -> dict[str, Any]:
+    """Settings whose pattern files are looked for beside the file that names them."""
+    return settings | {
+        key: str(folder / text)
+        for key, text in settings.items()
+        if key.endswith("antenna") and isinstance(text, str) and Path(text.split(",")[0]).suffix
+    }

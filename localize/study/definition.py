@@ -21,7 +21,7 @@ from scenes.antenna_files import parse_antenna
 from scenes.errors import InputError, about, unknown
 from scenes.files import PathLike, decode
 from scenes.settings import Settings, StrictModel, validated
-from scenes.site import Site, load_site
+from scenes.site import Site, load_site, with_files_in
 
 BUNDLED = {path.stem: path for path in Path(__file__).parent.glob("*.toml")}
 MAX_CASES = 5000
@@ -87,6 +87,7 @@ class Study:
         """The site that is mapped, or the one that is scanned. Its profile is as the site has it."""
         choices = case.choices
         settings = {key: value for key, value in case.settings.items() if key != "profile"}
+        settings = with_files_in(self.path.parent, settings)
         if true and choices.true_site:
             return replace(
                 self.site(case), building=self._load(choices.true_site, choices.seed, settings).building

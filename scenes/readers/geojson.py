@@ -15,7 +15,14 @@ from scenes.palette import listing
 from scenes.readers.geojson_features import Feature, Plan
 from scenes.readers.geojson_features import read_features as parse
 from scenes.readers.geojson_frame import implied_storeys, in_metres, span_m, stated_storeys
-from scenes.readers.geojson_tags import OPEN_AREAS, OUTLINES, WALL_ROLES, label_of
+from scenes.readers.geojson_tags import (
+    OPEN_AREAS,
+    OUTLINES,
+    WALL_ROLES,
+    WALLED_AREAS,
+    check_spelling,
+    label_of,
+)
 from scenes.repair.candidates import MAX_SOLID_M
 from scenes.repair.clutter import sort_clutter
 from scenes.repair.draft import Draft
@@ -30,6 +37,7 @@ __all__ = ["build", "parse"]
 MAPPED_DETAIL_M = 0.02  # Maps in degrees are digitised no finer, and each corner costs tracing time.
 SHARED_EDGE_M = 0.06  # Room outlines closer than this are one line, drawn twice.
 DOUBLED_LINE_M = 0.01
+MIN_ROOM_M = 1.0
 DOOR_WIDTH_M = 0.9
 DOOR_REACH_M = 0.5
 
@@ -47,6 +55,8 @@ def build(plan: Plan, settings: Settings) -> Building:
     left_out: Counter[str] = Counter()
     for feature in features:
         with about(feature.place):
+            if not is_map:
+                check_spelling(feature)
             label = label_of(feature)
             if not is_map and _is_in_space(feature):
                 draft.palette.check(label)
@@ -103,6 +113,7 @@ class _Level:
             return is_door
         is_chosen = palette.assigned(*label.names, label.kind, wildcard=False) or label.material
         is_open = label.kind.casefold() in OPEN_AREAS and (self.is_map or feature.geometry == "Polygon")
+        is_open &= feature.text("kind").casefold() not in WALLED_AREAS
         is_clutter = label.role == "annotation" or (self.is_map and label.role == FURNITURE)
         if (not is_chosen and (is_open or is_clutter)) or (
             palette.is_left_out(label) and label.role not in OPENINGS
@@ -147,8 +158,10 @@ class _Level:
             solid_m = np.inf
         elif is_room:
             solid_m = 0.0 if self.is_map else MAX_WALL_M
-        else:
-            solid_m = MAX_WALL_M if label.thickness_m else MAX_SOLID_M
+        elif label.thickness_m:
+            solid_m = MAX_WALL_M
+        else:  # With nothing but a material, it may as well be a corridor.
+            solid_m = MAX_SOLID_M if self.is_map or feature.text("kind") else MIN_ROOM_M
         if is_room:
             kind = "exterior" if label.kind.casefold() in OUTLINES else "wall"
             label = replace(label, kind=kind, names=(label.kind, *label.names))
@@ -161,7 +174,8 @@ class _Level:
 
     def panels(self) -> list[Panel]:
         draft, storey, palette = self.draft, self.storey, self.draft.palette
-        if not (self.is_map or self.solids or self.rooms or self.doors):
+        has_holes = any(line.label.role == "opening" for line in self.lines)
+        if not (self.is_map or self.solids or self.rooms or self.doors or has_holes):
             return align(self.lines, slack_m=DOUBLED_LINE_M)
         walls = list(self.lines)
         for (label, span), shapes in self.solids.items():

@@ -20,6 +20,7 @@ from scenes.settings import Settings
 from scenes.units import UNITS_M, check_extent, parse_unit
 
 MAX_DEGREES = 0.1  # No building spans this many degrees, and none is this few metres across.
+MAX_SIDE_DEG = 0.002
 MAX_USUAL_WALL_M = 100.0
 MIN_ELEVATION_M = 1.5  # A level whose lowest wall starts farther from zero gives heights from zero.
 STOREY_RANGE_M = (2.0, 30.0)
@@ -57,19 +58,10 @@ def in_metres(plan: Plan, draft: Draft) -> Frame:
         points = np.column_stack(projection.to_metres(crs, *lonlat.T))
         draft.tell("projected it to metres east and north of its south-west corner")
     check_extent(float(np.ptp(points[built], axis=0).max()) * UNITS_M[unit], unit)
-    if (
-        not is_map
-        and not units
-        and on_globe
-        and 0.0 < extent < 1.0
-        and np.abs(low).max() > 2.0
-        and draft.adds_slabs
-    ):
-        raise InputError("spans more degrees than a building does; if it is in metres, set --units m")
-    # A thickness is checked to be in metres, and a bare object need not be of a building's size.
-    is_metric = units or not draft.adds_slabs or any("thickness" in f.properties for f in plan.features)
-    if not is_map and not is_metric:
-        _check_metres(rings)
+    if not is_map and not units:
+        # A thickness is checked to be in metres, and a bare object need not be of a building's size.
+        is_metric = not draft.adds_slabs or any("thickness" in f.properties for f in plan.features)
+        _check_metres(rings, may_be_degrees=on_globe and extent < 1.0, may_be_long=is_metric)
     flat = iter(np.split(points, np.cumsum(sizes)[:-1]))
     features = [
         replace(f, rings=tuple(np.hstack([next(flat), ring[:, 2:]]) * UNITS_M[unit] for ring in f.rings))
@@ -94,9 +86,11 @@ def _named_crs(member: Any) -> str | None:
     return member if isinstance(member, str) and not member.endswith(("CRS84", ":4326")) else None
 
 
-def _check_metres(rings: list[Floats]) -> None:
+def _check_metres(rings: list[Floats], *, may_be_degrees: bool, may_be_long: bool) -> None:
     sides = np.concatenate([np.hypot(*np.diff(ring[:, :2], axis=0).T) for ring in rings])
-    if len(sides) >= 4 and np.median(sides) > MAX_USUAL_WALL_M:
+    if may_be_degrees and sides.any() and np.median(sides) < MAX_SIDE_DEG:
+        raise InputError("spans more degrees than a building does; if it is in metres, set --units m")
+    if not may_be_long and len(sides) >= 4 and np.median(sides) > MAX_USUAL_WALL_M:
         raise InputError(f"its walls are about {np.median(sides):.0f} m long if its unit is m; set --units")
 
 

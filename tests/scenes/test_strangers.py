@@ -8,6 +8,7 @@ import trimesh
 from hypothesis import given
 from hypothesis import strategies as st
 
+from localize.study.definition import load_study
 from scenes import InputError, load_site
 from scenes.access_points import read_access_points
 from scenes.points import read_points
@@ -55,6 +56,37 @@ def test_lines_of_our_own_kinds_in_degrees_are_not_paired(tmp_path):
     lines = [[[2.35 + x_m / 73380, 48.85], [2.35 + x_m / 73380, 48.8501]] for x_m in (0, 0.5)]
     building = load(save_plan(tmp_path, *(feature(line, kind="inner") for line in lines)))
     assert crossed(building, (-1, 3, 1), (2, 3, 1)) == ["brick:0.12"] * 2
+
+
+@pytest.mark.parametrize("properties", [{"material": "brick"}, {"kind": "corridor"}])
+def test_a_narrow_corridor_beside_a_room_is_a_room(tmp_path, properties):
+    areas = [feature([ROOM], "Polygon"), feature([ring(0, 8, 10, 9.2)], "Polygon", **properties)]
+    assert crossed(load(save_plan(tmp_path, *areas)), (5, 4, 1), (5, 20, 1)) == ["brick:0.12"] * 2
+
+
+def test_an_opening_cuts_a_centre_line(tmp_path):
+    building = load(save_plan(tmp_path, feature(ROOM), feature([[0, 1], [0, 2]], kind="opening", top=2)))
+    starts_m = np.array([(-1, 1.5, 1), (-1, 1.5, 2.5), (-1, 3, 1)])
+    assert crossings(building, starts_m, starts_m * (-1, 1, 1)) == [[], ["brick:0.12"], ["brick:0.12"]]
+
+
+@pytest.mark.parametrize("key", ["matrial", "thickness_mm"])
+def test_a_misspelt_property_is_not_ignored(tmp_path, key):
+    with pytest.raises(InputError, match=f"feature 0: unknown property '{key}'; did you mean"):
+        load(save_plan(tmp_path, feature(ROOM, name="Hall", **{key: 200})))
+
+
+def test_a_pillar_off_the_origin_is_in_metres_and_a_county_is_not(tmp_path):
+    assert load(save_plan(tmp_path, feature(ring(10, 10, 10.6, 10.6)))).extent_m[0] == pytest.approx(0.6)
+    with pytest.raises(InputError, match="more degrees"):
+        load(save_plan(tmp_path, feature(ring(10, 10, 10.0002, 10.0001)), feature([[10, 10], [10.5, 10]])))
+
+
+def test_a_study_finds_a_pattern_beside_itself(tmp_path):
+    (tmp_path / "gain.csv").write_text("azimuth_deg,elevation_deg,gain_dbi\n0,0,10\n")
+    (tmp_path / "study.toml").write_text('site = "office"\nantenna = "gain.csv"\n')
+    study = load_study(tmp_path / "study.toml")
+    assert study.site(study.cases[0]).aps[0].antenna.pattern.gain.max() == pytest.approx(10)
 
 
 def test_a_large_hall_with_a_thickness_is_in_metres(tmp_path):
