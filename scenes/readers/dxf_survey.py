@@ -84,11 +84,15 @@ def completes(lines: Floats, walls: Floats) -> bool:
         touching = tree.query(shapely.multipoints(first), "dwithin", reach)[0]
         return float(lengths_of(first)[np.unique(touching)].sum() / lengths_of(first).sum())
 
-    is_sketch = len(walls) + len(lines) <= MAX_SKETCH_SEGMENTS and not doubling(walls).distance
+    own, usual = doubling(lines).distance, doubling(walls).distance
+    is_sketch = len(walls) + len(lines) <= MAX_SKETCH_SEGMENTS
     shell, core = (shapely.multipoints(ends.reshape(-1, 2)).convex_hull for ends in (lines, walls))
     if shell.buffer(reach).covers(core) and core.area < 0.9 * shell.area:
-        return share_ending_on(walls, lines) > 0.3 and (is_sketch or bool(doubling(lines).distance))
-    return is_sketch and core.buffer(reach).covers(shell) and share_ending_on(lines, walls) > 0.5
+        is_hollow = own * lengths_of(lines).sum() / 2.0 < 0.3 * shell.area if own else is_sketch and not usual
+        return is_hollow and share_ending_on(walls, lines) > 0.3
+    # Tiles and treads end on walls too, but are not spaced as the walls' faces are.
+    is_alike = 0.25 * usual <= own <= 1.25 * usual if own and usual else own == usual
+    return is_sketch and is_alike and core.buffer(reach).covers(shell) and share_ending_on(lines, walls) > 0.5
 
 
 def swings_of(strokes: Sequence[Stroke]) -> Floats:

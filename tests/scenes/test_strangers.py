@@ -129,7 +129,8 @@ def sketch(folder, units=ezdxf.units.M, **layers):
 @pytest.mark.parametrize(("shell", "partition"), [("0", "Tabiquería"), ("Walls", "Layer2")])
 def test_a_nameless_layer_that_completes_the_walls_is_taken(tmp_path, shell, partition):
     layers = {shell: ROOM, partition: [(4, 0.005), (4, 7.995)], "Rug": ring(6, 2, 8, 4)}
-    plan = sketch(tmp_path, **layers, Plot=ring(-5, -5, 15, 13))
+    tiles = [(x / 2, y) for x in range(1, 20) for y in ((0, 8) if x % 2 else (8, 0))]
+    plan = sketch(tmp_path, **layers, Tiles=tiles, Plot=ring(-5, -5, 15, 13))
     assert len(crossed(load(plan), (-9, 3, 1), (19, 3, 1))) == 3
 
 
