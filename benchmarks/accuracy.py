@@ -22,7 +22,7 @@ from localize import (
     with_errors,
 )
 from localize.study.paper import receivers
-from scenes import AccessPoint, load_site
+from scenes import AccessPoint, Site, load_site
 
 # The feature, and what each data set's description says of its radios.
 MEASURED = {
@@ -33,13 +33,17 @@ MEASURED = {
 UNKNOWN_AP_HEIGHT_M = 2.2
 
 
+def measured_site(shared: Path, name: str, **changes: object) -> Site:
+    folder = shared / "measured" / name
+    listed = pd.read_csv(folder / "aps.csv").fillna({"z": UNKNOWN_AP_HEIGHT_M}).itertuples()
+    aps = [AccessPoint(ap.name, (ap.x, ap.y, ap.z), getattr(ap, "frequency_hz", None)) for ap in listed]
+    return load_site(folder / "walls.geojson", aps=aps, **MEASURED[name][1] | changes)
+
+
 def real(shared: Path) -> pd.DataFrame:
     rows = []
-    for name, (feature, settings) in MEASURED.items():
-        folder = shared / "measured" / name
-        listed = pd.read_csv(folder / "aps.csv").fillna({"z": UNKNOWN_AP_HEIGHT_M}).itertuples()
-        aps = [AccessPoint(ap.name, (ap.x, ap.y, ap.z), getattr(ap, "frequency_hz", None)) for ap in listed]
-        radio_map = raytrace.trace_map(load_site(folder / "walls.geojson", aps=aps, **settings))
+    for name, (feature, _) in MEASURED.items():
+        folder, radio_map = shared / "measured" / name, raytrace.trace_map(measured_site(shared, name))
         scans = read_scans(next(folder.glob("test.csv*")))
         for label, method in (("default", Locator()), ("4 nearest", NearestFingerprint(use=feature, k=4))):
             summary = error_summary(with_errors(scans, method.fit(radio_map).locate(scans)))

@@ -1,12 +1,16 @@
 from .accuracy import error_summary as error_summary
 from .accuracy import with_errors as with_errors
+from .calibration.calibrate import Calibration as Calibration
+from .calibration.calibrate import calibrate as calibrate
 from .fingerprints import Fingerprints as Fingerprints
 from .likelihood import Likelihood as Likelihood
 from .locator import Locator as Locator
+from .logs import read_scans as read_scans
 from .nearest import NearestFingerprint as NearestFingerprint
 from .noise import Noise as Noise
 from .plots import plot_fixes as plot_fixes
-from .scans import read_scans as read_scans
 from .study.definition import load_study as load_study
 from .study.report import write_report as write_report
 from .study.results import run_study as run_study
+from .survey import survey_map as survey_map
+from .tracking.tracker import Tracker as Tracker

@@ -5,9 +5,11 @@ from typing import Annotated
 
 import typer
 
+from localize.measured_cli import calibrate, convert, survey, track
+from localize.options import Columns, MapFile, NotHeard, Plot, ScanFile, Threads, Use, locate_file
 from raytrace.cluster import Scheduler, use_cluster
 from scenes.commands import new_app, plain_errors, progress_bar, say
-from scenes.errors import InputError, about
+from scenes.errors import InputError
 from scenes.files import check_output
 
 app = new_app("Locate stations by matching their scans against a radio map.")
@@ -16,15 +18,10 @@ app = new_app("Locate stations by matching their scans against a radio map.")
 @app.command()
 @plain_errors
 def fix(
-    map_file: Annotated[Path, typer.Argument(metavar="MAP", help="A radio map.")],
-    scan_file: Annotated[
-        Path, typer.Argument(metavar="SCANS", help="A table with columns such as rssi:<ap>.")
-    ],
+    map_file: MapFile,
+    scan_file: ScanFile,
     output: Annotated[Path, typer.Option("--output", "-o", help="The table of fixes.")] = Path("fixes.csv"),
-    use: Annotated[
-        str | None,
-        typer.Option(help="Features, as in rssi,range,tdoa,delay,aoa.  [default: all that are shared]"),
-    ] = None,
+    use: Use = None,
     method: Annotated[
         str, typer.Option(help="posterior, or a nearest-fingerprint method: power, delay, hybrid, nearest.")
     ] = "posterior",
@@ -39,37 +36,20 @@ def fix(
     unheard: Annotated[
         str | None, typer.Option(help="For nearest-fingerprint methods: skip or floor.")
     ] = None,
-    plot: Annotated[Path | None, typer.Option(help="Also draw the fixes on the plan.")] = None,
-    threads: Annotated[
-        int | None, typer.Option(min=1, max=4096, help="Threads; all cores by default.")
-    ] = None,
+    plot: Plot = None,
+    column: Columns = None,
+    not_heard: NotHeard = None,
+    threads: Threads = None,
 ) -> None:
     """One fix per scan, and the errors if the scans have x and y."""
-    from localize.accuracy import describe, with_errors
     from localize.methods import new_method
-    from localize.scans import read_scans
-    from raytrace.mapfile import load_map
-    from scenes.tables import write_table
 
-    check_output(output, [map_file, scan_file])
-    if plot:
-        check_output(plot, [map_file, scan_file])
-        if plot.resolve() == output.resolve():
-            raise InputError(f"{plot}: is also the table of fixes; give the picture another name")
     estimator = new_method(method, use=use, threads=threads, metric=metric, k=k, v=v, unheard=unheard)
-    radio_map = load_map(map_file)
-    scans = read_scans(scan_file, crs=radio_map.attrs.get("crs"))
-    with about(map_file):
-        estimator.fit(radio_map)
-    with about(scan_file), progress_bar("Matching") as progress:
-        fixes = with_errors(scans, estimator.locate(scans, progress))
-    if plot:
-        from localize.plots import plot_fixes
-        from raytrace.drawing import save_figure
+    locate_file(estimator, map_file, scan_file, output, plot, column, not_heard)
 
-        save_figure(plot_fixes(estimator.fingerprints_, fixes), plot)
-    write_table(fixes, output)
-    typer.echo("\n".join(describe(fixes)))
+
+for command in (track, survey, calibrate, convert):
+    app.command()(command)
 
 
 @app.command()

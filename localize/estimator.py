@@ -50,8 +50,10 @@ class Estimator(ABC):
     def locate(self, scans: Scans, progress: "Progress | None" = None) -> pd.DataFrame:
         """One row per scan: `x_est`, `y_est`, `floor_est`, `radius_m` and `status`; NaN without a fix."""
         table = as_table(scans)
-        fixes = self._locate(table, self.features(table), progress).set_axis(table.index)
-        fixes.loc[fixes["status"] != FIXED, fixes.columns != "status"] = np.nan
+        return self._finished(self._locate(table, self.features(table), progress).set_axis(table.index))
+
+    def _finished(self, fixes: pd.DataFrame) -> pd.DataFrame:
+        fixes.loc[fixes["status"] != FIXED, fixes.columns.difference(["status", "coasted"])] = np.nan
         if crs := self.fingerprints_.crs:
             fixes["lon_est"], fixes["lat_est"] = to_lonlat(crs, fixes["x_est"], fixes["y_est"])
         return fixes.astype({"floor_est": "Int64"})

@@ -11,11 +11,10 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from localize.noise import Noise, noise_from_json
-from localize.scans import COLUMN_FEATURES, reading_columns, readings, true_positions_m
-from scenes.arrays import Floats, Ints
+from localize.scans import COLUMN_FEATURES, ap_names, reading_columns, readings, true_positions_m
+from scenes.arrays import Bools, Floats, Ints
 from scenes.errors import InputError
 from scenes.receivers import Profile, parse_profile
-from scenes.tables import name_key
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -43,6 +42,7 @@ class Fingerprints:
     ap_floors: Ints = field(default_factory=lambda: np.zeros(1, dtype=np.int64))
     crs: str | None = None
     profile: Profile = Profile()  # noqa: RUF009 (frozen)
+    doors: Mapping[int, Bools] = field(default_factory=dict)  # By floor, the walls that a walk may cross.
 
     def __post_init__(self) -> None:
         positions_m = np.asarray(self.positions_m, dtype=np.float64)
@@ -65,16 +65,30 @@ class Fingerprints:
         """The free cells of a radio map. `<feature>_noise_factor` and `log_prior` are read if it has them."""
         from raytrace.mapfile import GRID_DIMS, Cell, map_walls_m
 
-        free = radio_map["cell"].transpose(*GRID_DIMS).to_numpy() == Cell.FREE
-        level, row, column = np.nonzero(free)
+        settings = json.loads(radio_map.attrs.get("settings", "{}"))
         x_m, y_m, floors = (radio_map[name].to_numpy() for name in ("x", "y", "floor"))
+        walls_m, doors = {}, {}
+        if "node" in radio_map.dims:  # A large surveyed map lists its free cells.
+            cells, dims, spacing_m = radio_map["x"], ("node",), settings["spacing"]
+            free = np.ones(len(x_m), dtype=bool)
+            level = row = column = np.arange(len(x_m))
+        else:
+            cells, dims = radio_map["cell"], GRID_DIMS
+            free = cells.transpose(*dims).to_numpy() == Cell.FREE
+            level, row, column = np.nonzero(free)
+            steps_m = np.abs(np.concatenate([np.diff(x_m), np.diff(y_m)]))
+            spacing_m = float(steps_m.mean()) if len(steps_m) else None
+            for index, floor in enumerate(floors.tolist()):
+                walls_m[floor] = map_walls_m(radio_map, index)
+                if "wall_is_door" in radio_map:
+                    doors[floor] = (
+                        radio_map["wall_is_door"][radio_map["wall_floor_index"] == index].to_numpy() > 0
+                    )
 
         def at_nodes(name: str) -> Values:
-            array = radio_map[name].broadcast_like(radio_map["cell"]).transpose(..., *GRID_DIMS).to_numpy()
-            return array.reshape(*array.shape[:-3], -1).compress(free.ravel(), axis=-1)
+            array = radio_map[name].broadcast_like(cells).transpose(..., *dims).to_numpy()
+            return array.reshape(*array.shape[: -len(dims)], -1).compress(free.ravel(), axis=-1)
 
-        steps_m = np.abs(np.concatenate([np.diff(x_m), np.diff(y_m)]))
-        settings = json.loads(radio_map.attrs.get("settings", "{}"))
         ap_floors = floors[:1]
         if "ap_z" in radio_map.coords and "z" in radio_map.coords:
             levels_m = radio_map["z"].to_numpy() - settings.get("height", 0.0)
@@ -84,8 +98,9 @@ class Fingerprints:
             positions_m=np.column_stack([x_m[column], y_m[row]]),
             values={name: at_nodes(name) for name in COLUMN_FEATURES if name in radio_map},
             floors=floors[level],
-            spacing_m=float(steps_m.mean()) if len(steps_m) else None,
-            walls_m={int(floor): map_walls_m(radio_map, i) for i, floor in enumerate(floors)},
+            spacing_m=spacing_m,
+            walls_m=walls_m,
+            doors=doors,
             noise=noise_from_json(radio_map.attrs.get("noise", "{}")),
             noise_factors={
                 name: at_nodes(f"{name}_noise_factor")
@@ -107,7 +122,7 @@ class Fingerprints:
     def from_scans(cls, scans: pd.DataFrame, positions_m: ArrayLike | None = None) -> Self:
         """One node per scan, at `positions_m` or else at the table's x and y."""
         columns = {feature: reading_columns(scans, feature) for feature in COLUMN_FEATURES}
-        aps = list({name_key(name): name for names in columns.values() for name in names}.values())
+        aps = ap_names(scans)
         return cls(
             aps=aps,
             positions_m=true_positions_m(scans) if positions_m is None else np.asarray(positions_m),

@@ -7,11 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from scenes import projection
 from scenes.arrays import Floats
 from scenes.errors import InputError
-from scenes.files import PathLike
-from scenes.tables import Table, name_key, read_table
+from scenes.tables import name_key
 
 POWERS = ("rssi", "coherent_power")
 DELAYS = ("delay", "weighted_delay", "second_delay", "delay_spread", "first_arrival")
@@ -34,30 +32,6 @@ def unheard_value(feature: str, values: NDArray[np.floating[Any]]) -> float:
     return 0.0 if np.isnan(extreme) else extreme
 
 
-def read_scans(path: PathLike, *, crs: str | None = None) -> pd.DataFrame:
-    """Read a scan table. Columns that are not understood stay as text.
-
-    With a map's `crs`, longitude and latitude may stand for x and y.
-    """
-    table = read_table(path, numeric=(*projection.COLUMNS, "z", "floor"), prefixes=COLUMN_FEATURES)
-    for feature in COLUMN_FEATURES:
-        columns = list(reading_columns(table.frame, feature).values())
-        values = table.frame[columns].to_numpy(dtype=np.float64)
-        too_high = values > MAX_POWER_DBM if feature in POWERS else False
-        for row, column in np.argwhere(too_high | (np.abs(values) > MAX_READING))[:1]:
-            raise table.error(
-                row,
-                f"{columns[column]} = {values[row, column]:g} is no possible reading;"
-                " leave the cell empty where an AP was not heard",
-            )
-    scans = table.frame
-    stated = scans[scans.columns.intersection(projection.COLUMNS)].dropna(axis=1, how="all").dropna()
-    if crs and stated.shape[1] >= 2 and len(stated):
-        points_m = pd.DataFrame(projection.table_xy_m(Table(table.path, stated), crs), stated.index)
-        scans = scans.assign(x=points_m[0], y=points_m[1])
-    return scans.reset_index(drop=True)
-
-
 def as_table(scans: Scans) -> pd.DataFrame:
     """A table as it is; a plain (n_scans, n_aps) array as the RSSI of APs named 0, 1, ..."""
     if isinstance(scans, pd.DataFrame):
@@ -73,6 +47,12 @@ def reading_columns(scans: pd.DataFrame, feature: str) -> dict[str, str]:
         for column, (prefix, colon, name) in parts.items()
         if colon and name_key(prefix) == column_feature(feature)
     }
+
+
+def ap_names(scans: pd.DataFrame) -> list[str]:
+    """The APs that have a column, once each."""
+    names = [name for feature in COLUMN_FEATURES for name in reading_columns(scans, feature)]
+    return list({name_key(name): name for name in names}.values())
 
 
 def readings(scans: pd.DataFrame, feature: str, aps: Sequence[str]) -> Floats:

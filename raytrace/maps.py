@@ -20,6 +20,7 @@ from scenes.arrays import Floats
 from scenes.building import PLANE_TOLERANCE_M, Storey
 from scenes.commands import Progress
 from scenes.errors import InputError
+from scenes.labels import role_in
 from scenes.sections import footprint, section
 from scenes.site import Site
 
@@ -48,12 +49,14 @@ def empty_map(site: Site, points_m: Floats) -> xr.Dataset:
     )
     cuts = [section(site.building, float(height_m)) for height_m in z_m]
     walls_m = [np.column_stack([cut.ends_m.reshape(-1, 4), cut.thickness_m]) for cut in cuts]
+    kinds = [site.building.surfaces[index].kind for cut in cuts for index in cut.surface]
+    is_door = np.array([role_in(kind) == "door" for kind in kinds], dtype=np.int8)
     insides = [footprint(site.building, storey) for storey in storeys]
     cell = np.array([_mark_cells(x_m, y_m, *floor) for floor in zip(walls_m, insides, strict=True)])
     metres = {"units": "m"}
     coords = {"floor": [storey.floor for storey in storeys], "z": ("floor", z_m, metres)}
     return xr.Dataset(
-        grid_variables(cell, walls_m),
+        grid_variables(cell, walls_m) | {"wall_is_door": xr.Variable("wall", is_door)},
         ap_coords(site) | coords | {"y": ("y", y_m, metres), "x": ("x", x_m, metres)},
         site_attrs(site) | {VERSION_ATTRIBUTE: FORMAT_VERSION},
     )

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from raytrace.executors import run
-from raytrace.kernels.layout import EVENT
+from raytrace.kernels.layout import EVENT, Records
 from raytrace.kernels.results import list_events
 from raytrace.tracer import TilePaths, Tracer
 from scenes.arrays import Floats, Ints, as_points
@@ -75,13 +75,16 @@ def _tile_columns(found: TilePaths, vertices: bool) -> Columns:
     for end, field in (("aod", "departure"), ("aoa", "arrival")):
         columns[f"{end}_azimuth_deg"], columns[f"{end}_elevation_deg"] = direction_deg(paths[field])
     if vertices:
-        columns |= _events(found, columns["reflections"] + columns["transmissions"] + columns["diffractions"])
+        columns |= _events(found)
     # Rounded, so that paths of equal length keep their order however the last digit falls.
     order = np.lexsort((paths["length_m"].round(9), paths["point"]))
     return {name: column[order] for name, column in columns.items()}
 
 
-def _events(found: TilePaths, counts: Ints) -> Columns:
+def tile_events(found: TilePaths) -> tuple[Records, Ints]:
+    """The EVENT records of a tile's paths, one path after another, and how many each path has."""
+    beams = found.tree.beams[found.paths["beam"]]
+    counts = found.paths["transmissions"].astype(np.int64) + beams["reflections"] + beams["diffractions"]
     events = np.zeros(counts.sum(), EVENT)
     tracer, model = found.tracer, found.tracer.model
     list_events(
@@ -94,6 +97,11 @@ def _events(found: TilePaths, counts: Ints) -> Columns:
         found.paths,
         events,
     )
+    return events, counts
+
+
+def _events(found: TilePaths) -> Columns:
+    (events, counts), tracer, model = tile_events(found), found.tracer, found.tracer.model
     ends = counts.cumsum()
     receivers_m = tracer.points_m[found.points[found.paths["point"]]]
     tips_m = np.stack([np.broadcast_to(tracer.aps_m[found.ap], receivers_m.shape), receivers_m], axis=1)

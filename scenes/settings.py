@@ -64,6 +64,8 @@ class UserMaterial(StrictModel):
 
     permittivity: float | None = None
     conductivity_s_per_m: float = Field(default=0.0, alias="conductivity")
+    permittivity_exponent: float = Field(default=0.0, ge=-10, le=10)  # Of the frequency in GHz.
+    conductivity_exponent: float = Field(default=0.0, ge=-10, le=10)
     layers: tuple[str, ...] = ()
     loss_db: float | None = None
 
@@ -71,7 +73,8 @@ class UserMaterial(StrictModel):
         if (self.permittivity is not None) + bool(self.layers) + (self.loss_db is not None) != 1:
             raise InputError(f"material {name!r} needs just one of permittivity, layers and loss_db")
         if self.permittivity is not None:
-            return plain_slab(Material(name, self.permittivity, self.conductivity_s_per_m))
+            exponents = (self.permittivity_exponent, self.conductivity_exponent)
+            return plain_slab(Material(name, self.permittivity, self.conductivity_s_per_m, *exponents))
         return parse_slab("+".join(self.layers), named) if self.layers else Slab(loss_db=self.loss_db)
 
 

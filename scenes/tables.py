@@ -52,6 +52,10 @@ def name_key(name: str) -> str:
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
+def column_key(heading: str) -> str:
+    return re.sub(r"[\s-]+", "_", name_key(heading))
+
+
 @dataclass(frozen=True)
 class Table:
     """Our columns under their own names; the rest as text, to pass through. The index is the line number."""
@@ -84,14 +88,18 @@ def read_table(
     numeric: Collection[str] = (),
     text: Collection[str] = (),
     prefixes: Collection[str] = (),
+    rename: Callable[[str], str] = str,
 ) -> Table:
-    """Read a delimited table, plain or gzipped, or a workbook. Columns `prefix:anything` are numeric."""
+    """Read a delimited table, plain or gzipped, or a workbook. Columns `prefix:anything` are numeric.
+
+    `rename` turns the file's headings into ours.
+    """
 
     def ours(heading: str) -> str | None:
         noted = re.fullmatch(r"(.*)[(\[](.*)[)\]]\s*", heading)
         if noted and (name := ours(noted[1])) and re.fullmatch(_unit(name), noted[2], re.IGNORECASE):
             return name
-        key = re.sub(r"[\s-]+", "_", name_key(heading))
+        key = column_key(heading)
         prefix, colon, rest = heading.partition(":")
         if colon and name_key(prefix) in prefixes:
             return f"{name_key(prefix)}:{rest.strip()}"
@@ -106,8 +114,10 @@ def read_table(
     file = Path(path)
     with about(file):
         expected = [*text, *numeric][:8] + [f"{prefix}:<name>" for prefix in prefixes][:3]
-        content, start, delimiter, headings = _find_header(_read_sheets(file), meant, expected)
-        names = [ours(heading) or heading.strip() for heading in headings]
+        content, start, delimiter, headings = _find_header(
+            _read_sheets(file), lambda text: meant(rename(text)), expected
+        )
+        names = [ours(heading) or heading.strip() for heading in map(rename, headings)]
         names = [name if (other := meant(name)) is None or other in names else other for name in names]
         keys = [name_key(name) for name in names if name]
         if len(set(keys)) < len(keys):

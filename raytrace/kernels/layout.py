@@ -345,7 +345,7 @@ LINK = _record(
     line_of_sight="?",
 )
 
-EVENT = _record(point_m=_VECTOR, mechanism="i8")
+EVENT = _record(point_m=_VECTOR, mechanism="i8", face="i8")  # Only a crossing has a face.
 
 
 def aligned_zeros(count: int, dtype: np.dtype[Any]) -> Records:

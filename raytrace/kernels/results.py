@@ -17,7 +17,7 @@ from raytrace.kernels.layout import (
 )
 from raytrace.kernels.packets import load_receivers, vertex_m
 from raytrace.kernels.routes import find_corners, load_route
-from raytrace.kernels.slabs import power
+from raytrace.kernels.slabs import face_of, power
 from raytrace.kernels.svp import find_crossings
 from raytrace.kernels.vectors import along, larger, minus, put, smaller
 
@@ -96,6 +96,7 @@ def list_events(
                 fraction = crossings[slot].fraction[0]
                 put(events[count].point_m, along(start_m, minus(end_m, start_m), fraction))
                 events[count].mechanism = THROUGH
+                events[count].face = face_of(crossings[slot].code[0])
                 count += 1
             if leg < packet.steps:
                 put(events[count].point_m, end_m)

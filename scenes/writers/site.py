@@ -18,10 +18,13 @@ from scenes.writers.geojson import write_geojson
 _SPENT = {"material", "units", "up", "layers", "crop", "slabs", "ceiling_m"}
 
 
+def site_files(path: Path) -> tuple[Path, Path, Path]:
+    return path, path.with_suffix(".plan.geojson"), path.with_suffix(".aps.csv")
+
+
 def write_site(site: Site, path: PathLike) -> None:
     """Write NAME.toml, NAME.plan.geojson and NAME.aps.csv. APs with their own antennas keep their table."""
-    path = Path(path)
-    plan, table = path.with_suffix(".plan.geojson"), path.with_suffix(".aps.csv")
+    path, plan, table = site_files(Path(path))
     for output in (path, plan, table):
         check_output(output, site.files)
     entries: dict[str, Any] = {
@@ -39,6 +42,8 @@ def write_site(site: Site, path: PathLike) -> None:
     for surface in site.building.surfaces:
         for material in (layer.material for layer in surface.slab.layers if layer.material.name not in named):
             constants = {"permittivity": material.permittivity, "conductivity": material.conductivity_s_per_m}
+            exponents = ("permittivity_exponent", "conductivity_exponent")
+            constants |= {name: getattr(material, name) for name in exponents if getattr(material, name)}
             entries.setdefault("materials", {})[material.name] = constants
     usual = parse_antenna(site.settings.antenna)
     if not site.aps:

@@ -69,9 +69,9 @@ def test_a_picture_is_drawn(folder):
         ("", ["map.nc", "scans.csv", "--use", "aoa"], "scans.csv: cannot use aoa"),
         ("", ["map.nc", "scans.csv", "--use", "rsi"], "did you mean 'rssi'"),
         ("rssi:cafe\n-50\n", ["map.nc", "bad.csv"], "bad.csv: shares no AP with the map: its APs are cafe"),
-        ("x,y,AP1\n1,2,-50\n", ["map.nc", "bad.csv"], "no column such as rssi:AP1"),
+        ("x,y,level\n1,2,-50\n", ["map.nc", "bad.csv"], "no column such as rssi:AP1"),
         ("rssi:AP1\n-50\nweak\n", ["map.nc", "bad.csv"], "bad.csv: line 3: rssi:AP1 must be a number"),
-        ("rssi:AP1\n-50\n100\n", ["map.nc", "bad.csv"], "bad.csv: line 3: rssi:AP1 = 100"),
+        ("rssi:AP1\n-50\n127\n", ["map.nc", "bad.csv"], "bad.csv: line 3: rssi:AP1 = 127"),
     ],
 )
 def test_bad_input_gets_one_line(folder, text, arguments, message):

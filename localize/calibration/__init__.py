@@ -1,0 +1,1 @@
+"""Maps fitted to measurements."""

@@ -1,0 +1,185 @@
+"""A map corrected by a survey: new values, how far to trust each, and where stations tend to be."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from localize.calibration.coverage import Occupancy, detection_rates
+from localize.calibration.kriging import Kriging, Residuals, shared_errors
+from localize.calibration.places import Survey, interpolation
+from localize.calibration.trends import Expectation
+from localize.fingerprints import Fingerprints, Values
+from localize.noise import DEFAULT_NOISE, Noise
+from localize.scans import POWERS
+from localize.walkways import stacked_m
+from scenes.arrays import Bools, Floats, Ints
+
+PLACE_M = 0.4  # Scans this close are averaged,
+MAX_PLACES = 500  # or further apart, so that no AP has more places than this.
+CLIP_LEVELS = 4.0  # A reading counts as at most this far from its place's median.
+DOUBT = 0.3
+RANGE_CORE = 0.8  # Range errors have long tails, so the usual one is below their standard deviation.
+OTHER_DEVICE = 0.05  # The chance that a scan's gain has nothing to do with the survey's.
+LEAST_OFFSET_DB = 2.0
+LEAST_LEVEL = 0.03  # Of the usual one: what is left of the grid's own error when a survey has no noise.
+SELDOM = 2.0  # How much the noise level grows where an AP is never heard.
+RARE = 0.002  # An AP that is heard less often than this is taken not to reach a place.
+
+
+class Correction:
+    """One feature's residuals against a map, and the process fitted to them. A link is one reading."""
+
+    def __init__(
+        self, feature: str, expected: Expectation, survey: Survey, weights: sparse.csr_array, places: Ints
+    ) -> None:
+        self.feature, self.expected, self.places = feature, expected, places
+        self.scales = np.ones_like(expected.values) if expected.scales is None else expected.scales
+        self.trends = [shape * np.float32(std) for shape, std in expected.trends.values()]
+        self.ap, self.scan = np.nonzero(np.isfinite(survey.values[feature].T))
+        self._corners = weights[self.scan]
+        self.residuals = survey.values[feature][self.scan, self.ap]
+        if feature == "aoa":
+            phasors = self.at_links(np.exp(1j * np.radians(expected.values)))
+            self.residuals = (self.residuals - np.angle(phasors, deg=True) + 180.0) % 360.0 - 180.0
+        else:
+            self.residuals -= self.at_links(expected.values)
+        columns = [self.at_links(array) for array in (self.scales, *self.trends)]
+        self._links = np.column_stack([*columns, stacked_m(survey.points_m, survey.floors)[self.scan]])
+        _, self._firsts, self._groups = np.unique(
+            self.ap * len(places) + places[self.scan], return_index=True, return_inverse=True
+        )
+        self._fit(self.residuals)
+        self.common, offsets = shared_errors(self.scan, self.errors)
+        if self.common > 0.5 * np.std(self.errors - offsets[self.scan]):
+            self._fit(self.residuals - offsets[self.scan])
+        elif feature not in POWERS:
+            self.common = 0.0
+
+    def at_links(self, values: np.ndarray) -> np.ndarray:
+        """An (n_aps, n_nodes) array, read at each link."""
+        nodes, weights = (
+            array.reshape(len(self.scan), -1) for array in (self._corners.indices, self._corners.data)
+        )
+        return (values[self.ap[:, None], nodes] * weights).sum(axis=1)
+
+    def _fit(self, residuals: Floats) -> None:
+        groups, scales = self._groups, self._links[:, 0]
+        counts = np.bincount(groups)
+        medians = pd.Series(residuals).groupby(groups).transform("median").to_numpy()
+        limits = CLIP_LEVELS * DEFAULT_NOISE[self.feature].level * scales
+        residuals = medians + (residuals - medians).clip(-limits, limits)
+        means = np.column_stack(
+            [np.bincount(groups, column) / counts for column in (residuals, *self._links.T)]
+        )
+        scatter = residuals - means[groups, 0]
+        # Without repeated scans, noise is part of the rough field.
+        self.scan_variance = np.sum((scatter / scales) ** 2) / (len(groups) - len(counts) + 5.0)
+        variances = self.scan_variance * means[:, 1] ** 2 / counts
+        every = Residuals(means[:, -3:], means[:, 0], means[:, 2:-3], means[:, 1], variances)
+        ends = np.searchsorted(self.ap[self._firsts], np.arange(len(self.scales) + 1))
+        spans = [slice(*span) for span in pairwise(ends)]
+        self._ap_places = [self.places[self.scan[self._firsts[span]]] for span in spans]
+        self.model = model = Kriging.fit([every.take(span) for span in spans], self.expected.spread)
+        left_out = [
+            alpha / inverse.diagonal() for alpha, inverse in zip(model.alphas, model.inverses, strict=True)
+        ]
+        self.errors = scatter + np.concatenate(left_out)[groups]  # Against what the other places predict.
+
+    def ap_offsets(self) -> Floats:
+        """By how much each AP reads above the map, drawn towards the rest where it has few readings."""
+        middle = float(np.median(self.residuals))
+        medians = (
+            pd.Series(self.residuals - middle).groupby(self.ap).median().reindex(range(len(self.scales)))
+        )
+        spread, places = self.model.spread, np.array([len(own) for own in self._ap_places])
+        trust = places * spread.offset**2
+        trust /= trust + spread.rough**2 + spread.smooth**2 + self.scan_variance
+        return middle + trust * medians.fillna(0.0).to_numpy()
+
+    def without(self, left_out: Bools) -> Kriging:
+        """The process as it would be without some places."""
+        kept = [
+            own.take(~left_out[places]) for own, places in zip(self.model.aps, self._ap_places, strict=True)
+        ]
+        return Kriging(kept, self.model.spread)
+
+    def predict(self, model: Kriging, nodes_m: Floats, wanted: Bools) -> tuple[Values, Values]:
+        """The corrected values, and the standard deviation of a reading about them. NaN where not wanted."""
+        values = self.expected.values.astype(np.float32)
+        for trend, weight in zip(self.trends, model.weights, strict=True):
+            values += trend * np.float32(weight)
+        values[~wanted] = np.nan
+        levels = np.full_like(values, np.nan)
+        for ap, nodes in enumerate(map(np.flatnonzero, wanted)):
+            scales = self.scales[ap, nodes]
+            mean, variance, local = model.predict(ap, nodes_m[nodes], scales)
+            values[ap, nodes] += mean
+            levels[ap, nodes] = np.sqrt(local * (variance.clip(0.0) + self.scan_variance * scales**2))
+        return values, levels.clip(LEAST_LEVEL * DEFAULT_NOISE[self.feature].level)
+
+    def noise(self, level: float) -> Noise:
+        usual = replace(DEFAULT_NOISE[self.feature], level=level, doubt=DOUBT, late=0.0, exact=Noise.exact)
+        if self.feature in POWERS:
+            return replace(usual, offset=max(2.0 * self.common, LEAST_OFFSET_DB), slip=OTHER_DEVICE)
+        return replace(usual, offset=self.common if usual.slip else 0.0)
+
+
+class Corrector:
+    """Corrects the features in `expected`. A `base` with no values of its own stands for a missing plan."""
+
+    def __init__(
+        self, base: Fingerprints, expected: Mapping[str, Expectation], survey: Survey, *, prior: bool = True
+    ) -> None:
+        self.base, self.survey = base, survey
+        self.nodes_m = stacked_m(base.positions_m, base.floors)
+        weights, size_m = interpolation(base, survey), PLACE_M
+        heard = {
+            name: sparse.csr_array(np.isfinite(survey.values[name]), dtype=np.float32) for name in expected
+        }
+        while True:
+            self.places = survey.places(size_m)
+            members = sparse.csr_array((np.ones(len(survey)), (self.places, np.arange(len(survey)))))
+            if max(((members @ own) > 0).sum(axis=0).max() for own in heard.values()) <= MAX_PLACES:
+                break
+            if self.places.max() < 4 * len(np.unique(survey.floors)):
+                break
+            size_m *= 1.25
+        members = sparse.diags_array(1.0 / members.sum(axis=1)) @ members
+        self.places_m = members @ stacked_m(survey.points_m, survey.floors)
+        self._occupancy = Occupancy(base, self.places_m) if prior else None
+        self._rates = {name: members @ own for name, own in heard.items()}
+        self.corrections = {
+            name: Correction(name, own, survey, weights, self.places) for name, own in expected.items()
+        }
+
+    def fingerprints(self, left_out: Bools | None = None) -> Fingerprints:
+        """The corrected map or, for cross-validation, what it would be without some places."""
+        kept = np.arange(len(self.places_m)) if left_out is None else np.flatnonzero(~left_out)
+        values, factors, noise = dict(self.base.values), {}, {}
+        for name, correction in self.corrections.items():
+            model = correction.model if left_out is None else correction.without(left_out)
+            if self.base.values:
+                values[name], levels = correction.predict(model, self.nodes_m, np.isfinite(correction.scales))
+            else:
+                rates = detection_rates(self.nodes_m, self.places_m[kept], self._rates[name][kept])
+                values[name], levels = correction.predict(model, self.nodes_m, rates > RARE)
+            at_links = correction.at_links(levels)
+            level = (
+                float(np.nanmedian(at_links)) if np.isfinite(at_links).any() else DEFAULT_NOISE[name].level
+            )
+            factors[name] = levels / np.float32(level)
+            noise[name] = correction.noise(level * (RANGE_CORE if name == "range" else 1.0))
+            if not self.base.values and name in POWERS:
+                self._fade(name, values[name], factors[name], rates)
+        log_prior = self._occupancy.log_prior(kept) if self._occupancy else None
+        return replace(self.base, values=values, noise=noise, noise_factors=factors, log_prior=log_prior)
+
+    def _fade(self, feature: str, values: Values, factors: Values, rates: Values) -> None:
+        """Where an AP is seldom heard it is weak, and hearing it speaks against the place."""
+        faint_dbm = np.nanquantile(self.survey.values[feature], 0.001)
+        values[:] = faint_dbm + np.nan_to_num(values - faint_dbm) * np.sqrt(rates)
+        factors[:] = np.nan_to_num(factors, nan=1.0) * (1.0 + SELDOM * (1.0 - rates))

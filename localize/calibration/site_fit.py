@@ -1,0 +1,260 @@
+"""Fitting what a plan cannot know: wall losses, AP positions and the first-path threshold.
+
+The score is a Laplace likelihood with its level unknown, plus priors. It jumps where a path becomes
+detectable, so it is searched in shrinking steps rather than by its slope.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from localize.calibration.correction import PLACE_M
+from localize.calibration.kriging import shared_errors
+from localize.calibration.links import MAX_LINKS, Links
+from localize.calibration.places import Survey
+from localize.calibration.walls import MAX_LOSS_DB, WallGroup, wall_groups, with_losses
+from localize.noise import DEFAULT_NOISE
+from localize.walkways import crosses_wall
+from scenes.access_points import AccessPoint
+from scenes.arrays import Floats
+from scenes.sections import section
+from scenes.site import Site
+
+MAX_POINTS = 150
+INDEPENDENT_POINTS = (
+    20.0  # Errors of the plan are shared, so more points than this add less than their number.
+)
+ROUNDS = 3
+LOSS_PRIOR_DB, LOSS_PRIOR_SHARE = (
+    3.0,
+    0.4,
+)  # A loss is known to this much, plus this share of the planned one.
+THRESHOLD_DB, THRESHOLD_PRIOR_DB, MAX_THRESHOLD_DB = 15.0, 8.0, 30.0
+MISPLACED_M = 1.5  # An AP that fits much better this far away is not where its table says.
+SHIFT_PRIOR_M = 0.5
+SHIFT_EVIDENCE, MISPLACED_EVIDENCE = 4.0, 10.0  # In nats: what a small move and a large one must gain.
+LEAST_LINKS = 6
+_STEPS_DB = (8.0, 4.0, 2.0, 1.0, 0.5, 0.25)
+_SETTLED_DB, _SETTLED_M = 1.5, 0.3
+
+
+@dataclass(frozen=True)
+class SiteFit:
+    site: Site
+    walls: pd.DataFrame  # kind, material, planned_db, fitted_db
+    threshold_db: float | None
+
+
+def fit_site(site: Site, survey: Survey, heights_m: Floats) -> SiteFit:
+    """`heights_m` is the z of each scan. AP powers are left to the correction, which sees every scan."""
+    frequency_hz = float(np.median([site.frequency_hz(ap) for ap in site.aps]))
+    groups = wall_groups(site.building, frequency_hz)
+    points_m, readings = _sample(survey, heights_m, min(MAX_POINTS, MAX_LINKS // len(site.aps)))
+    stated_db = site.settings.receiver().threshold_db
+    centre = np.array([*(group.planned_db for group in groups), min(stated_db, THRESHOLD_DB), 0.0])
+    values, aps, earlier = centre, site.aps, None
+    for turn in range(ROUNDS if readings else 0):
+        current = replace(site, building=with_losses(site.building, groups, values[:-2].tolist()), aps=aps)
+        problem = _Problem(current, groups, values, points_m, readings)
+        if not len(problem.links.ap):
+            break
+        traced, values = values, problem.search(centre)
+        misfits = problem.ap_misfits(values)
+        moved = problem.moved_aps(values, site, far=turn < ROUNDS - 1)
+        # A move was judged on straight lines. If the new trace does not bear it out, it is taken back.
+        aps, previous = tuple(moved), aps
+        if earlier is not None:
+            worse = misfits > earlier[1]
+            aps = tuple(
+                old if bad and old != now else new
+                for old, now, new, bad in zip(earlier[0], previous, aps, worse, strict=True)
+            )
+        earlier = (previous, misfits)
+        shift_m = max(
+            math.dist(old.position_m, new.position_m) for old, new in zip(previous, aps, strict=True)
+        )
+        if np.abs(values - traced)[:-2].max(initial=0.0) < _SETTLED_DB and shift_m < _SETTLED_M:
+            break
+    changed = [
+        (group, loss) for group, loss in zip(groups, values[:-2], strict=True) if loss != group.planned_db
+    ]
+    building = with_losses(site.building, *zip(*changed, strict=True)) if changed else site.building
+    threshold_db, settings = float(values[-2]) if "range" in readings else None, site.settings
+    if threshold_db is not None:
+        settings = settings.updated(profile=f"{settings.profile},threshold_db={threshold_db:g}")
+    rows = [
+        (group.kind, str(group.slabs[0]), group.planned_db, loss)
+        for group, loss in zip(groups, values, strict=False)
+    ]
+    walls = pd.DataFrame(rows, columns=["kind", "material", "planned_db", "fitted_db"])
+    return SiteFit(replace(site, building=building, aps=aps, settings=settings), walls, threshold_db)
+
+
+def _sample(survey: Survey, heights_m: Floats, count: int) -> tuple[Floats, dict[str, Floats]]:
+    """Some of the survey's places, and their (n_aps, n) mean readings."""
+    places = survey.places(PLACE_M)
+    chosen = np.sort(np.random.default_rng(0).permutation(places.max() + 1)[:count])
+
+    def means(values: Floats) -> Floats:
+        return pd.DataFrame(values).groupby(places).mean().to_numpy()[chosen]
+
+    readings = {name: means(survey.values[name]).T for name in ("rssi", "range") if name in survey.values}
+    return means(np.column_stack([survey.points_m, heights_m])), readings
+
+
+class _Problem:
+    """The unknowns are each group's loss, the threshold, and how late ranges are beyond that."""
+
+    def __init__(
+        self,
+        site: Site,
+        groups: list[WallGroup],
+        traced: Floats,
+        points_m: Floats,
+        readings: dict[str, Floats],
+    ) -> None:
+        self.site, self.groups, self.traced, self.points_m = site, groups, traced, points_m
+        self.links = links = Links(
+            site, points_m, np.any([np.isfinite(own) for own in readings.values()], axis=0)
+        )
+        self.readings = {name: values[links.ap, links.point] for name, values in readings.items()}
+        self.weight = 1.0 / math.sqrt(1.0 + len(points_m) / INDEPENDENT_POINTS)
+        numbers = {face: i for i, slab in enumerate(links.slabs) for face in (slab, slab.flipped())}
+        self.columns = [
+            [numbers[group.slab(slab, loss_db)] for slab in group.slabs]
+            for group, loss_db in zip(groups, traced, strict=False)
+        ]
+
+    def residuals(self, values: Floats) -> dict[str, Floats]:
+        """By feature and link, without what an AP's links or a point's have in common. NaN if not heard."""
+        extra_db, links = np.zeros(len(self.links.slabs)), self.links
+        for group, columns, new_db, old_db in zip(
+            self.groups, self.columns, values, self.traced, strict=False
+        ):
+            if new_db != old_db:
+                extra_db[columns] = group.crossing_db(new_db) - group.crossing_db(old_db)
+        powers_mw, found = links.powers_mw(extra_db), {}
+        for name, readings in self.readings.items():
+            errors = readings - (
+                links.rssi_dbm(powers_mw) if name == "rssi" else links.range_m(powers_mw, *values[-2:])
+            )
+            if (heard := np.isfinite(errors)).any():
+                errors -= np.median(errors[heard])
+                for owners in (links.ap[heard], links.point[heard]) * 2:
+                    errors[heard] -= shared_errors(owners, errors[heard])[1][owners]
+                found[name] = errors
+        return found
+
+    def _cost(self, name: str, errors: Floats) -> Floats:
+        """Along the last axis. No level is taken for less than a fiftieth of the usual one."""
+        level = np.abs(errors).mean(axis=-1) + 0.02 * DEFAULT_NOISE[name].level
+        return self.weight * errors.shape[-1] * np.log(level)
+
+    def search(self, centre: Floats) -> Floats:
+        planned_db = centre[:-2]
+        stds = np.array([*(LOSS_PRIOR_DB + LOSS_PRIOR_SHARE * planned_db), THRESHOLD_PRIOR_DB, 0.4])
+        lows = np.array([*(group.losses_db[0] for group in self.groups), 1.0, 0.0])
+        highs = np.array(
+            [*(min(group.losses_db[-1], MAX_LOSS_DB) for group in self.groups), MAX_THRESHOLD_DB, 1.0]
+        )
+        crossed = self.links.crossings.sum(axis=0)
+        free = [i for i, columns in enumerate(self.columns) if crossed[columns].any()]
+        free += [len(centre) - 2, len(centre) - 1] * ("range" in self.readings)
+
+        def cost(values: Floats) -> float:
+            fit = sum(self._cost(name, own[np.isfinite(own)]) for name, own in self.residuals(values).items())
+            return float(fit + 0.5 * np.sum(((values - centre) / stds) ** 2))
+
+        return _compass_search(
+            cost, self.traced, free, np.append(np.ones(len(centre) - 1), 0.05), (lows, highs)
+        )
+
+    def ap_misfits(self, values: Floats) -> Floats:
+        """Per AP, the mean size of its residuals in usual levels."""
+        sizes = [
+            np.abs(errors) / DEFAULT_NOISE[name].level for name, errors in self.residuals(values).items()
+        ]
+        table = pd.DataFrame(np.transpose(sizes)).groupby(self.links.ap).mean().mean(axis=1)
+        return table.reindex(range(len(self.site.aps))).to_numpy()
+
+    def moved_aps(self, values: Floats, listed: Site, *, far: bool) -> list[AccessPoint]:
+        residuals, aps = self.residuals(values), list(self.site.aps)
+        reach_m = np.linalg.norm(np.ptp(listed.building.bounds_m[:, :2], axis=0)) if far else _SETTLED_M
+        for index, ap in enumerate(aps):
+            if (own := self.links.ap == index).sum() < LEAST_LINKS:
+                continue
+            here_m, listed_m = np.array(ap.position_m), np.array(listed.aps[index].position_m)
+            errors = {name: array[own] for name, array in residuals.items()}
+            points_m = self.points_m[self.links.point[own]]
+            best_m = here_m
+            for radius_m in (reach_m, 0.15 * reach_m, 0.5):
+                trials_m = np.vstack([here_m, best_m, best_m + min(radius_m, reach_m) * _DISC])
+                trials_m[1:, :2] = trials_m[1:, :2].clip(*(listed.building.bounds_m[:, :2] + [[-1.0], [1.0]]))
+                fits = self._moved_costs(errors, np.linalg.norm(trials_m[:, None] - points_m, axis=2))
+                shifts_m = np.linalg.norm(trials_m - listed_m, axis=1)
+                priors = np.minimum(
+                    SHIFT_EVIDENCE * (shifts_m > 0.0) + 0.5 * (shifts_m / SHIFT_PRIOR_M) ** 2,
+                    MISPLACED_EVIDENCE + np.log1p(shifts_m),
+                )
+                best_m = trials_m[best := np.argmin(fits + priors)]
+            # Model errors can pass for a move, but they seldom account for much of an AP's error.
+            is_small = shifts_m[best] < 0.5 * MISPLACED_M
+            count = sum(np.isfinite(array).sum() for array in errors.values())
+            if (fits[0] - fits[best]) / (self.weight * count) < (
+                0.15 if is_small and "range" in errors else 0.4
+            ):
+                continue
+            cut = section(listed.building, float(here_m[2]))
+            if (
+                not is_small
+                or not crosses_wall(listed_m[None, :2], best_m[None, :2], cut.ends_m.reshape(-1, 4))[0]
+            ):
+                aps[index] = replace(ap, position_m=tuple(best_m.round(3)))
+        return aps
+
+    def _moved_costs(self, errors: dict[str, Floats], distances_m: Floats) -> Floats:
+        """For each row of distances; the first is the traced one."""
+        costs, distances_m = np.zeros(len(distances_m)), np.hypot(distances_m, 0.1)
+        for name, own in errors.items():
+            if (heard := np.isfinite(own)).any():
+                model = distances_m[:, heard] if name == "range" else -20.0 * np.log10(distances_m[:, heard])
+                moved = own[heard] - (model - model[0])
+                costs += self._cost(name, moved - np.median(moved, axis=1, keepdims=True))
+        return costs
+
+
+def _sunflower(count: int) -> Floats:
+    """Level offsets spread over the unit disc, closer near its centre."""
+    radii, angles = np.arange(1, count + 1) / count, np.arange(count) * math.pi * (3.0 - math.sqrt(5.0))
+    return np.column_stack([radii * np.cos(angles), radii * np.sin(angles), np.zeros(count)])
+
+
+_DISC = _sunflower(300)
+
+
+def _compass_search(
+    cost: Callable[[Floats], float],
+    start: Floats,
+    free: list[int],
+    units: Floats,
+    bounds: tuple[Floats, Floats],
+) -> Floats:
+    values, least = start, cost(start)
+    for step in _STEPS_DB:
+        for index in free:
+            for sign in (1.0, -1.0):
+                first = values
+                while True:
+                    trial = values.copy()
+                    trial[index] = np.clip(
+                        trial[index] + sign * step * units[index], bounds[0][index], bounds[1][index]
+                    )
+                    if not (found := cost(trial)) < least - 0.05:
+                        break
+                    values, least = trial, found
+                if values is not first:
+                    break
+    return values

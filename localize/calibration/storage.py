@@ -1,0 +1,32 @@
+"""Corrected fingerprints, put back into a radio map."""
+
+import numpy as np
+import xarray as xr
+
+from localize.fingerprints import Fingerprints, Values
+from localize.noise import noise_to_json
+from raytrace.mapfile import GRID_DIMS, Cell, feature_variables
+
+
+def with_correction(radio_map: xr.Dataset, corrected: Fingerprints) -> xr.Dataset:
+    """The map with the features that `corrected` has noise levels for. Its nodes are the map's free cells."""
+    dims = GRID_DIMS if "cell" in radio_map else ("node",)
+
+    def placed(values: Values) -> Values:
+        if "cell" not in radio_map:
+            return values
+        free = radio_map["cell"].transpose(*GRID_DIMS).to_numpy() == Cell.FREE
+        grid = np.full((*values.shape[:-1], *free.shape), np.nan, dtype=np.float32)
+        grid[..., free] = values
+        return grid
+
+    variables = feature_variables(
+        {name: placed(corrected.values[name]) for name in corrected.noise}, ("ap", *dims)
+    )
+    for name, factors in corrected.noise_factors.items():
+        attrs = {"units": "1", "long_name": f"factor on the noise level of {name}"}
+        variables[f"{name}_noise_factor"] = xr.Variable(("ap", *dims), placed(factors), attrs)
+    if corrected.log_prior is not None:
+        attrs = {"units": "1", "long_name": "log of how much likelier than average a station is to be here"}
+        variables["log_prior"] = xr.Variable(dims, placed(corrected.log_prior), attrs)
+    return radio_map.assign(variables).assign_attrs(noise=noise_to_json(corrected.noise))

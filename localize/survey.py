@@ -1,0 +1,94 @@
+"""A radio map from measurements alone, for a building without a plan."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.spatial import KDTree
+
+from localize.calibration.correction import Corrector
+from localize.calibration.coverage import usual_gap_m
+from localize.calibration.places import Survey
+from localize.calibration.storage import with_correction
+from localize.calibration.trends import expect_from_survey
+from localize.calibration.validation import cross_validate, tempered
+from localize.fingerprints import Fingerprints
+from localize.scans import ap_names
+from localize.walkways import STOREY_GAP_M, stacked_m
+from raytrace.mapfile import FORMAT_VERSION, VERSION_ATTRIBUTE, Cell, grid_variables
+from scenes.arrays import Floats
+from scenes.errors import InputError
+
+LEAST_SPACING_M = 0.4
+MAX_GRID_VALUES = 2e7  # APs times cells. A larger grid is stored as a list of its surveyed cells,
+MAX_LISTED = 5e7  # and this many values are too many for that.
+
+
+def survey_map(
+    scans: pd.DataFrame, *, spacing_m: float | None = None, threads: int | None = None
+) -> xr.Dataset:
+    """Interpolate scans with `x`, `y` and optionally `floor` over the cells near them.
+
+    By default the cells are a little closer than the survey's places. The `validation` attribute holds the
+    cross-validated errors.
+    """
+    aps = ap_names(scans)
+    if not aps:
+        raise InputError("has no readings; it needs columns such as rssi:<ap>")
+    survey = Survey.of(scans, aps)
+    heard = np.any([np.isfinite(values).any(axis=0) for values in survey.values.values()], axis=0)
+    aps = [name for name, is_heard in zip(aps, heard, strict=True) if is_heard]
+    survey = Survey.of(scans, aps)
+    base = _cells(survey, aps, spacing_m)
+    expected = {name: expect_from_survey(survey, name, len(base)) for name in survey.values}
+    corrector = Corrector(base, expected, survey)
+    validation = cross_validate(corrector, None, threads)
+    empty = _empty_map(base).assign_attrs(scans=len(survey), validation=json.dumps(validation._asdict()))
+    return with_correction(empty, tempered(corrector.fingerprints(), validation.independence))
+
+
+def _cells(survey: Survey, aps: list[str], spacing_m: float | None) -> Fingerprints:
+    """The lattice points near the survey, floor by floor and row by row."""
+    places_m = stacked_m(survey.points_m, survey.floors)[np.unique(survey.places(LEAST_SPACING_M), True)[1]]
+    gap_m = usual_gap_m(places_m)
+    if spacing_m is None:
+        spacing_m = max(round(0.5 * gap_m, 1), LEAST_SPACING_M)
+    if not 0.01 <= spacing_m <= 1e3:
+        raise InputError(f"--spacing must be from 0.01 to 1000 m, got {spacing_m:g}")
+    # Each place stands for the ground as far as its neighbours, so that a sparse survey leaves no holes.
+    neighbours_m = KDTree(places_m).query(places_m, [3], distance_upper_bound=0.5 * STOREY_GAP_M)[0][:, 0]
+    reaches_m = np.maximum(neighbours_m.clip(max=2.0 * gap_m), max(1.5 * spacing_m, 1.0))
+    steps = np.ceil(reaches_m.max() / spacing_m)
+    if len(places_m) * (2.0 * steps + 1.0) ** 2 > MAX_LISTED:
+        raise InputError(f"the map would be too large; raise --spacing (now {spacing_m:g} m)")
+    stencil = np.stack(np.meshgrid(*[np.arange(-steps, steps + 1.0)] * 2), axis=-1).reshape(-1, 2)
+    cells = np.rint(places_m[:, None, :2] / spacing_m) + stencil
+    place, cell = np.nonzero(
+        np.linalg.norm(cells * spacing_m - places_m[:, None, :2], axis=2) <= reaches_m[:, None]
+    )
+    keys = np.unique(np.column_stack([places_m[place, 2] / STOREY_GAP_M, cells[place, cell, ::-1]]), axis=0)
+    if len(keys) * len(aps) > MAX_LISTED:
+        raise InputError(
+            f"{len(keys):,} cells x {len(aps):,} APs are too many; raise --spacing (now {spacing_m:g} m)"
+        )
+    return Fingerprints(aps, keys[:, :0:-1] * spacing_m, {}, np.rint(keys[:, 0]).astype(np.int64), spacing_m)
+
+
+def _empty_map(cells: Fingerprints) -> xr.Dataset:
+    spacing_m, metres = cells.pitch_m, {"units": "m"}
+    attrs = {"settings": json.dumps({"spacing": spacing_m}), VERSION_ATTRIBUTE: FORMAT_VERSION}
+    floors, level = np.unique(cells.floors, return_inverse=True)
+    low_m: Floats = cells.positions_m.min(axis=0)
+    column, row = np.rint((cells.positions_m - low_m) / spacing_m).astype(np.int64).T
+    shape = (len(floors), int(row.max()) + 1, int(column.max()) + 1)
+    if np.prod(shape, dtype=np.float64) * len(cells.aps) > MAX_GRID_VALUES:
+        listed = {axis: ("node", cells.positions_m[:, i], metres) for i, axis in enumerate("xy")}
+        return xr.Dataset({}, {"ap": list(cells.aps), "floor": ("node", cells.floors)} | listed, attrs)
+    cell = np.full(shape, Cell.OUTSIDE, dtype=np.int8)
+    cell[level, row, column] = Cell.FREE
+    axes = {
+        axis: (axis, low_m[i] + spacing_m * np.arange(shape[2 - i]), metres) for i, axis in enumerate("xy")
+    }
+    variables = grid_variables(cell, [np.empty((0, 5))] * len(floors))
+    return xr.Dataset(variables, {"ap": list(cells.aps), "floor": floors} | axes, attrs)

@@ -1,0 +1,1 @@
+"""Following a station along a walk."""

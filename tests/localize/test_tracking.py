@@ -1,0 +1,104 @@
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+from typer.testing import CliRunner
+
+from localize import Locator, Tracker, error_summary, with_errors
+from localize.cli import app
+from raytrace import save_map
+from scenes import InputError
+from tests.localize.analytic import analytic_map, analytic_scans, ap_ring
+
+APS = ap_ring(9)
+WALLS = [(10, 0, 10, 7.5, 0.15), (10, 8.5, 10, 16, 0.15)]
+MAP = analytic_map(APS, walls_m=WALLS)
+STILL = 100
+
+
+def still_then_through_the_door(seed):
+    route = shapely.LineString(
+        [np.random.default_rng(seed).uniform((7, 2), (9, 4)), (9, 8), (11, 8), (11.5, 3)]
+    )
+    along_m = np.append(np.zeros(STILL), np.arange(0, route.length, 0.8))
+    points_m = shapely.get_coordinates(shapely.line_interpolate_point(route, along_m))
+    return analytic_scans(APS, points_m, seed=seed, rssi=4).assign(time_s=np.arange(len(points_m)))
+
+
+def line_of(track):
+    return shapely.LineString(track[["x_est", "y_est"]])
+
+
+def test_hard_case_25_holds_still_and_then_uses_the_door():
+    tracker, walls = Tracker().fit(MAP), shapely.MultiLineString([(w[:2], w[2:4]) for w in WALLS])
+    tracks = [
+        with_errors(scans, tracker.locate(scans)) for scans in map(still_then_through_the_door, range(12))
+    ]
+    for track in tracks:
+        assert not line_of(track).intersects(walls)
+    assert np.mean([track["x_est"].iloc[-1] > 10 for track in tracks]) > 0.8
+    assert np.mean([line_of(track[: STILL - 10]).length for track in tracks]) < 3  # Single fixes: 250 m.
+    summary = error_summary(pd.concat(tracks, ignore_index=True))
+    assert summary["mean_m"] < 0.5
+    assert 0.85 <= summary["within_radius"] <= 0.97
+
+
+def test_one_scan_at_a_time_is_the_filter():
+    scans = still_then_through_the_door(0)[-20:]
+    tracker = Tracker(smooth=False, use="rssi").fit(MAP)
+    live = [tracker.update(scan.dropna()) for _, scan in scans.iterrows()]
+    np.testing.assert_allclose([(fix["x_est"], fix["y_est"]) for fix in live], tracker.predict(scans))
+    with pytest.raises(InputError, match="before the last"):
+        tracker.update({"rssi:AP1": -50}, time_s=0)
+    assert tracker.update({}, time_s=scans["time_s"].max() + 1)["coasted"]
+    tracker.reset()
+    assert tracker.update({})["status"].startswith("no fix")
+
+
+def test_walks_are_separate_and_rows_keep_their_order():
+    first, second = (still_then_through_the_door(seed)[-25:].assign(walk=seed) for seed in (1, 2))
+    mixed = pd.concat([first, second], ignore_index=True).sample(frac=1, random_state=0)
+    tracker = Tracker().fit(MAP)
+    pd.testing.assert_frame_equal(
+        tracker.locate(mixed).sort_index()[:25], tracker.locate(first).reset_index(drop=True)
+    )
+
+
+def test_uneven_times_gaps_and_a_jump_that_no_walk_explains():
+    rng = np.random.default_rng(0)
+    times_s = rng.exponential(0.7, 40).cumsum()
+    points_m = np.column_stack([2 + 0.2 * times_s, 3 + 0.3 * times_s])
+    scans = analytic_scans(APS, [*points_m, *[(18, 14)] * 15, *[(2, 2)] * 5], range=0.7)
+    scans["time_s"] = [*times_s, *(times_s[-1] + 1 + np.arange(15)), *(4000 + np.arange(5))]
+    scans.loc[20, scans.columns.str.contains(":")] = np.nan
+    track = with_errors(scans, Tracker().fit(MAP).locate(scans))
+    assert track["coasted"].to_numpy().nonzero()[0].tolist() == [20]
+    assert track["error_m"].max() < 1.0
+    assert track["error_m"].mean() < -0.8 * Locator().fit(MAP).score(scans)
+
+
+def test_precise_ranges_are_not_blurred_by_the_grid():
+    scans = analytic_scans(APS, np.linspace((2, 2), (8, 9), 20), range=0.02)
+    assert -Tracker().fit(MAP).score(scans) < 0.04
+
+
+def test_a_closed_door_is_walked_through():
+    shut = analytic_map(APS, walls_m=[(10, 0, 10, 16, 0.15), (10, 7.5, 10, 8.5, 0.04)])
+    scans = analytic_scans(APS, np.linspace((6, 8), (14, 8), 17), range=1.0)
+    track = Tracker().fit(shut.assign(wall_is_door=("wall", [0, 1]))).locate(scans)
+    assert line_of(track).intersects(shapely.LineString([(10, 7.5), (10, 8.5)]))
+
+
+def test_a_walk_changes_floor():
+    tower = analytic_map(APS, heights_m=(1.2, 6.0))
+    scans = pd.concat([analytic_scans(APS, [(6, 6)] * 10, z_m=z_m, range=0.3) for z_m in (1.2, 6.0)])
+    assert Tracker().fit(tower).locate(scans)["floor_est"].tolist() == [0] * 10 + [1] * 10
+
+
+def test_the_command(tmp_path):
+    save_map(MAP, tmp_path / "map.nc")
+    still_then_through_the_door(0).to_csv(tmp_path / "walk.csv", index=False)
+    files = [str(tmp_path / name) for name in ("map.nc", "walk.csv", "track.csv")]
+    result = CliRunner().invoke(app, ["track", *files[:2], "-o", files[2]])
+    assert result.exit_code == 0, result.output
+    assert pd.read_csv(files[2])["error_m"].mean() < 0.7
