@@ -32,8 +32,8 @@ from raytrace.drawing import COLOURS
 
 DRAWS = {  # By survey size.
     "ble-flat": {"0": 1, "10": 10, "30": 10, "100": 3, "all": 1},
-    "intel-ftm": {"0": 1, "10": 3, "30": 10, "100": 3, "all": 1},
-    "sod-hcxy": {"0": 1, "38": 3, "all": 1},
+    "intel-ftm": {"0": 1, "10": 2, "30": 10, "100": 2, "all": 1},
+    "sod-hcxy": {"0": 1, "38": 2, "all": 1},
     "ujiindoorloc": {"all": 1},
 }
 LIGHTER = {"intel-ftm": {"diffractions": 0}}  # Each draw is traced again.
@@ -63,7 +63,8 @@ def results(shared: Path, name: str, sizes: list[str]) -> Iterator[dict]:
         traced = raytrace.trace_map(site)
         trace_s = time.process_time() - start_s
         baselines = Baselines(site, Fingerprints.from_map(traced), feature)
-    for size, seed in ((size, seed) for size in sizes for seed in range(DRAWS[name].get(size, 0))):
+    draws = [(size, seed) for size in sizes for seed in range(DRAWS[name].get(size, 0))]
+    for size, seed in draws:
         scans = None if size == "0" else draw(train, name, size, seed)
         if scans is not None:
             yield errors("survey alone", survey_map(scans))

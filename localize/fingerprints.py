@@ -68,6 +68,7 @@ class Fingerprints:
         settings = json.loads(radio_map.attrs.get("settings", "{}"))
         x_m, y_m, floors = (radio_map[name].to_numpy() for name in ("x", "y", "floor"))
         walls_m, doors = {}, {}
+        dims: tuple[str, ...]
         if "node" in radio_map.dims:  # A large surveyed map lists its free cells.
             cells, dims, spacing_m = radio_map["x"], ("node",), settings["spacing"]
             free = np.ones(len(x_m), dtype=bool)

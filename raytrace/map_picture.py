@@ -79,7 +79,8 @@ def _choose_aps(radio_map: xr.Dataset, wanted: Sequence[str], floors: int) -> li
 def _layer(radio_map: xr.Dataset, feature: str, ap: int | None, level: int) -> "np.ma.MaskedArray[Any, Any]":
     """Masked outside the building, and NaN where nothing is heard."""
     storey = radio_map.isel(floor=level)
-    chosen = storey["rssi"].fillna(-np.inf).argmax("ap") if ap is None else ap
+    strength = storey["rssi"] if "rssi" in storey else -storey[feature]
+    chosen = strength.fillna(-np.inf).argmax("ap") if ap is None else ap
     values = storey[feature].isel(ap=chosen).to_numpy().astype(np.float64)
     return np.ma.masked_array(values, storey["cell"].to_numpy() == Cell.OUTSIDE)
 
@@ -105,10 +106,11 @@ def _draw_panel(
     axes.imshow(colours, origin="lower", extent=extent_m, interpolation="nearest")
     fill_walls(axes, map_walls_m(radio_map, level))
     names = radio_map["ap"].to_numpy().tolist()
-    positions_m = np.column_stack([radio_map[f"ap_{axis}"] for axis in "xyz"])
-    # An AP hangs above the receivers of its own floor.
-    own_level = np.maximum(np.searchsorted(radio_map["z"].to_numpy() - 1.0, positions_m[:, 2]) - 1, 0)
-    shown = np.flatnonzero(own_level == level) if ap is None else [ap]
-    mark_aps(axes, positions_m[shown], [names[row] for row in shown] if ap is None else ())
+    if "ap_x" in radio_map.coords:  # A surveyed map does not know where its APs are.
+        positions_m = np.column_stack([radio_map[f"ap_{axis}"] for axis in "xyz"])
+        # An AP hangs above the receivers of its own floor.
+        own_level = np.maximum(np.searchsorted(radio_map["z"].to_numpy() - 1.0, positions_m[:, 2]) - 1, 0)
+        shown = np.flatnonzero(own_level == level) if ap is None else [ap]
+        mark_aps(axes, positions_m[shown], [names[row] for row in shown] if ap is None else ())
     floor = f", floor {radio_map['floor'].item(level)}" if radio_map.sizes["floor"] > 1 else ""
     axes.set_title(("Strongest AP" if ap is None else names[ap]) + floor, parse_math=False, size=10)

@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from threadpoolctl import threadpool_limits
 
 from localize.calibration.coverage import Occupancy, detection_rates
 from localize.calibration.kriging import Kriging, Residuals, shared_errors
@@ -152,12 +153,17 @@ class Corrector:
         self.places_m = members @ stacked_m(survey.points_m, survey.floors)
         self._occupancy = Occupancy(base, self.places_m) if prior else None
         self._rates = {name: members @ own for name, own in heard.items()}
-        self.corrections = {
-            name: Correction(name, own, survey, weights, self.places) for name, own in expected.items()
-        }
+        with threadpool_limits(1):  # The matrices are small, and threads only wait for each other.
+            self.corrections = {
+                name: Correction(name, own, survey, weights, self.places) for name, own in expected.items()
+            }
 
     def fingerprints(self, left_out: Bools | None = None) -> Fingerprints:
         """The corrected map or, for cross-validation, what it would be without some places."""
+        with threadpool_limits(1):
+            return self._fingerprints(left_out)
+
+    def _fingerprints(self, left_out: Bools | None) -> Fingerprints:
         kept = np.arange(len(self.places_m)) if left_out is None else np.flatnonzero(~left_out)
         values, factors, noise = dict(self.base.values), {}, {}
         for name, correction in self.corrections.items():

@@ -125,7 +125,7 @@ class Kriging:
                 smooth *= excess
                 by_length = 0.5 * np.vdot(smooth, distances_m) / spread.length_m
                 slope += smooth.sum(), excess.diagonal() @ rough, excess.sum() * spread.offset**2, by_length
-            return total, slope
+            return float(total), slope
 
         bounds = [(value - 4.0, value + 3.0) for value in np.log(prior)]
         found = minimize(cost, np.log(self.spread), jac=True, bounds=bounds, options={"ftol": 1e-4})

@@ -27,7 +27,7 @@ MAX_POINTS = 150
 INDEPENDENT_POINTS = (
     20.0  # Errors of the plan are shared, so more points than this add less than their number.
 )
-ROUNDS = 3
+ROUNDS = 5
 LOSS_PRIOR_DB, LOSS_PRIOR_SHARE = (
     3.0,
     0.4,
@@ -38,7 +38,7 @@ SHIFT_PRIOR_M = 0.5
 SHIFT_EVIDENCE, MISPLACED_EVIDENCE = 4.0, 10.0  # In nats: what a small move and a large one must gain.
 LEAST_LINKS = 6
 _STEPS_DB = (8.0, 4.0, 2.0, 1.0, 0.5, 0.25)
-_SETTLED_DB, _SETTLED_M = 1.5, 0.3
+_SETTLED_DB, _SETTLED_M = 1.5, 0.2
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def fit_site(site: Site, survey: Survey, heights_m: Floats) -> SiteFit:
         shift_m = max(
             math.dist(old.position_m, new.position_m) for old, new in zip(previous, aps, strict=True)
         )
-        if np.abs(values - traced)[:-2].max(initial=0.0) < _SETTLED_DB and shift_m < _SETTLED_M:
+        if (turn or np.abs(values - traced)[:-2].max(initial=0.0) < _SETTLED_DB) and shift_m < _SETTLED_M:
             break
     changed = [
         (group, loss) for group, loss in zip(groups, values[:-2], strict=True) if loss != group.planned_db
@@ -101,7 +101,9 @@ def _sample(survey: Survey, heights_m: Floats, count: int) -> tuple[Floats, dict
     def means(values: Floats) -> Floats:
         return pd.DataFrame(values).groupby(places).mean().to_numpy()[chosen]
 
-    readings = {name: means(survey.values[name]).T for name in ("rssi", "range") if name in survey.values}
+    readings: dict[str, Floats] = {
+        name: means(survey.values[name]).T for name in ("rssi", "range") if name in survey.values
+    }
     return means(np.column_stack([survey.points_m, heights_m])), readings
 
 
@@ -201,8 +203,8 @@ class _Problem:
                 )
                 best_m = trials_m[best := np.argmin(fits + priors)]
             # Model errors can pass for a move, but they seldom account for much of an AP's error.
-            is_small = shifts_m[best] < 0.5 * MISPLACED_M
-            count = sum(np.isfinite(array).sum() for array in errors.values())
+            is_small = math.dist(here_m, best_m) < 0.5 * MISPLACED_M
+            count = max(np.isfinite(array).sum() for array in errors.values())
             if (fits[0] - fits[best]) / (self.weight * count) < (
                 0.15 if is_small and "range" in errors else 0.4
             ):
@@ -210,7 +212,7 @@ class _Problem:
             cut = section(listed.building, float(here_m[2]))
             if (
                 not is_small
-                or not crosses_wall(listed_m[None, :2], best_m[None, :2], cut.ends_m.reshape(-1, 4))[0]
+                or not crosses_wall(here_m[None, :2], best_m[None, :2], cut.ends_m.reshape(-1, 4))[0]
             ):
                 aps[index] = replace(ap, position_m=tuple(best_m.round(3)))
         return aps

@@ -31,7 +31,7 @@ APS_M = [(1.5, 1.5), (12.5, 2.0), (2.0, 8.5), (12.0, 8.5), (7.0, 5.5), (7.5, 1.0
 def flat(partition="brick:0.12", powers_dbm=(20,) * 6, aps_m=APS_M, **settings):
     corners = [(0, 0), (14, 0), (14, 10), (0, 10), (0, 0)]
     walls = [Surface.wall(*corners[i : i + 2], parse_slab("concrete:0.2"), kind="exterior") for i in range(4)]
-    for ends in (((5, 0), (5, 10)), ((9.5, 0), (9.5, 10)), ((0, 4.5), (5, 4.5)), ((9.5, 5), (14, 5))):
+    for ends in (((5, 0), (5, 8)), ((9.5, 2), (9.5, 10)), ((0, 4.5), (5, 4.5)), ((9.5, 5), (14, 5))):
         walls.append(Surface.wall(*ends, parse_slab(partition)))
     aps = [AccessPoint(f"AP{i}", (*xy, 2.5), power_dbm=powers_dbm[i]) for i, xy in enumerate(aps_m)]
     return Site(Building(tuple(walls)), aps, Settings(reflections=2, diffractions=0, **settings))
@@ -66,10 +66,10 @@ def test_planted_range_offsets_threshold_and_ap_errors_are_recovered():
     aps_m = np.array(APS_M)
     aps_m[0] += (0.4, -0.3)
     aps_m[3] += (-5.0, -1.0)
-    scans = scans_of(flat(aps_m=aps_m, profile=receiver + ",threshold_db=4"), 150, 0)
+    scans = scans_of(flat("concrete:0.2", aps_m=aps_m, profile=receiver + ",threshold_db=4"), 150, 0)
     offsets_m = np.array([0.5, -1.0, 2.0, 0.0, 1.0, 0.2])
     scans[[f"range:AP{i}" for i in range(6)]] += offsets_m
-    found = calibrate(flat(), scans)
+    found = calibrate(flat("concrete:0.2"), scans)
     np.testing.assert_allclose(found.aps[["x", "y"]], aps_m, atol=0.15)
     np.testing.assert_allclose(found.aps["range_offset_m"], offsets_m, atol=0.2)
     assert found.aps["flag"].tolist() == ["", "", "", "seems misplaced", "", ""]
