@@ -24,7 +24,8 @@ def times_s(table: pd.DataFrame) -> Floats | None:
     names = {column_key(str(name)): name for name in table}
     if (key := next((key for key in _TIME_COLUMNS if key in names), None)) is None:
         return None
-    cells = table[names[key]].astype(str).str.strip().replace(["", "nan"], None)
+    cells = table[names[key]].astype(str).str.normalize("NFKC").str.strip().replace(["", "nan"], None)
+    cells = cells.str.removesuffix(key.partition("_")[2]).str.strip()
     times = pd.to_numeric(cells.str.replace(",", "."), errors="coerce")
     if times.isna().all() and cells.notna().any():
         is_clock = cells.str.fullmatch(r"\d?\d:\d\d(:[\d.]+)?", na=False)

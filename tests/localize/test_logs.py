@@ -24,7 +24,7 @@ def test_a_long_table_in_any_order_gives_the_wide_one(tmp_path, order):
 
 
 def test_single_ranges_gather_into_rounds(tmp_path):
-    rows = ["0.0,A,1000,0", "0.1,B,2000,0", "0.2,a,1500,0", "0.3,B,9,1", "5.0,B,3000,0"]
+    rows = ["0.0,A,1000,0", "0.1 s,B,2000,0", "0.2,a,1500,0", "0.3,B,9,1", "5.0,B,3000,0"]
     scans = read(tmp_path, "\n".join(["time_s,BSSID,Distance (mm),Status", *rows]))
     np.testing.assert_array_equal(scans[["range:A", "range:B"]], [[1, 2], [1.5, np.nan], [np.nan, 3]])
 
