@@ -8,6 +8,12 @@ from .locator import Locator as Locator
 from .logs import read_scans as read_scans
 from .nearest import NearestFingerprint as NearestFingerprint
 from .noise import Noise as Noise
+from .planning.areas import Area as Area
+from .planning.expectation import coverage as coverage
+from .planning.expectation import expected_error as expected_error
+from .planning.expectation import outlook_summary as outlook_summary
+from .planning.picture import outlook_figure as outlook_figure
+from .planning.placement import place_aps as place_aps
 from .plots import plot_fixes as plot_fixes
 from .study.definition import load_study as load_study
 from .study.report import write_report as write_report

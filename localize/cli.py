@@ -7,6 +7,7 @@ import typer
 
 from localize.measured_cli import calibrate, convert, survey, track
 from localize.options import Columns, MapFile, NotHeard, Plot, ScanFile, Threads, Use, locate_file
+from localize.planning.cli import expect, place
 from raytrace.cluster import Scheduler, use_cluster
 from scenes.commands import new_app, plain_errors, progress_bar, say
 from scenes.errors import InputError
@@ -83,3 +84,7 @@ def study(
     for title, table in tables.items():
         typer.echo(f"{title}\n{table.to_string(index=False, na_rep='', float_format='{:.3f}'.format)}\n")
     say(f"Wrote {page}")
+
+
+app.command()(expect)
+app.command()(place)

@@ -22,8 +22,10 @@ _EVEN_SAMPLE = 4096
 def spread_out(points_m: Floats, count: int) -> list[int]:
     """The indices of points far apart: the outermost, then each time the farthest from those chosen."""
     chosen = [int(np.linalg.norm(points_m - points_m.mean(axis=0), axis=1).argmax())]
+    nearest_m = np.full(len(points_m), np.inf)
     while len(chosen) < count:
-        chosen.append(int(np.linalg.norm(points_m[:, None] - points_m[chosen], axis=2).min(axis=1).argmax()))
+        nearest_m = np.minimum(nearest_m, np.linalg.norm(points_m - points_m[chosen[-1]], axis=1))
+        chosen.append(int(nearest_m.argmax()))
     return sorted(chosen)
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import tomli_w
 
 from scenes.antenna_files import parse_antenna
-from scenes.errors import InputError
+from scenes.antennas import PATTERNS, Antenna
 from scenes.files import PathLike, check_output, whole_file
 from scenes.site import SITE_FORMAT_VERSION, Site
 from scenes.tables import write_table
@@ -23,7 +23,7 @@ def site_files(path: Path) -> tuple[Path, Path, Path]:
 
 
 def write_site(site: Site, path: PathLike) -> None:
-    """Write NAME.toml, NAME.plan.geojson and NAME.aps.csv. APs with their own antennas keep their table."""
+    """Write NAME.toml, NAME.plan.geojson and NAME.aps.csv."""
     path, plan, table = site_files(Path(path))
     for output in (path, plan, table):
         check_output(output, site.files)
@@ -45,19 +45,26 @@ def write_site(site: Site, path: PathLike) -> None:
             exponents = ("permittivity_exponent", "conductivity_exponent")
             constants |= {name: getattr(material, name) for name in exponents if getattr(material, name)}
             entries.setdefault("materials", {})[material.name] = constants
-    usual = parse_antenna(site.settings.antenna)
-    if not site.aps:
-        del entries["aps"]
-    elif all(ap.antenna == usual for ap in site.aps):
-        rows = [(ap.name, *ap.position_m, ap.frequency_hz, ap.power_dbm) for ap in site.aps]
-        frame = pd.DataFrame(rows, columns=["name", "x", "y", "z", "frequency_hz", "power_dbm"])
-        write_table(frame.dropna(axis=1, how="all"), table)
-    elif len(site.files) > 2:
-        entries["aps"] = os.path.relpath(site.files[2], path.parent)
+    if site.aps:
+        write_access_points(site, table)
     else:
-        raise InputError(
-            f"{path}: APs with antennas of their own can be saved only if they came from a table"
-        )
+        del entries["aps"]
     write_geojson(site.building, plan)
     with whole_file(path) as draft:
         draft.write_text(tomli_w.dumps(entries), "utf-8")
+
+
+def write_access_points(site: Site, path: PathLike) -> None:
+    """Write the table that `--aps` reads. It names the antennas that differ from the site's."""
+    usual = parse_antenna(site.settings.antenna)
+
+    def antenna_text(antenna: Antenna) -> str | None:
+        name = antenna.pattern.name
+        moved = name if name in PATTERNS else os.path.relpath(name, Path(path).parent)
+        return None if str(antenna) == str(usual) else moved + str(antenna).removeprefix(name)
+
+    rows = [
+        (ap.name, *ap.position_m, ap.frequency_hz, ap.power_dbm, antenna_text(ap.antenna)) for ap in site.aps
+    ]
+    frame = pd.DataFrame(rows, columns=["name", "x", "y", "z", "frequency_hz", "power_dbm", "antenna"])
+    write_table(frame.dropna(axis=1, how="all"), path)

@@ -1,0 +1,122 @@
+"""Expected error against simulated scans, placement against grids and random layouts, and the page's speed.
+
+python -m benchmarks.planning [expect] [place] [drag] [--diffractions N]
+"""
+
+import argparse
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+import raytrace
+from benchmarks.timing import timed
+from localize import Locator, expected_error
+from localize.planning.placement import Placer, ceiling_mounts_m, mount_z_m
+from localize.simulation import ceiling_aps, random_stations
+from raytrace.mapfile import Cell
+from scenes import AccessPoint, Site, generate_office, load_site
+
+STATIONS, REPEATS = 2000, 8
+BLOCK_M = 4.8
+FLOORS = ((28.8, 14.4, 11), (24.0, 24.0, 12), (38.4, 14.4, 13))  # Width, depth and seed
+GRIDS = {4: ((2, 2), (4, 1)), 6: ((3, 2), (6, 1)), 9: ((3, 3),)}
+RANDOM_LAYOUTS = 15
+
+
+def fresh_errors(radio_map, stations, repeats=REPEATS):
+    """Scans from stations traced where they stand, off the map's grid."""
+    rng = np.random.default_rng(1)
+    scans = pd.concat([raytrace.scan_table(stations, rng=rng) for _ in range(repeats)], ignore_index=True)
+    misses_m = Locator().fit(radio_map).predict(scans) - scans[["x", "y"]].to_numpy()
+    return scans[["x", "y"]].assign(error_m=np.hypot(*misses_m.T))
+
+
+def expectations(settings):
+    for name in ("office", "polytechnic"):
+        for profile in ("rssi", "ftm80"):
+            site = load_site(name, profile=profile, **settings)
+            radio_map = raytrace.trace_map(site)
+            outlook, seconds = timed(expected_error, radio_map)
+            points_m, _ = random_stations(site, STATIONS, np.random.default_rng(2))
+            errors = fresh_errors(radio_map, raytrace.trace_points(site, points_m))
+            cells = outlook["expected_error"].where(outlook["cell"] == Cell.FREE).to_dataframe().reset_index()
+            expected_m, found_m = (
+                table.groupby([table["x"] // BLOCK_M, table["y"] // BLOCK_M])[column].agg(["mean", "count"])
+                for table, column in ((cells, "expected_error"), (errors, "error_m"))
+            )
+            gaps = (
+                (expected_m["mean"] / found_m["mean"][found_m["count"] >= 25 * REPEATS] - 1.0).abs().dropna()
+            )
+            yield {
+                "site": name,
+                "profile": profile,
+                "expected_m": cells["expected_error"].mean(),
+                "simulated_m": errors["error_m"].mean(),
+                "median_block_gap": gaps.median(),
+                "blocks_within_15%": (gaps <= 0.15).mean(),
+                "seconds": seconds,
+            }
+
+
+def grid_aps(site: Site, columns: int, rows: int):
+    (width_m, depth_m, _), z_m = site.building.extent_m, mount_z_m(site.building.storeys[0])
+    return tuple(
+        AccessPoint(f"AP{i}-{j}", ((i + 0.5) * width_m / columns, (j + 0.5) * depth_m / rows, z_m))
+        for i in range(columns)
+        for j in range(rows)
+    )
+
+
+def mean_errors_m(site: Site, layouts, points_m):
+    """Each AP is traced once, however many layouts have it."""
+    spots_m = dict.fromkeys(ap.position_m for layout in layouts for ap in layout)
+    whole = replace(site, aps=tuple(AccessPoint(str(spot_m), spot_m) for spot_m in spots_m))
+    radio_map, stations = raytrace.trace_map(whole), raytrace.trace_points(whole, points_m)
+    names = ([str(ap.position_m) for ap in layout] for layout in layouts)
+    return [
+        fresh_errors(radio_map.sel(ap=some), stations.sel(ap=some), 4)["error_m"].mean() for some in names
+    ]
+
+
+def placements(settings):
+    for width_m, depth_m, seed in FLOORS:
+        rng = np.random.default_rng(seed)
+        site = generate_office(width_m, depth_m, rng, profile="rssi", **settings)
+        points_m, _ = random_stations(site, STATIONS, rng)
+        placer = Placer(site, ceiling_mounts_m(site))
+        _, tracing_s = timed(getattr, placer, "traced")
+        pool = ceiling_aps(site, 36, rng, even=False)
+        layouts, searches_s = {}, {}
+        for count, shapes in GRIDS.items():
+            placed, searches_s[count] = timed(placer.choose, count)
+            layouts[count, "placed", 0] = placed.aps
+            layouts |= {(count, "grid", i): grid_aps(site, *shape) for i, shape in enumerate(shapes)}
+            for draw in range(RANDOM_LAYOUTS):
+                layouts[count, "random", draw] = [
+                    pool[i] for i in rng.choice(len(pool), count, replace=False)
+                ]
+        errors_m = pd.Series(dict(zip(layouts, mean_errors_m(site, layouts.values(), points_m), strict=True)))
+        for count in GRIDS:
+            placed_m = errors_m[count, "placed", 0]
+            yield {
+                "floor": f"{width_m:g} x {depth_m:g} m",
+                "aps": count,
+                "placed_m": placed_m,
+                "less_than_best_grid": 1.0 - placed_m / errors_m[count]["grid"].min(),
+                "less_than_random": 1.0 - placed_m / errors_m[count]["random"].median(),
+                "tracing_s": tracing_s,
+                "search_over_tracing": searches_s[count] / tracing_s,
+            }
+
+
+PARTS = {"expect": expectations, "place": placements}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=", ".join(PARTS))
+    parser.add_argument("--diffractions", type=int, default=1)
+    arguments = parser.parse_args()
+    for part in arguments.parts or PARTS:
+        table = pd.DataFrame(PARTS[part]({"diffractions": arguments.diffractions}))
+        print(table.to_string(index=False, float_format="{:.3f}".format), end="\n\n")

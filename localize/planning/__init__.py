@@ -1,0 +1,1 @@
+"""Planning a deployment: the error to expect, and where the APs should go."""

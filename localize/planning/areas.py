@@ -1,0 +1,56 @@
+"""Parts of a building that matter more or less than the rest."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import shapely
+
+from scenes.arrays import Floats
+from scenes.errors import InputError
+from scenes.files import PathLike
+from scenes.tables import read_table
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+
+
+@dataclass(frozen=True)
+class Area:
+    """An error in `shape` counts `weight` times as much as elsewhere. Without a floor, it is on all."""
+
+    shape: shapely.Geometry
+    weight: float
+    floor: int | None = None
+
+    def __post_init__(self) -> None:
+        if not 0.0 <= self.weight < math.inf:
+            raise InputError(f"weight must be at least 0, got {self.weight:g}")
+        if not self.shape.area > 0.0:
+            raise InputError("an area needs a width and a depth")
+
+
+def read_areas(path: PathLike) -> list[Area]:
+    """Read rectangles: `xmin,ymin,xmax,ymax,weight` and, optionally, `floor`."""
+    table, areas = read_table(path, numeric=(*_CORNERS, "weight", "floor")), []
+    columns = [*map(table.numbers, (*_CORNERS, "weight")), table.numbers("floor", default=np.nan)]
+    for row, (*corners_m, weight, floor) in enumerate(np.column_stack(columns).tolist()):
+        try:
+            areas.append(Area(shapely.box(*corners_m), weight, None if math.isnan(floor) else round(floor)))
+        except InputError as error:
+            raise table.error(row, str(error)) from None
+    return areas
+
+
+def cell_weights(grid: "xr.Dataset", areas: Sequence[Area]) -> Floats:
+    """Over the floor, y and x of a map: 1, or the weight of the last area that holds the cell."""
+    floors, y_m, x_m = np.ix_(*(grid[name].to_numpy() for name in ("floor", "y", "x")))
+    weights = np.ones((floors.size, y_m.size, x_m.size))
+    for area in areas:
+        is_on_floor = (floors == area.floor) | (area.floor is None)
+        weights[shapely.intersects_xy(area.shape, x_m, y_m) & is_on_floor] = area.weight
+    return weights

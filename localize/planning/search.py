@@ -1,0 +1,99 @@
+"""Choosing among traced APs: greedily, then by swaps, from several starts."""
+
+import math
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from localize.fingerprints import Fingerprints, Values
+from localize.noise import profile_noise
+from localize.planning.kernels.confusion import Survey, add_confusion_m
+from scenes.arrays import Floats
+
+FLOOR_MISTAKE_M = 5.0  # What a fix one floor off counts as.
+SWEEPS = 4  # At most, of swaps over a whole layout.
+STEPS = 400  # After this many choices of an AP, no further start is made.
+SHAKEN = 3  # APs that a further start moves at random.
+_LEAST_RANGE_NOISE = 0.7  # In pitches. A finer ranging would tell all places apart with any layout.
+_BLOCKS = 8
+
+Layout = tuple[int, ...]
+
+
+def _survey(nodes: Fingerprints, weights: Floats) -> Survey:
+    profile, noise = nodes.profile, profile_noise(nodes.profile)
+    rssi_dbm = nodes.values["rssi"].T
+    weakest_dbm = max(profile.sensitivity_dbm, float(np.nanmin(rssi_dbm, initial=0.0)))
+    # Where power is not reported, it still shows which APs are heard.
+    heard = rssi_dbm >= weakest_dbm
+    power = np.fmax(rssi_dbm, weakest_dbm) / noise["rssi"].level if "rssi" in profile.features else 1.0 * heard
+    channels: list[tuple[Values, float]] = [(power, math.inf)]
+    for feature in sorted(set(profile.features) - {"rssi"}):
+        values, level = np.nan_to_num(nodes.values[feature].T), noise[feature].level
+        if feature == "aoa":
+            channels += [(np.degrees(part(np.radians(values))) / level, 0.0) for part in (np.cos, np.sin)]
+        else:
+            level = math.hypot(level, _LEAST_RANGE_NOISE * nodes.pitch_m * (feature == "range"))
+            channels.append((values / level, noise[feature].offset / level))
+    return Survey(
+        np.ascontiguousarray([values for values, _ in channels], dtype=np.float32),
+        np.ascontiguousarray(heard, dtype=np.float32),
+        np.clip([offset for _, offset in channels], 1e-3, 1e3) ** -2.0,
+        np.column_stack([nodes.positions_m, FLOOR_MISTAKE_M * nodes.floors]),
+        weights / weights.sum(),
+        0.5 * nodes.pitch_m,
+    )
+
+
+class Search:
+    """The first `kept` APs of `nodes` are in every layout. A layout lists the others that it has."""
+
+    def __init__(self, nodes: Fingerprints, weights: Floats, kept: int, threads: int | None) -> None:
+        self.survey, self.kept, self.n_aps = _survey(nodes, weights), kept, len(nodes.aps)
+        self.threads = threads or os.cpu_count()
+        self._origins = np.array_split(np.flatnonzero(weights), _BLOCKS)
+        self._known: dict[Layout, Floats] = {}
+
+    def confusions_m(self, layout: Sequence[int]) -> Floats:
+        """The mean confusion with each AP added to a layout; inf for those that it has."""
+        if (key := tuple(sorted(layout))) not in self._known:
+            used, parts_m = np.array([*range(self.kept), *key], np.int64), np.zeros((_BLOCKS, self.n_aps))
+
+            def add(block: int) -> None:
+                work = np.empty((3, self.n_aps + len(self.survey.readings)), np.float32)
+                add_confusion_m(self.survey, used, self._origins[block], work, parts_m[block])
+
+            with ThreadPoolExecutor(self.threads) as pool:
+                list(pool.map(add, range(_BLOCKS)))
+            parts_m[:, used] = np.inf
+            self._known[key] = parts_m.sum(axis=0)
+        return self._known[key]
+
+    def layouts(self, count: int, rng: np.random.Generator) -> list[Layout]:
+        """Layouts of `count` APs that no single swap improves, the least confused first."""
+        layout: list[int] = []
+        last_step = len(self._known) + STEPS
+        while len(layout) < count:
+            layout.append(int(self.confusions_m(layout).argmin()))
+        found = dict([self._settled(layout)])
+        for _ in range(STEPS):
+            if len(self._known) >= last_step:
+                break
+            layout = list(rng.permutation(min(found, key=found.__getitem__)).tolist())
+            spare = np.setdiff1d(np.arange(self.kept, self.n_aps), layout)
+            moved = min(SHAKEN, count, len(spare))
+            found.update([self._settled(layout[moved:] + rng.choice(spare, moved, replace=False).tolist())])
+        return sorted(found, key=found.__getitem__)
+
+    def _settled(self, layout: list[int]) -> tuple[Layout, float]:
+        unchanged, least_m = 0, math.inf
+        for _ in range(SWEEPS * len(layout)):
+            first, *layout = layout
+            confusions_m = self.confusions_m(layout)
+            layout.append(int(confusions_m.argmin()))
+            unchanged, least_m = unchanged + 1 if layout[-1] == first else 1, float(confusions_m.min())
+            if unchanged == len(layout):
+                break
+        return tuple(sorted(layout)), least_m
