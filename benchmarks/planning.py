@@ -110,7 +110,24 @@ def placements(settings):
             }
 
 
-PARTS = {"expect": expectations, "place": placements}
+def drags(settings):
+    """From letting go of an AP to the new heat map in the browser."""
+    from tests.localize.browser import chromium, opened
+
+    site = load_site("office", **settings)
+    with chromium() as driver, opened(driver, site) as tab:
+        tab.settle()
+        for ap in site.aps[::4]:
+            _, map_s = timed(raytrace.trace_map, site)
+            x_m, y_m, _ = ap.position_m
+            tab.js("window.old = source('heat').image[0]")
+            tab.drag((x_m, y_m), (x_m + 1.3, y_m + 0.7))
+            _, drag_s = timed(tab.until, "source('heat').image[0] !== window.old")
+            tab.settle()
+            yield {"ap": ap.name, "drag_s": drag_s, "map_s": map_s, "drag_over_map": drag_s / map_s}
+
+
+PARTS = {"expect": expectations, "place": placements, "drag": drags}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -7,7 +7,7 @@ import typer
 
 from localize.measured_cli import calibrate, convert, survey, track
 from localize.options import Columns, MapFile, NotHeard, Plot, ScanFile, Threads, Use, locate_file
-from localize.planning.cli import expect, place
+from localize.planning.cli import expect, place, plan
 from raytrace.cluster import Scheduler, use_cluster
 from scenes.commands import new_app, plain_errors, progress_bar, say
 from scenes.errors import InputError
@@ -88,3 +88,4 @@ def study(
 
 app.command()(expect)
 app.command()(place)
+app.command()(plan)

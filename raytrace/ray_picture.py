@@ -16,7 +16,9 @@ from scenes.building import Building
 from scenes.errors import InputError
 
 MECHANISMS = ("direct", "transmitted", "reflected", "reflected and transmitted", "diffracted")
-_COLOURS = dict(zip(MECHANISMS, (COLOURS[6], COLOURS[2], COLOURS[0], COLOURS[5], COLOURS[1]), strict=True))
+MECHANISM_COLOURS = dict(
+    zip(MECHANISMS, (COLOURS[6], COLOURS[2], COLOURS[0], COLOURS[5], COLOURS[1]), strict=True)
+)
 _MARKERS = dict(zip(MECHANISMS, "*sovD", strict=True))
 _MARGIN_M = 1.0
 
@@ -39,7 +41,7 @@ def rays_figure(building: Building, paths: pd.DataFrame, *, most_rays: int = 40)
     return figure
 
 
-def _by_mechanism(paths: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
+def by_mechanism(paths: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
     kinds = np.where(
         paths["diffractions"] > 0, 4, 2 * (paths["reflections"] > 0) + (paths["transmissions"] > 0)
     )
@@ -50,13 +52,17 @@ def _by_mechanism(paths: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
 def _style(name: str, some: pd.DataFrame, paths: pd.DataFrame) -> dict[str, Any]:
     """Stronger rays are wider, and rarer mechanisms lie on top."""
     widths = np.clip(2.2 + (some["gain_db"] - paths["gain_db"].max()) / 12.0, 0.5, None)
-    return {"colors": _COLOURS[name], "linewidths": widths.to_numpy(), "zorder": 4 - len(some) / len(paths)}
+    return {
+        "colors": MECHANISM_COLOURS[name],
+        "linewidths": widths.to_numpy(),
+        "zorder": 4 - len(some) / len(paths),
+    }
 
 
 def draw_rays(axes: Axes, building: Building, paths: pd.DataFrame) -> None:
     ap_m, *_, point_m = paths["vertices_m"].iloc[0]
     draw_walls(axes, building, point_m[2], colour="0.45")
-    for name, some in _by_mechanism(paths):
+    for name, some in by_mechanism(paths):
         axes.add_collection(
             LineCollection([line_m[:, :2] for line_m in some["vertices_m"]], **_style(name, some, paths))
         )
@@ -80,7 +86,7 @@ def draw_rays_3d(axes: Any, building: Building, paths: pd.DataFrame) -> None:
         axes.add_collection3d(
             Poly3DCollection(walls_m, facecolors=(0.5, 0.5, 0.5, 0.08), edgecolors="0.6", linewidths=0.3)
         )
-    for name, some in _by_mechanism(paths):
+    for name, some in by_mechanism(paths):
         axes.add_collection3d(
             Line3DCollection(list(some["vertices_m"]), **_style(name, some, paths)), autolim=False
         )
@@ -98,9 +104,16 @@ def draw_rays_3d(axes: Any, building: Building, paths: pd.DataFrame) -> None:
 def draw_delays(axes: Axes, paths: pd.DataFrame) -> None:
     """Each ray's field against its delay after the first."""
     bottom_db = paths["gain_db"].min() - 3.0
-    for name, some in _by_mechanism(paths):
+    for name, some in by_mechanism(paths):
         delays_ns = some["delay_ns"] - paths["delay_ns"].min()
-        axes.vlines(delays_ns, bottom_db, some["gain_db"], colors=_COLOURS[name], linewidths=0.7)
-        axes.plot(delays_ns, some["gain_db"], _MARKERS[name], color=_COLOURS[name], markersize=5, label=name)
+        axes.vlines(delays_ns, bottom_db, some["gain_db"], colors=MECHANISM_COLOURS[name], linewidths=0.7)
+        axes.plot(
+            delays_ns,
+            some["gain_db"],
+            _MARKERS[name],
+            color=MECHANISM_COLOURS[name],
+            markersize=5,
+            label=name,
+        )
     axes.set(xlabel="delay after the first ray (ns)", ylabel="path gain (dB)", ylim=(bottom_db, None))
     axes.legend(loc="upper right")

@@ -102,6 +102,11 @@ class Building:
         corners_m = np.concatenate([surface.outline_m for surface in surfaces])
         return np.array([corners_m.min(axis=0), corners_m.max(axis=0)])
 
+    def _repr_html_(self) -> str:
+        from scenes.notebook import building_html
+
+        return building_html(self)
+
     def storey_at(self, z_m: float) -> Storey:
         """The highest storey whose floor is not above a height, or else the lowest."""
         ordered = sorted(self.storeys, key=lambda storey: storey.elevation_m)

@@ -80,7 +80,7 @@ def _setting_flags() -> list[inspect.Parameter]:
     return flags
 
 
-def with_site(command: Command) -> Command:
+def with_site(command: Command, load: Callable[..., Any] | None = None) -> Command:
     """Turn a command's `site` parameter into the SITE argument, `--aps` and a flag for each setting."""
     flags = _setting_flags()
 
@@ -89,7 +89,7 @@ def with_site(command: Command) -> Command:
         from scenes.site import load_site
 
         overrides = {flag.name: value for flag in flags if (value := arguments.pop(flag.name)) is not None}
-        command(site=load_site(site, aps=aps, **overrides), **arguments)
+        command(site=(load or load_site)(site, aps=aps, **overrides), **arguments)
 
     own = [
         parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY)

@@ -37,6 +37,11 @@ class Site:
         check_names(self.aps)
         _check_distances(self.building, self.aps)
 
+    def _repr_html_(self) -> str:
+        from scenes.notebook import building_html
+
+        return building_html(self.building, self.aps)
+
     def check_aps(self) -> None:
         if not self.aps:
             raise InputError("the site has no access points; give a table of name,x,y,z with --aps")

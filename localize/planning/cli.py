@@ -1,5 +1,7 @@
 """The planning commands of `localize`."""
 
+import contextlib
+import functools
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -105,3 +107,43 @@ def place(
     typer.echo(f"{len(placement.site.aps) - kept} APs placed" + f", and {kept} kept" * keep)
     typer.echo("\n".join(describe_outlook(placement.outlook, placement.weights)))
     say(f"Wrote {output}")
+
+
+def _load_site_or_picture(source: str, **arguments: Any) -> Site:
+    from localize.planner.underlay import load_site_or_picture
+
+    return load_site_or_picture(source, **arguments)
+
+
+@plain_errors
+@functools.partial(with_site, load=_load_site_or_picture)
+def plan(
+    site: Site,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="The site file that Save writes.")
+    ] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port; 0 takes a free one.")] = 0,
+    browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
+) -> None:
+    """A live page for moving APs and editing walls. SITE may also be a picture of a floor."""
+    import asyncio
+    import webbrowser
+    from importlib.util import find_spec
+
+    if not find_spec("bokeh"):
+        raise InputError("the planner page needs Bokeh: pip install 'rayprint[plan]'")
+    from localize.planner.project import Project
+    from localize.planner.server import start_server
+
+    project = Project(site, output)
+
+    async def serve() -> None:
+        _, address = start_server(project, port)
+        typer.echo(address)
+        say("The planner is at that address. Save there, then stop it here with Ctrl-C.")
+        if browser:
+            await asyncio.to_thread(webbrowser.open, address)
+        await asyncio.Event().wait()
+
+    with contextlib.suppress(KeyboardInterrupt):
+        asyncio.run(serve())

@@ -14,7 +14,7 @@ from scenes.arrays import Floats
 
 FLOOR_MISTAKE_M = 5.0  # What a fix one floor off counts as.
 SWEEPS = 4  # At most, of swaps over a whole layout.
-STEPS = 400  # After this many choices of an AP, no further start is made.
+STEPS = 200  # After this many choices of an AP, no further start is made.
 SHAKEN = 3  # APs that a further start moves at random.
 _LEAST_RANGE_NOISE = 0.7  # In pitches. A finer ranging would tell all places apart with any layout.
 _BLOCKS = 8
@@ -28,7 +28,9 @@ def _survey(nodes: Fingerprints, weights: Floats) -> Survey:
     weakest_dbm = max(profile.sensitivity_dbm, float(np.nanmin(rssi_dbm, initial=0.0)))
     # Where power is not reported, it still shows which APs are heard.
     heard = rssi_dbm >= weakest_dbm
-    power = np.fmax(rssi_dbm, weakest_dbm) / noise["rssi"].level if "rssi" in profile.features else 1.0 * heard
+    power = (
+        np.fmax(rssi_dbm, weakest_dbm) / noise["rssi"].level if "rssi" in profile.features else 1.0 * heard
+    )
     channels: list[tuple[Values, float]] = [(power, math.inf)]
     for feature in sorted(set(profile.features) - {"rssi"}):
         values, level = np.nan_to_num(nodes.values[feature].T), noise[feature].level

@@ -1,6 +1,7 @@
 """Expected error and placement, against scans from off the grid and against symmetry."""
 
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -17,6 +18,7 @@ from localize.planning.map_cache import MapCache
 from localize.planning.placement import Placer, ceiling_mounts_m
 from localize.planning.search import Search
 from localize.simulation import random_stations
+from scenes.sections import section
 
 QUICK = {"diffractions": 0, "reflections": 1, "spacing": 0.8}
 
@@ -101,6 +103,15 @@ def test_a_weighted_area_is_served_better(placer):
     weighted = localize.place_aps(office(), 3, candidates=24, areas=areas)
     plain = localize.outlook_summary(placer.place(3).outlook, weighted.weights)
     assert weighted.summary["mean_m"] < plain["mean_m"]
+
+
+def test_a_notebook_shows_each_storey_and_keeps_names_as_text():
+    site = scenes.generate_office(12, 12, np.random.default_rng(0), storeys=2)
+    named = replace(site, aps=(replace(site.aps[0], name="<b>&"),))
+    drawings = ElementTree.fromstring(named._repr_html_()).findall(".//svg")
+    assert [[text.text for text in svg.iter("text")] for svg in drawings] == [["<b>&"], []]
+    assert len(drawings[0].findall("line")) == len(section(site.building, 1.5).ends_m)
+    assert "12.0 x 12.0 m" in site.building._repr_html_()
 
 
 def test_commands_keep_aps_use_mounts_and_refuse_what_cannot_be(tmp_path, monkeypatch):
