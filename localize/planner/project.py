@@ -13,7 +13,7 @@ from scenes.errors import InputError
 from scenes.files import check_output
 from scenes.site import Site
 from scenes.units import MAX_EXTENT_M
-from scenes.writers.site import write_site
+from scenes.writers.site import site_files, write_site
 
 
 class State(NamedTuple):
@@ -63,7 +63,7 @@ class Project:
     def _check_output(self, path: Path) -> None:
         if path.suffix.lower() != ".toml":
             raise InputError(f"{path}: a site's name must end in .toml")
-        for file in (path, *map(path.with_suffix, (".plan.geojson", ".aps.csv")), *underlay_files(path)):
+        for file in (*site_files(path), *underlay_files(path)):
             check_output(file, self.site.files)
             if path != self.output and file.exists():
                 raise InputError(f"{file}: exists already; choose another name")
