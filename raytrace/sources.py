@@ -32,6 +32,7 @@ from scenes.site import Site
 MAX_BEAMS = 4_000_000  # Per AP; about 1.5 GB.
 BEAMS_PER_CALL = 4096  # Kernels cannot be interrupted, so each call is short.
 _LEAST_GAIN = 1e-100  # Even with no power cut, a path that carries nothing is no path.
+_MAX_WAVES = 30 * MAX_BEAMS  # In the Z-buffer; about 2 GB.
 _MANY_RECEIVERS = 300
 _RING_LIMITS_M = (0.25, 1.25)
 
@@ -49,6 +50,15 @@ def grown(array: Records, used: int, room: int) -> Records:
     larger = np.empty((3 * (used + room), *array.shape[1:]), array.dtype)
     larger[:used].view(np.uint8)[:] = array[:used].view(np.uint8)  # Far faster than field by field.
     return larger
+
+
+def _is_too_large(site: Site, beams: Records, done: int) -> bool:
+    """Past the limit, or so far set to pass it that there is no need to wait."""
+    if len(beams) < MAX_BEAMS // 4 or beams[-1]["reflections"] >= site.settings.reflections - 2:
+        return len(beams) > MAX_BEAMS
+    # Three generations at least are to come. Allow each beam half the children that those so far had.
+    children = 0.5 * (len(beams) - done) / done
+    return len(beams) + (len(beams) - done) * children * (1.0 + 0.5 * children) > MAX_BEAMS
 
 
 def make_source(
@@ -74,9 +84,9 @@ def make_source(
     outlines_m, used, done, band = np.empty(OUTLINES_SHAPE), np.array([1, 0]), 0, azb.band[0]
     while done < used[0]:
         check_stop()
-        if used[0] > MAX_BEAMS:
+        if _is_too_large(site, tree.beams[: used[0]], done) or band.waves_used > _MAX_WAVES:
             raise InputError(
-                f"AP {ap.name!r} has over {MAX_BEAMS:,} beams; lower --reflections"
+                f"AP {ap.name!r} needs over {MAX_BEAMS:,} beams; lower --reflections"
                 f" (now {site.settings.reflections}) or --diffractions, or raise --floor-dbm"
             )
         tree = Tree(grown(tree.beams, used[0], room), grown(tree.sides, used[1], room * MAX_SIDES))

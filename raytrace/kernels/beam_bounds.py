@@ -129,14 +129,16 @@ def bound_reflection(
         child.fan_depth += 1
     range_m = least_range_m(child, centre_m, half_m)
     if child.fan != NONE and wall != LEVEL and holds_for(band, child, range_m, centre_m[2], half_m[2]):
-        child.gain = smaller(child.gain, child.fan_gain * azb.fans[child.fan].gain if child.fan >= 0 else 0.0)
+        child.gain = smaller(
+            child.gain, child.edge_gain * child.fan_gain * azb.fans[child.fan].gain if child.fan >= 0 else 0.0
+        )
     if child.gain < least_gain:
         child.gain = 0.0
 
 
 @device
 def bound_lit_edge(radio: Record, azb: Zbuffer, parent: Record, child: Record) -> None:
-    """Tighten the child's gain by the walls on the way to its edge, and give an upright first edge a fan."""
+    """Tighten the child's gain by the walls on the way to its edge, and give an upright edge a fan."""
     band, (start_m, end_m) = azb.band[0], source_ends_m(child)
     step_m = minus(end_m, start_m)
     centre_m, half_m = (
@@ -146,25 +148,18 @@ def bound_lit_edge(radio: Record, azb: Zbuffer, parent: Record, child: Record) -
     least_per_m2 = least_gain_per_m2(radio, child, True)
     range_m, lit_gain = least_range_m(parent, centre_m, half_m), 0.0
     if parent.fan >= 0:
-        lit_gain = (
-            child.edge_gain
-            * parent.fan_gain
-            * gain_on_line(azb, azb.fans[parent.fan], start_m, end_m, range_m)
-        )
+        lit_gain = parent.fan_gain * gain_on_line(azb, azb.fans[parent.fan], start_m, end_m, range_m)
     if parent.fan != NONE and holds_for(band, parent, range_m, centre_m[2], half_m[2]):
-        child.gain = smaller(child.gain, lit_gain)
+        child.gain = smaller(child.gain, child.edge_gain * lit_gain)
     if child.gain < least_per_m2 * child.lead_m**2:
         child.gain = 0.0
         return
     is_upright = abs(child.axis[0]) + abs(child.axis[1]) < MAX_LEAN
-    if (
-        is_upright
-        and parent.fan != NONE
-        and not parent.diffractions
-        and holds_for(band, parent, np.inf, centre_m[2], half_m[2])
-    ):
-        child.fan_gain, child.fan_depth, child.lead_range_m = smaller(child.gain, lit_gain), 0, range_m
-        child.fan = _edge_fan(azb, child, least_per_m2 / child.fan_gain) if child.fan_gain > 0.0 else SILENT
+    if is_upright and parent.fan != NONE and holds_for(band, parent, np.inf, centre_m[2], half_m[2]):
+        child.fan_gain, child.fan_depth = smaller(child.gain / child.edge_gain, lit_gain), 0
+        child.lead_range_m += range_m
+        lit_gain = child.edge_gain * child.fan_gain
+        child.fan = _edge_fan(azb, child, least_per_m2 / lit_gain) if lit_gain > 0.0 else SILENT
 
 
 @device

@@ -16,6 +16,7 @@ from raytrace.kernels.vectors import Vector, along, column, dot, minus, norm, se
 
 _END_MARGIN_M = 1e-7  # The slope is undefined in such a corner.
 _SLOPE_TOLERANCE = 1e-11
+_PARALLEL_TOLERANCE = 1e-15
 _MAX_SOLVE_STEPS = 60
 
 
@@ -66,6 +67,12 @@ def _two_keller_points_m(
     between: Record, second: Record, source_m: tuple[float, float], receiver_m: tuple[float, float]
 ) -> tuple[float, float]:
     """The length is convex along the first edge, so its slope has one zero: the Illinois method finds it."""
+    alignment = dot(vector(between.axis), vector(second.axis))
+    if abs(alignment) > 1.0 - _PARALLEL_TOLERANCE:  # Then the path unrolls into one straight line.
+        gap_m, start_m = _cylindrical_m(second, vector(between.origin_m))
+        first_m = _keller_point_m(source_m, (gap_m + receiver_m[0], (receiver_m[1] - start_m) * alignment))
+        second_m = _keller_point_m((gap_m, start_m + first_m * alignment), receiver_m)
+        return (first_m, second_m) if between.low_m <= first_m < between.high_m else (0.0, -1.0)
     kept_m, latest_m = between.low_m + _END_MARGIN_M, between.high_m - _END_MARGIN_M
     kept_slope, _ = _slope_on_first_edge(between, second, source_m, receiver_m, kept_m)
     latest_slope, _ = _slope_on_first_edge(between, second, source_m, receiver_m, latest_m)

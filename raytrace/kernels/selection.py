@@ -43,7 +43,7 @@ def _box_gain(azb: Zbuffer, beam: Record, centre_m: Vector, half_m: Vector) -> f
     return (
         0.0
         if beam.fan == SILENT
-        else smaller(beam.gain, beam.fan_gain * gain_beyond(azb.fans[beam.fan], range_m))
+        else smaller(beam.gain, beam.edge_gain * beam.fan_gain * gain_beyond(azb.fans[beam.fan], range_m))
     )
 
 
@@ -125,8 +125,10 @@ def bound_points_by_edge(lit: LitEdge, frame: Frame, tile: Record, first: int, p
 def list_level_faces(geometry: Geometry, azb: Zbuffer, beams: Records, packet: Record) -> None:
     """The floors and ceilings that the route meets after its fan's source, where each is all one slab."""
     packet.levels = 0
-    for step in range(packet.edge_steps[0] % (packet.steps + 1) + 1, packet.steps + 1):
+    for step in range(1, packet.steps + 1):
         beam = beams[packet.route[step]]
+        if beam.edge != NONE:
+            packet.levels = 0
         if (
             beam.panel != NONE
             and azb.wall_of_panel[beam.panel] == LEVEL

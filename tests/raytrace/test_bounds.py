@@ -97,3 +97,14 @@ def test_the_z_buffer_keeps_the_tree_of_a_large_floor_small():
         len(Tracer(site, np.ones((1, 3)), prune=prune).source(0).tree.beams) for prune in (True, False)
     )
     assert pruned < whole / 5
+
+
+def test_the_z_buffer_loses_no_double_diffraction():
+    site = generate_office(16, 15, np.random.default_rng(1), diffractions=2, dynamic_range=50)
+    site, points_m = (
+        replace(site, aps=site.aps[:1]),
+        np.random.default_rng(1).uniform(0.2, (16, 15, 2), (40, 3)),
+    )
+    pruned = raytrace.trace_paths(site, points_m)
+    assert (pruned.diffractions == 2).sum() > 500
+    pd.testing.assert_frame_equal(pruned, raytrace.trace_paths(site, points_m, prune=False), check_exact=True)
