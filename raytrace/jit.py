@@ -52,7 +52,10 @@ def kernel(function: F) -> F:
     """An entry point that releases the GIL, cached until a source file that it may use changes."""
     # Numba names its cache files after this, and by itself would watch only the function's own file.
     function.__qualname__ += f"_{source_digest(Path(inspect.getfile(function)).parent)}"
-    return cast(F, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
+    try:
+        return cast(F, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # Neither the package nor the home folder can be written, so each run compiles.
+        return cast(F, numba.njit(nogil=True, **_OPTIONS)(function))
 
 
 class _CompileNotice(event.Listener):

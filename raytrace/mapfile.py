@@ -10,7 +10,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from scenes.errors import InputError
-from scenes.files import PathLike, whole_file
+from scenes.files import PathLike, PatientFile, whole_file
 
 FORMAT_VERSION = 1
 VERSION_ATTRIBUTE = "rayprint_format"
@@ -81,8 +81,8 @@ def map_walls_m(radio_map: xr.Dataset, floor_index: int) -> NDArray[np.float64]:
 
 def save_map(radio_map: xr.Dataset, path: PathLike) -> None:
     """Write the map whole, or leave what was there."""
-    with whole_file(path) as draft:
-        radio_map.assign_attrs({VERSION_ATTRIBUTE: FORMAT_VERSION}).to_netcdf(draft, engine="h5netcdf")
+    with whole_file(path) as draft, PatientFile(draft, "w+") as file:
+        radio_map.assign_attrs({VERSION_ATTRIBUTE: FORMAT_VERSION}).to_netcdf(file, engine="h5netcdf")
 
 
 def load_map(path: PathLike) -> xr.Dataset:

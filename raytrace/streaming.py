@@ -23,7 +23,7 @@ from raytrace.maps import empty_map, grid_points_m
 from raytrace.tracer import Tracer
 from scenes.commands import Progress
 from scenes.errors import InputError
-from scenes.files import PathLike, check_output, whole_file
+from scenes.files import PathLike, PatientFile, check_output, whole_file
 from scenes.site import Site
 
 MAX_STREAMED_LINKS = 5_000_000_000
@@ -132,7 +132,7 @@ def _add_features(path: Path, journal: sqlite3.Connection, tracer: Tracer, shape
     """Only the part of the grid that hears an AP is written. The rest reads as unheard, and takes no room."""
     unheard = np.array(tuple(np.nan if _ROW[name].kind == "f" else 0 for name in FEATURES), _ROW)
     chunks = (1, 1, *(min(size, _CHUNK_CELLS) for size in shape[1:]))
-    with h5netcdf.File(path, "a") as file:
+    with PatientFile(path, "r+") as stream, h5netcdf.File(stream, "r+") as file:
         variables = {}
         for name, kind in FEATURES.items():
             fill = np.nan if _ROW[name].kind == "f" else None

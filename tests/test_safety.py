@@ -1,9 +1,12 @@
 """Damaged and oversized input gets one line, and nothing of the user's is lost."""
 
 import gzip
+import os
 import re
 import shutil
-from contextlib import suppress
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import ezdxf
@@ -28,6 +31,18 @@ def folder(tmp_path, monkeypatch):
     shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@contextmanager
+def room_for(size):
+    """Writes past this size fail, as they do on a full disk."""
+    resource = pytest.importorskip("resource")
+    limit = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limit[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limit)
 
 
 def refusal(line):
@@ -134,14 +149,31 @@ def test_a_slip_in_the_output_name_costs_no_file(folder, line, words):
     "line", ["paths site.toml --points aps.csv -o old.csv", "inspect site.toml -o old.geojson"]
 )
 def test_a_full_disk_leaves_the_earlier_output(folder, line):
-    resource = pytest.importorskip("resource")
     assert CliRunner().invoke(app, line.split()).exit_code == 0
     before = {path: path.read_bytes() for path in folder.iterdir()}
-    limit = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limit[1]))
-    try:
+    with room_for(100):
         message = refusal(line)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limit)
     assert "cannot be written" in message
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+@pytest.mark.parametrize("share", [0.01, 0.7, 0.98])
+def test_a_disk_that_fills_under_a_map_leaves_the_earlier_one(folder, share):
+    assert CliRunner().invoke(app, "map site.toml -o map.nc").exit_code == 0
+    before, loaded = Path("map.nc").read_bytes(), raytrace.load_map("map.nc")
+    with room_for(int(share * len(before))):
+        message = refusal("map site.toml -o map.nc")
+    with room_for(5000), pytest.raises(InputError, match="cannot be written"):
+        raytrace.save_map(loaded, "map.nc")
+    assert "map.nc: cannot be written" in message
+    assert Path("map.nc").read_bytes() == before
+
+
+@pytest.mark.parametrize("home", ["home", "aps.csv/home"])
+def test_20_kernels_run_from_a_read_only_install_even_with_no_home(folder, home):
+    Path("__pycache__").touch()  # A file in the folder's place stops even root from writing there.
+    Path("twice.py").write_text("from raytrace.jit import kernel\n@kernel\ndef twice(x): return 2 * x\n")
+    environment = {k: v for k, v in os.environ.items() if k not in ("XDG_CACHE_HOME", "NUMBA_CACHE_DIR")}
+    environment |= {"HOME": str(folder / home), "PYTHONPATH": str(Path(raytrace.__file__).parents[1])}
+    code = "from twice import twice; assert twice(2) == 4"
+    subprocess.run([sys.executable, "-c", code], env=environment, check=True)
