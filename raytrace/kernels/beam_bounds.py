@@ -13,7 +13,6 @@ from raytrace.kernels.azb_queries import (
 )
 from raytrace.kernels.beams import (
     least_length_m,
-    planes_at,
     source_ends_m,
 )
 from raytrace.kernels.edge_bounds import (
@@ -48,7 +47,7 @@ from raytrace.kernels.vectors import (
 )
 from raytrace.kernels.waves import Wave
 
-GRAZING_GAIN = 4.0  # What the slope term can add to the bound on two edges of one face.
+OVERLAP_GAIN = 4.0  # Two edges close together weigh 1/2 like one, and not 1/4.
 _MIN_AREA_M2 = 1e-10
 
 
@@ -183,12 +182,5 @@ def _edge_fan(azb: Zbuffer, beam: Record, least_per_m2: float) -> int:
 
 @device
 def first_edge_bound(geometry: Geometry, physics: Physics, tree: Tree, child: Record) -> float:
-    parent = tree.beams[child.parent]
-    lit, frame = last_edge(geometry, physics, tree.beams, parent)
-    gain = diffraction_bound(lit, source_region(frame, child))[0]
-    while parent.edge == NONE:
-        parent = tree.beams[parent.parent]
-    before, after = planes_at(geometry, parent), planes_at(geometry, child)
-    if after[0] == before[0] or after[0] == before[1] or after[1] == before[0] or after[1] == before[1]:
-        return gain * GRAZING_GAIN
-    return gain
+    lit, frame = last_edge(geometry, physics, tree.beams, tree.beams[child.parent])
+    return OVERLAP_GAIN * diffraction_bound(lit, source_region(frame, child))[0]

@@ -6,7 +6,7 @@ from raytrace.jit import device, inlined, unsigned
 from raytrace.kernels.cascade import cascade
 from raytrace.kernels.layout import Geometry, Physics, Record, Records
 from raytrace.kernels.packets import field_of, lanes, leg_direction, measure_leg, set_field
-from raytrace.kernels.slabs import Field, power, project
+from raytrace.kernels.slabs import Field, power, project, times
 from raytrace.kernels.utd import (
     TURN_RAD,
     Bearings,
@@ -150,7 +150,7 @@ def _lift(packet: Record, is_first: bool, lift_rad: float) -> None:
     """Turn the ray between two edges off the face that it runs along."""
     rays, sense = (packet.outgoing, 1.0) if is_first else (packet.incoming, -1.0)
     for i in range(packet.count):
-        ray, normal = column(rays, i), column(packet.normal, i)
+        ray, normal = column(rays, i), column(packet.lift, i)
         set_column(rays, i, along(ray, normal, sense * lift_rad - dot(ray, normal)))
 
 
@@ -178,21 +178,16 @@ def diffract_packet(
         set_column(packet.second, i, second)
         _set_pair(packet.diffracted, 0, i, 0j)
         _set_pair(packet.diffracted, 1, i, 0j)
-    is_cascade = packet.edge_steps[1] <= packet.steps
-    for i in range(packet.count if is_cascade else 0):
-        stretch, amplitude, lift = cascade(geometry.edges, beams, packet, i)
-        packet.two_k_distance[i] *= stretch
-        set_column(packet.normal, i, lift)
-        has_slope |= dot(lift, lift) > 0.0
-        factor = complex(amplitude if is_first else 1.0)
-        if is_slope:
-            factor *= (
-                complex(0.0, -1.0 / (wavenumber_per_m * packet.stages_m[1, i] * _LIFT_RAD**2))
-                if is_first
-                else 1.0
-            )
-        soft_field, hard_field = field_of(packet, i)
-        set_field(packet, i, (soft_field * factor, hard_field * factor))
+    for i in range(packet.count if packet.edge_steps[1] <= packet.steps else 0):
+        if is_first:
+            stretch, factor, lift = cascade(geometry.edges, beams, packet, i, wavenumber_per_m, is_slope)
+            factor = times(factor, 1.0 / _LIFT_RAD**2 if is_slope else 1.0)
+            soft_field, hard_field = field_of(packet, i)
+            set_field(packet, i, (soft_field * factor, hard_field * factor))
+            set_column(packet.lift, i, lift)
+            packet.stretch[i] = stretch
+        packet.two_k_distance[i] *= packet.stretch[i]
+        has_slope |= dot(column(packet.lift, i), column(packet.lift, i)) > 0.0
     for lifts in range(1, 2 + is_slope):
         if has_slope:
             _lift(packet, is_first, lifts * _LIFT_RAD)

@@ -56,7 +56,8 @@ class Cone(NamedTuple):
 
 
 @inlined
-def _transition(x: float) -> complex:
+def transition(x: float) -> complex:
+    """erfcx(sqrt(j) x), which falls from 1 on a shadow boundary."""
     u = 1.0 / (1.0 + x)
     index = min(unsigned(int(u * _TRANSITION_BINS)), unsigned(_TRANSITION_BINS))  # Safe for NaN too
     below, above = _TRANSITION[index], _TRANSITION[unsigned(index + 1)]
@@ -92,6 +93,26 @@ def turn_across_rad(term: int, source_rad: float, receiver_rad: float, sector_ra
 
 
 @device
+def term_turn_rad(
+    term: int, source_rad: float, receiver_rad: float, sector_rad: float
+) -> tuple[float, float]:
+    if receiver_rad <= sector_rad:
+        return turn_within_rad(term, source_rad, receiver_rad, sector_rad)
+    turn_rad = turn_across_rad(term, source_rad, receiver_rad, sector_rad)
+    return turn_rad, 1.0 if turn_rad > 0.0 else -1.0
+
+
+@device
+def sector_angles_rad(edge: Record, bearings: Bearings) -> tuple[float, float, float]:
+    """The source's and the receiver's angle from the start of the source's own sector, and its width."""
+    source_rad = math.atan2(-bearings[1], -bearings[0]) + math.pi
+    receiver_rad = math.atan2(-bearings[3], -bearings[2]) + math.pi
+    if source_rad <= edge.open_rad:
+        return source_rad, receiver_rad, edge.open_rad
+    return source_rad - edge.open_rad, (receiver_rad - edge.open_rad) % TURN_RAD, TURN_RAD - edge.open_rad
+
+
+@device
 def _weight(deficit_rad: float, sector_rad: float, sharpness: float) -> complex:
     if abs(deficit_rad) >= sector_rad:
         return 0j
@@ -99,7 +120,7 @@ def _weight(deficit_rad: float, sector_rad: float, sharpness: float) -> complex:
         return -0.5 + 0j
     sine = abs(math.sin(0.5 * deficit_rad))
     half_per_n = 0.5 * math.pi / sector_rad
-    return times(_transition(sharpness * sine), -half_per_n * sine / math.tan(half_per_n * deficit_rad))
+    return times(transition(sharpness * sine), -half_per_n * sine / math.tan(half_per_n * deficit_rad))
 
 
 @inlined
@@ -120,23 +141,18 @@ def _meet_sheet(coefficients: Records, table: int, field: Field, sheet_rad: floa
 @device
 def wedge_field(coefficients: Records, edge: Record, field: Field, bearings: Bearings, cone: Cone) -> Field:
     """The diffracted field. Both fields are along their ray's `edge_basis`."""
-    source_rad = math.atan2(-bearings[1], -bearings[0]) + math.pi
-    receiver_rad = math.atan2(-bearings[3], -bearings[2]) + math.pi
-    sector_rad, faces = edge.open_rad, (edge.faces[0] + 0, edge.faces[1] + 0)
-    if source_rad > sector_rad:  # Measure from the source's own sector.
-        source_rad, receiver_rad = source_rad - sector_rad, (receiver_rad - sector_rad) % TURN_RAD
-        sector_rad, faces = TURN_RAD - sector_rad, (faces[1] ^ 1, faces[0] ^ 1)
+    source_rad, receiver_rad, sector_rad = sector_angles_rad(edge, bearings)
+    faces = (edge.faces[0] + 0, edge.faces[1] + 0)
+    if sector_rad != edge.open_rad:
+        faces = (faces[1] ^ 1, faces[0] ^ 1)
     is_within = receiver_rad <= sector_rad
     first, second = 0j, 0j
     if is_within and is_square(TURN_RAD - sector_rad):
         return first, second
     for term in range(4):
-        if is_within:
-            turn_rad, sense = turn_within_rad(term, source_rad, receiver_rad, sector_rad)
-            support_rad = sector_rad
-        else:
-            turn_rad = turn_across_rad(term, source_rad, receiver_rad, sector_rad)
-            sense = 1.0 if turn_rad > 0.0 else -1.0
+        turn_rad, sense = term_turn_rad(term, source_rad, receiver_rad, sector_rad)
+        support_rad = sector_rad
+        if not is_within:
             support_rad = math.pi if term < 2 else abs(sector_rad - math.pi)  # Fades as the wedge flattens.
         deficit_rad = math.pi - sense * turn_rad
         # Both ends share the deficit, which keeps the angles of incidence reciprocal.
@@ -201,8 +217,8 @@ def free_terms(coefficients: Records, faces: tuple[int, int], halves: Bearings, 
         )
         echo_te += times(complex(back[0], back[1]) - echo_te, share)
         echo_extra += times(complex(back[2], back[3]) - echo_extra, share)
-    direct = times(_transition(cone.sharpness * abs(cos_gap)), -math.copysign(0.5, cos_gap))
-    mirror = times(_transition(cone.sharpness * abs(cos_sum)), -math.copysign(0.5, cos_sum))
+    direct = times(transition(cone.sharpness * abs(cos_gap)), -math.copysign(0.5, cos_gap))
+    mirror = times(transition(cone.sharpness * abs(cos_sum)), -math.copysign(0.5, cos_sum))
     return FreeTerms(
         direct, complex(through[0], through[1]), complex(through[2], through[3]), mirror, echo_te, echo_extra
     )

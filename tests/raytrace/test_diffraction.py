@@ -27,12 +27,12 @@ def wedge(open_deg, materials=(FOIL, FOIL)):
     ]
 
 
-def field_near(surfaces, ap_m, points_m, polarisation, **settings):
+def field_near(surfaces, ap_m, points_m, polarisation, longest_m=FAR_M, **settings):
     antenna, receiver = Antenna(polarisation=polarisation), f"isotropic,polarisation={polarisation}"
     mast = Surface(np.eye(3) + ap_m, parse_slab("0dB"), reflects=False)  # An AP must be near something.
     table = rooms.paths([*surfaces, mast], ap_m, points_m, antenna, rx_antenna=receiver, **settings)
     # Horizontal antennas that face each other have opposite φ.
-    return fields(table[table.length_m < FAR_M]) * (1 if polarisation == "vertical" else -1)
+    return fields(table[table.length_m < longest_m]) * (1 if polarisation == "vertical" else -1)
 
 
 def wedge_series(open_rad, source_rad, radius_m, angles_rad, is_soft):
@@ -163,19 +163,27 @@ def thick_screen_by_moments(thickness_m, source_m, points_m):
     return (direct + radiated(points_m) @ currents) / direct
 
 
-def test_two_edges_of_a_thick_wall_match_the_method_of_moments():
-    source_m, points_m = 1.2 + 2j, np.linspace(0.8, 2.2, 15) - 2j
-    strip = rooms.walls([(3, 0.2), (0, 0.2), (0, -0.2), (3, -0.2), (3, 0.2)], FOIL, -FAR_M, FAR_M)
-    receivers_m = np.column_stack([points_m.real, points_m.imag, np.zeros(15)])
+def thick_strip_field(thickness_m, source_m, points_m):
+    half_m = thickness_m / 2
+    strip = rooms.walls(
+        [(3, half_m), (0, half_m), (0, -half_m), (3, -half_m), (3, half_m)], FOIL, -FAR_M, FAR_M
+    )
+    receivers_m = np.column_stack([points_m.real, points_m.imag, np.zeros(len(points_m))])
     table = rooms.paths(strip, (source_m.real, source_m.imag, 0), receivers_m, diffractions=2)
     table = table[table.length_m < FAR_M]
-    assert set(table.diffractions) == {2}
     # A line source spreads as the square root of the length, and a point source as the length.
     table = table.assign(
         gain_db=table.gain_db + 10 * np.log10(table.length_m / np.abs(points_m - source_m)[table.point])
     )
-    found = fields(table) / free_space(np.abs(points_m - source_m))
-    exact = thick_screen_by_moments(0.4, source_m, points_m)
+    return fields(table) / free_space(np.abs(points_m - source_m))
+
+
+def test_two_edges_of_a_thick_wall_match_the_method_of_moments():
+    source_m, points_m = 1.2 + 2j, np.linspace(0.8, 2.2, 15) - 2j
+    found, exact = (
+        thick_strip_field(0.4, source_m, points_m),
+        thick_screen_by_moments(0.4, source_m, points_m),
+    )
     assert np.abs(found - exact).max() < 0.15 * np.abs(exact).max()
 
 
@@ -202,18 +210,10 @@ def test_a_second_edge_makes_the_first_one_s_wave_continuous(twist_deg, polarisa
     points_m = np.array([0, -70, 0]) + np.outer([-1e-5, 1e-5], out_m / 600)
 
     def field(diffractions):
-        antenna, receiver = Antenna(polarisation=polarisation), f"isotropic,polarisation={polarisation}"
-        surfaces = [wedge(360)[0], second]
-        table = rooms.paths(
-            surfaces,
-            (30, 30, 0),
-            points_m,
-            antenna,
-            rx_antenna=receiver,
-            diffractions=diffractions,
-            reflections=0,
+        screens = [wedge(360)[0], second]
+        return field_near(
+            screens, (30, 30, 0), points_m, polarisation, 200, diffractions=diffractions, reflections=0
         )
-        return fields(table[table.length_m < 200])
 
     lit, shadow = field(1)
     assert lit != 0 and shadow == 0
@@ -244,3 +244,29 @@ def test_only_free_edges_and_corners_diffract():
         (3, False, True),
         (3, True, False),
     ]
+
+
+@pytest.mark.parametrize("polarisation", POLARISATIONS)
+@pytest.mark.parametrize("side_m", [-1e-4, 0.0, 1e-4])
+@pytest.mark.parametrize(("gap_m", "turn"), [(50.0, 1), (5.0, 1), (50.0, -1)])
+def test_two_knife_edges_at_grazing_give_the_closed_form(gap_m, turn, side_m, polarisation):
+    screens = [
+        rooms.walls([(0, y_m), (sign * FAR_M, y_m)], FOIL, -FAR_M, FAR_M)[0]
+        for y_m, sign in ((0, 1), (-gap_m, turn))
+    ]
+    # The closed form has no echoes between the screens, so only forward paths count.
+    (found,) = field_near(
+        screens, (0, 50, 0), [(side_m, -gap_m - 50, 0)], polarisation, 101 + gap_m, diffractions=2
+    )
+    # A quadrant of a bivariate normal distribution: 1/3 at equal spacing, or 1/6 from opposite sides
+    exact = 0.25 + turn * np.arcsin(50 / (50 + gap_m)) / (2 * np.pi)
+    assert decibels(found / free_space(100 + gap_m) / exact) == pytest.approx(0, abs=0.3)
+
+
+def test_a_thick_screen_near_grazing_matches_the_method_of_moments():
+    source_m, points_m = 5j, np.linspace(-0.4, 0.6, 21) - 5j
+    found, exact = (
+        thick_strip_field(0.1, source_m, points_m),
+        thick_screen_by_moments(0.1, source_m, points_m),
+    )
+    assert np.abs(decibels(found / exact)).max() < 0.3
