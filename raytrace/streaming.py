@@ -144,7 +144,7 @@ def _add_features(path: Path, journal: sqlite3.Connection, tracer: Tracer, shape
             heard = journal.execute(
                 "SELECT tile, features FROM tiles WHERE ap = ? AND features NOT NULL", (ap,)
             ).fetchall()
-            if not heard:
+            if not heard or stream.error:
                 continue
             cells = np.array(
                 np.unravel_index(np.concatenate([tracer.tiles[tile] for tile, _ in heard]), shape)
