@@ -103,7 +103,7 @@ class Canvas:
         self.sources["aps"].data = pd.DataFrame(rows, columns=["x", "y", "name"]).to_dict("list")
         if underlay and underlay is not self._underlay:
             self._show_image("picture", underlay.greys[::-1], 0.0, 0.0, underlay.width_m, underlay.depth_m)
-            self._underlay, self.heat.glyph.global_alpha = underlay, 0.75
+            self._underlay, self.heat.glyph.global_alpha = underlay, 0.8
 
     def _show_image(self, name: str, *values: Any) -> None:
         self.sources[name].data = {
@@ -119,7 +119,8 @@ class Canvas:
         palette = [to_hex(scale.get_cmap()(share)) for share in np.linspace(0.0, 1.0, 64)]
         self.scale.update(palette=palette, low=scale.get_clim()[0], high=scale.get_clim()[1])
         unit = "" if layer.units == "1" else f" ({layer.units})"
-        self.bar.update(title=f"{layer.long_name}{unit}; grey: none", visible=True)
+        missing = "; grey: none" * bool((layer.isnull() & (cell == Cell.FREE)).any())
+        self.bar.update(title=f"{layer.long_name}{unit}{missing}", visible=True)
 
     def mark(self, *points_m: tuple[float, float]) -> None:
         self.sources["marks"].data = {"x": [x for x, _ in points_m], "y": [y for _, y in points_m]}

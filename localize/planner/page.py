@@ -142,7 +142,9 @@ class Page:
 
     def _on_save(self) -> None:
         with self.edit():
-            self.project.save(Path(self.value("path").strip()).expanduser())
+            if not (name := self.value("path").strip()):
+                raise InputError("type a name to save as, such as site.toml")
+            self.project.save(Path(name).expanduser())
             self.tell(f"Saved {self.project.output}")
 
     def _on_scans(self, attr: str, old: str, new: str) -> None:

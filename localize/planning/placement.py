@@ -21,7 +21,7 @@ from localize.planning.expectation import (
     simulated_errors_m,
 )
 from localize.planning.map_cache import MapCache
-from localize.planning.search import Layout, Search
+from localize.planning.search import Layout, Search, by_weight
 from localize.simulation import AP_DROP_M, free_space, random_stations, spread_out
 from raytrace.mapfile import Cell
 from raytrace.maps import empty_map, grid_points_m
@@ -184,9 +184,7 @@ class Placer:
         (nodes, weights), rows = self.traced, [*range(len(self.kept)), *layout]
         values = {feature: array[rows] for feature, array in nodes.values.items()}
         some = replace(nodes, aps=[nodes.aps[row] for row in rows], values=values)
-        origins = np.searchsorted(
-            weights.cumsum(), (np.arange(FINAL_SCANS) + 0.5) / FINAL_SCANS * weights.sum()
-        )
+        origins = by_weight(weights, FINAL_SCANS)
         errors_m = simulated_errors_m(
             some, origins, np.random.default_rng(0), threads=self.site.settings.threads
         )

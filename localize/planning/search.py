@@ -10,16 +10,22 @@ import numpy as np
 from localize.fingerprints import Fingerprints, Values
 from localize.noise import profile_noise
 from localize.planning.kernels.confusion import Survey, add_confusion_m
-from scenes.arrays import Floats
+from scenes.arrays import Floats, Ints
 
 FLOOR_MISTAKE_M = 5.0  # What a fix one floor off counts as.
 SWEEPS = 4  # At most, of swaps over a whole layout.
 STEPS = 200  # After this many choices of an AP, no further start is made.
+ORIGINS = 600  # Past this many places, or two for each AP, only a sample's confusion is found.
 SHAKEN = 3  # APs that a further start moves at random.
 _LEAST_RANGE_NOISE = 0.7  # In pitches. A finer ranging would tell all places apart with any layout.
 _BLOCKS = 8
 
 Layout = tuple[int, ...]
+
+
+def by_weight(weights: Floats, count: int) -> Ints:
+    """An even sample of indices, each as often as its weight says."""
+    return np.searchsorted(weights.cumsum(), (np.arange(count) + 0.5) / count * weights.sum())
 
 
 def _survey(nodes: Fingerprints, weights: Floats) -> Survey:
@@ -53,6 +59,8 @@ class Search:
     """The first `kept` APs of `nodes` are in every layout. A layout lists the others that it has."""
 
     def __init__(self, nodes: Fingerprints, weights: Floats, kept: int, threads: int | None) -> None:
+        if np.count_nonzero(weights) > (most := max(ORIGINS, 2 * len(nodes.aps))):
+            weights = np.bincount(by_weight(weights, most), minlength=len(weights)).astype(np.float64)
         self.survey, self.kept, self.n_aps = _survey(nodes, weights), kept, len(nodes.aps)
         self.threads = threads or os.cpu_count()
         self._origins = np.array_split(np.flatnonzero(weights), _BLOCKS)
