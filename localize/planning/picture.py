@@ -70,6 +70,8 @@ def outlook_figure(outlook: xr.Dataset, layers: Sequence[str] = LAYERS) -> Figur
             missing = "; grey: none" * bool(np.isnan(values[level][cell[level] == Cell.FREE]).any())
             unit = "" if attrs["units"] == "1" else f" ({attrs['units']})"
             figure.colorbar(scale, ax=axes, label=f"{words}{unit}{missing}", aspect=30 * min(shape, 1.0))
+    for axes in panels.reshape(rows, columns)[:-1].flat:
+        axes.set_xlabel("")
     figure.suptitle("\n".join(describe_outlook(outlook)), size=10, parse_math=False)
     return figure
 
