@@ -19,8 +19,8 @@ from sklearn.neighbors import VALID_METRICS, NearestNeighbors
 import raytrace
 from benchmarks.timing import best_s
 from localize import Fingerprints, Locator, NearestFingerprint
-from localize.simulation import random_stations
 from scenes import load_site
+from scenes.stations import random_stations
 
 SCANS = 10_000
 SAMPLE = 1024

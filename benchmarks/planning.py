@@ -13,9 +13,10 @@ import raytrace
 from benchmarks.timing import timed
 from localize import Locator, expected_error
 from localize.planning.placement import Placer, ceiling_mounts_m, mount_z_m
-from localize.simulation import ceiling_aps, random_stations
+from localize.simulation import ceiling_aps
 from raytrace.mapfile import Cell
 from scenes import AccessPoint, Site, generate_office, load_site
+from scenes.stations import random_stations
 
 STATIONS, REPEATS = 2000, 8
 BLOCK_M = 4.8

@@ -9,8 +9,7 @@ from scenes.arrays import Floats
 from scenes.building import Building, Surface
 from scenes.materials import AIR, MAX_THICKNESS_M, Layer, Slab
 from scenes.site import Site
-from scenes.stations import free_space as free_space
-from scenes.stations import random_stations as random_stations
+from scenes.stations import random_stations
 
 WALL_ERROR_M = 0.1  # At a plan error of 1, the standard deviation of a wall's position,
 MATERIAL_ERROR = 0.3  # and of the log of its thickness, conductivity and permittivity above 1.

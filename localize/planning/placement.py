@@ -22,7 +22,7 @@ from localize.planning.expectation import (
 )
 from localize.planning.map_cache import MapCache
 from localize.planning.search import Layout, Search, by_weight
-from localize.simulation import AP_DROP_M, free_space, random_stations, spread_out
+from localize.simulation import AP_DROP_M, spread_out
 from raytrace.mapfile import Cell
 from raytrace.maps import empty_map, grid_points_m
 from scenes.access_points import AccessPoint
@@ -34,6 +34,7 @@ from scenes.errors import InputError
 from scenes.files import PathLike
 from scenes.points import read_points
 from scenes.site import Site
+from scenes.stations import free_space, random_stations
 from scenes.tables import name_key
 
 MAX_CANDIDATES = 2000

@@ -15,12 +15,13 @@ from localize.accuracy import error_summary, with_errors
 from localize.estimator import parse_features
 from localize.fingerprints import Fingerprints
 from localize.scans import COLUMN_FEATURES, column_feature, reading_columns
-from localize.simulation import random_stations, with_plan_error
+from localize.simulation import with_plan_error
 from localize.study.definition import Case, Study
 from scenes.commands import Progress
 from scenes.errors import InputError, about
 from scenes.receivers import READINGS, parse_profile
 from scenes.site import Site
+from scenes.stations import random_stations
 
 
 class Outcome(NamedTuple):

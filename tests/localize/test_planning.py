@@ -17,8 +17,8 @@ from localize.planning.kernels.confusion import SHARPNESS
 from localize.planning.map_cache import MapCache
 from localize.planning.placement import Placer, ceiling_mounts_m
 from localize.planning.search import Search
-from localize.simulation import random_stations
 from scenes.sections import section
+from scenes.stations import random_stations
 
 QUICK = {"diffractions": 0, "reflections": 1, "spacing": 0.8}
 

@@ -11,8 +11,9 @@ from typer.testing import CliRunner
 import raytrace
 from localize import load_study, run_study
 from localize.cli import app
-from localize.simulation import WALL_ERROR_M, ceiling_aps, free_space, random_stations, with_plan_error
+from localize.simulation import WALL_ERROR_M, ceiling_aps, with_plan_error
 from scenes import generate_office, load_site
+from scenes.stations import free_space, random_stations
 
 SMALL = 'site = "office"\nstations = 60\nspacing = 1.6\nreflections = 1\ndiffractions = 0\n'
 
