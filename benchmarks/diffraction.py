@@ -12,6 +12,7 @@ import shapely
 import raytrace
 from benchmarks.peer import Sionna, matched, path_table
 from benchmarks.timing import timed
+from raytrace.kernels.layout import SPEED_OF_LIGHT_M_PER_S
 from scenes import AccessPoint, Building, Settings, Site, Surface, load_site, parse_slab
 from scenes.arrays import Floats
 
@@ -48,7 +49,7 @@ def half_plane() -> None:
     ap = AccessPoint("AP", (8.0 * np.cos(source_rad), 8.0 * np.sin(source_rad), 0.0))
     points_m = 8.0 * np.column_stack([np.cos(angles_rad), np.sin(angles_rad), np.zeros_like(angles_rad)])
     ours, theirs, *_ = both(Site(Building((screen,)), (ap,), Settings().updated(**NO_CUTS)), points_m, 10**6)
-    wavenumber_per_m = 2.0 * np.pi * 2.4e9 / 299_792_458.0
+    wavenumber_per_m = 2.0 * np.pi * 2.4e9 / SPEED_OF_LIGHT_M_PER_S
     scale = 1.0 / (2.0 * wavenumber_per_m * 16.0 * np.sqrt(8.0 * np.pi * wavenumber_per_m * 4.0))
     gap_rad, sum_rad = (angles_rad - source_rad) / 2.0, (angles_rad + source_rad) / 2.0
     forms = {

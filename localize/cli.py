@@ -8,8 +8,7 @@ import typer
 from localize.measured_cli import calibrate, convert, survey, track
 from localize.options import Columns, MapFile, NotHeard, Plot, ScanFile, Threads, Use, locate_file
 from localize.planning.cli import expect, place, plan
-from raytrace.cluster import Scheduler, use_cluster
-from scenes.commands import new_app, plain_errors, progress_bar, say
+from scenes.commands import Scheduler, new_app, plain_errors, progress_bar, say
 from scenes.errors import InputError
 from scenes.files import check_output
 
@@ -66,6 +65,7 @@ def study(
     from localize.study.definition import load_study
     from localize.study.report import write_report
     from localize.study.results import run_study
+    from raytrace.cluster import use_cluster
 
     definition = load_study(source)
     if output.exists() and not output.is_dir():

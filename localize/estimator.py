@@ -1,6 +1,5 @@
 """What every method shares: scikit-learn's shape, the choice of features, and the table of fixes."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +14,7 @@ from localize.fingerprints import Fingerprints
 from localize.scans import FEATURES, Scans, as_table, column_feature, reading_columns, true_positions_m
 from scenes.arrays import Floats
 from scenes.errors import InputError, unknown
+from scenes.machine import cores
 from scenes.projection import to_lonlat
 from scenes.tables import name_key
 
@@ -120,7 +120,7 @@ class Estimator(ABC):
     ) -> None:
         size = min(max(size, 1), MAX_BLOCK_SCANS)
         blocks = [slice(start, start + size) for start in range(0, count, size)]
-        pool = ThreadPoolExecutor(self.threads or os.cpu_count())
+        pool = ThreadPoolExecutor(self.threads or cores())
         try:
             for done, _ in enumerate(pool.map(work, blocks) if len(blocks) > 1 else map(work, blocks), 1):
                 if progress:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from raytrace.cluster import Scheduler, use_cluster
+from raytrace.cluster import use_cluster
 from raytrace.inspection import inspect
-from scenes.commands import new_app, plain_errors, progress_bar, say, with_site
+from scenes.commands import Scheduler, new_app, plain_errors, progress_bar, say, with_site
 from scenes.errors import InputError, about, unknown
 
 if TYPE_CHECKING:

@@ -7,9 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
-
-import typer
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from scenes.errors import InputError
 
@@ -19,9 +17,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 CLIENT: ContextVar[Any] = ContextVar("client", default=None)
-Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Trace on the Dask cluster with this scheduler.")
-]
 
 _CONNECT_TIMEOUT_S = 10
 _MOST_TILES_PER_CALL = 64

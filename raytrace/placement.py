@@ -33,18 +33,21 @@ def mount(building: Building, points_m: Floats) -> Floats:
     point, panel = overlapping_boxes(np.stack([local_m, local_m], axis=1), model.boxes_m, _ON_PLANE_M)
     heights_m = np.einsum("ij,ij->i", local_m[point], panels["normal"][panel]) - panels["offset_m"][panel]
     point, panel = point[np.abs(heights_m) < _ON_PLANE_M], panel[np.abs(heights_m) < _ON_PLANE_M]
+    if not len(point):
+        return points_m
+    bounds_m = building.bounds_m
     insides: dict[int, shapely.Geometry] = {}
     for index in np.unique(panel):
         plane, shape, on = model.panels[index].plane, model.panels[index].shape, point[panel == index]
         on = on[shapely.dwithin(shape, shapely.points(plane.flatten(local_m[on])), _ON_PLANE_M)]
         normal = plane.axes[2]
         if abs(normal[2]) >= WALL_MAX_NORMAL_Z:
-            is_lowest = points_m[on, 2] < building.bounds_m[0, 2] + _LOOK_M
+            is_lowest = points_m[on, 2] < bounds_m[0, 2] + _LOOK_M
             sides = np.where(is_lowest, 1.0, -1.0) * np.sign(normal[2])
         else:
             votes = _wall_votes(building, insides, points_m[on], normal)
             sides = np.sign(
-                votes + np.tanh((building.bounds_m.mean(axis=0) - points_m[on] + 0.01 * _LEAN) @ normal) / 2.0
+                votes + np.tanh((bounds_m.mean(axis=0) - points_m[on] + 0.01 * _LEAN) @ normal) / 2.0
             )
         heights_m = (local_m[on] + moves_m[on]) @ normal - plane.offset_m
         moves_m[on] += (sides * PLANE_TOLERANCE_M - heights_m)[:, None] * normal

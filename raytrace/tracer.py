@@ -1,6 +1,5 @@
 """One site traced to one set of points: the tasks, each an AP and a tile, and what one of them does."""
 
-import os
 import threading
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
@@ -20,6 +19,7 @@ from scenes.access_points import AccessPoint
 from scenes.arrays import Floats, Ints
 from scenes.building import Building
 from scenes.errors import InputError
+from scenes.machine import cores
 from scenes.site import Site
 
 MAX_DISTANCE_M = 1.5e7  # Farther than the Earth is wide
@@ -53,7 +53,7 @@ class Tracer:
         self.site, self.given_points_m, self.prune = site, points_m, prune
         self.model = model_of(site.building)
         self.geometry = self.model.geometry(with_edges=site.settings.diffractions > 0)
-        self.threads = site.settings.threads or _cores()
+        self.threads = site.settings.threads or cores()
         self.aps_m = mount(site.building, np.array([ap.position_m for ap in site.aps])) - self.model.origin_m
         self.points_m = mount(site.building, points_m) - self.model.origin_m
         if (distance_m := np.abs(self.points_m).max()) > MAX_DISTANCE_M:
@@ -113,7 +113,3 @@ def load_kernels() -> None:
     """Compile or load the kernels on the calling thread, where Ctrl-C can interrupt that."""
     tracer = Tracer(Site(Building(), (AccessPoint("AP", (0.0, 0.0, 1.0)),)), np.ones((1, 3)))
     tracer.trace(0, tracer.source(0), 0)
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -17,6 +17,9 @@ from scenes.settings import Settings
 
 Progress = Callable[[int, int], None]  # Called with the work done and the work in all.
 Command = Callable[..., None]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Trace on the Dask cluster with this scheduler.")
+]
 
 LOG_INTERVAL_S = 10.0
 _OBJECTS_PER_SWEEP = 200_000

@@ -1,7 +1,6 @@
 """Choosing among traced APs: greedily, then by swaps, from several starts."""
 
 import math
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +10,7 @@ from localize.fingerprints import Fingerprints, Values
 from localize.noise import profile_noise
 from localize.planning.kernels.confusion import Survey, add_confusion_m
 from scenes.arrays import Floats, Ints
+from scenes.machine import cores
 
 FLOOR_MISTAKE_M = 5.0  # What a fix one floor off counts as.
 SWEEPS = 4  # At most, of swaps over a whole layout.
@@ -62,7 +62,7 @@ class Search:
         if np.count_nonzero(weights) > (most := max(ORIGINS, 2 * len(nodes.aps))):
             weights = np.bincount(by_weight(weights, most), minlength=len(weights)).astype(np.float64)
         self.survey, self.kept, self.n_aps = _survey(nodes, weights), kept, len(nodes.aps)
-        self.threads = threads or os.cpu_count()
+        self.threads = threads or cores()
         self._origins = np.array_split(np.flatnonzero(weights), _BLOCKS)
         self._known: dict[Layout, Floats] = {}
 

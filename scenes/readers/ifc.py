@@ -1,6 +1,5 @@
 """IFC models: walls with their layers and openings, doors, windows, slabs and storeys."""
 
-import os
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +12,7 @@ from scenes.arrays import Floats
 from scenes.building import Building
 from scenes.errors import InputError, parsing
 from scenes.labels import Label, material_in, role_in
+from scenes.machine import cores
 from scenes.palette import LEAVE_OUT, listing
 from scenes.repair.clutter import sort_clutter
 from scenes.repair.draft import Draft
@@ -95,9 +95,7 @@ def parse(path: Path) -> Model:
         options.set("mesher-linear-deflection", CURVE_SAG_M)
         options.set("mesher-angular-deflection", CURVE_ANGLE_RAD)
         shapes: Any = (
-            ifcopenshell.geom.iterator(options, file, os.cpu_count() or 1, include=list(wanted))
-            if wanted
-            else ()
+            ifcopenshell.geom.iterator(options, file, cores(), include=list(wanted)) if wanted else ()
         )
         meshes = {
             shape.id: np.reshape(shape.geometry.verts, (-1, 3))[np.reshape(shape.geometry.faces, (-1, 3))]

@@ -237,10 +237,7 @@ def test_it_works_on_plain_arrays_inside_scikit_learn():
 def test_matching_does_not_load_the_tracer():
     code = "import sys, localize.methods, localize.cli; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert {name for name in loaded.split() if name.startswith("raytrace.")} == {
-        "raytrace.jit",
-        "raytrace.cluster",
-    }
+    assert {name for name in loaded.split() if name.startswith("raytrace.")} == {"raytrace.jit"}
 
 
 @pytest.mark.parametrize(("n_aps", "spread"), [(5, 0.3), (60, 0.3), (60, 0)])
