@@ -15,8 +15,8 @@ from localize.scans import FEATURES, Scans, as_table, column_feature, reading_co
 from scenes.arrays import Floats
 from scenes.errors import InputError, unknown
 from scenes.machine import cores
+from scenes.names import name_key
 from scenes.projection import to_lonlat
-from scenes.tables import name_key
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -13,7 +13,8 @@ from localize.scans import COLUMN_FEATURES, MAX_POWER_DBM, MAX_READING, POWERS, 
 from scenes import projection
 from scenes.errors import InputError, about, unknown
 from scenes.files import PathLike
-from scenes.tables import Table, column_key, name_key, read_table
+from scenes.names import column_key, name_key
+from scenes.tables import Table, read_table
 
 NOT_HEARD_DBM = 100.0  # The usual code in public data sets.
 PLACE_COLUMNS = (*projection.COLUMNS, "z", "floor")

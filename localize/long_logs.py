@@ -9,7 +9,8 @@ from localize.scans import COLUMN_FEATURES
 from scenes.arrays import Floats, Ints
 from scenes.errors import InputError, about, unknown
 from scenes.files import decode
-from scenes.tables import Table, column_key, name_key
+from scenes.names import column_key, name_key
+from scenes.tables import Table
 
 ROUND_S = 0.4  # Readings this close in time are one scan, unless an AP repeats,
 JITTER_S = 0.02  # or this close, where a logger stamps whole scans.

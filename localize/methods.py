@@ -8,7 +8,7 @@ from localize.locator import Locator
 from localize.nearest import NearestFingerprint
 from localize.scans import POWERS
 from scenes.errors import InputError, unknown
-from scenes.tables import name_key
+from scenes.names import name_key
 
 METHODS = ("posterior", "nearest", "power", "delay", "hybrid")
 HYBRID_V = 0.25

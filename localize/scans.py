@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from scenes.arrays import Floats
 from scenes.errors import InputError
-from scenes.tables import name_key
+from scenes.names import name_key
 
 POWERS = ("rssi", "coherent_power")
 DELAYS = ("delay", "weighted_delay", "second_delay", "delay_spread", "first_arrival")

@@ -160,7 +160,7 @@ def rays_command(
 ) -> None:
     """Draw one link's rays on the plan, in 3-D, and against their delay."""
     import raytrace
-    from scenes.tables import name_key
+    from scenes.names import name_key
 
     try:
         x_m, y_m, *rest_m = map(float, at.split(","))

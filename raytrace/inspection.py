@@ -42,7 +42,7 @@ def describe(site: "Site") -> dict[str, Any]:
 
 
 def _report(facts: dict[str, Any]) -> str:
-    from scenes.palette import MAX_LISTED
+    from scenes.names import MAX_LISTED
 
     materials = [f"{slab} ({count})" for slab, count in facts["materials"].items()]
     if len(materials) > MAX_LISTED:

@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator
 from raytrace.drawing import fill_walls, mark_aps
 from raytrace.mapfile import GRID_DIMS, Cell, map_walls_m
 from scenes.errors import InputError, unknown
-from scenes.tables import name_key
+from scenes.names import name_key
 
 BEST = "best"  # In place of an AP's name: in each cell, the AP that is strongest there.
 MAX_PANELS = 64

@@ -16,7 +16,7 @@ from scenes.arrays import as_points
 from scenes.bands import parse_frequency_hz
 from scenes.errors import InputError
 from scenes.files import PathLike
-from scenes.tables import name_key, read_table
+from scenes.names import name_key
 
 DEFAULT_POWER_DBM = 20.0
 MAX_POWER_DBM = 200.0
@@ -56,6 +56,8 @@ def read_access_points(
 
     With the building's `crs`, `lon` and `lat` may stand for x and y.
     """
+    from scenes.tables import read_table  # A site without an AP table needs no pandas.
+
     table = read_table(
         path,
         numeric=("z", *projection.COLUMNS, "power_dbm", *_ANGLES),

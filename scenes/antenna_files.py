@@ -10,7 +10,7 @@ from scenes.antennas import AZIMUTH_DEG, ZENITH_DEG, Antenna, Pattern, named_pat
 from scenes.arrays import Floats
 from scenes.errors import InputError, about, unknown
 from scenes.files import decode
-from scenes.materials import material_key
+from scenes.names import column_key
 
 DIPOLE_GAIN_DBI = 2.15
 MAX_GAIN_DBI = 60.0
@@ -28,7 +28,7 @@ def parse_antenna(text: str, folder: Path = Path()) -> Antenna:
             raise unknown("antenna option", key, _OPTIONS)
         values[field] = value if field == "polarisation" else _number(value, key)
     if not Path(name).suffix:
-        return Antenna(named_pattern(material_key(name)), **values)
+        return Antenna(named_pattern(column_key(name)), **values)
     return Antenna(read_pattern(folder / name), **values)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from scenes.errors import InputError, unknown
+from scenes.names import column_key
 
 VACUUM_PERMITTIVITY_F_PER_M = 8.8541878188e-12
 MAX_THICKNESS_M = 10.0
@@ -153,11 +154,6 @@ SLABS = {name: plain_slab(material) for name, material in MATERIALS.items()} | {
 }
 
 
-def material_key(name: str) -> str:
-    """One spelling for "Ceiling board", "ceiling-board" and "ceiling_board"."""
-    return re.sub(r"[\s-]+", "_", name.strip().casefold())
-
-
 def parse_slab(text: str, named: Mapping[str, Slab] = SLABS, *, thickness_m: float | None = None) -> Slab:
     """Read "brick", "brick:0.12", "glass:0.004+air:0.016+glass:0.004" or "6dB".
 
@@ -174,7 +170,7 @@ def parse_slab(text: str, named: Mapping[str, Slab] = SLABS, *, thickness_m: flo
 
 def _parse_part(text: str, named: Mapping[str, Slab]) -> Slab:
     name, colon, thickness = text.partition(":")
-    if (slab := named.get(material_key(name))) is None:
+    if (slab := named.get(column_key(name))) is None:
         raise unknown("material", name.strip(), named)
     if not colon:
         return slab

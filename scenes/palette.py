@@ -7,12 +7,11 @@ from fnmatch import fnmatchcase
 from scenes.errors import InputError, about, unknown
 from scenes.labels import Label, material_in
 from scenes.materials import Slab, parse_slab
+from scenes.names import listing, name_key
 from scenes.settings import Settings
-from scenes.tables import name_key
 
 LEAVE_OUT = "none"
 MAX_BOARD_M = 0.06  # A thinner wall is no masonry, and a thicker door or pane is a symbol or a frame.
-MAX_LISTED = 6
 _BY_ROLE = {
     "exterior": "concrete",
     "core": "concrete",
@@ -27,11 +26,6 @@ _BY_ROLE = {
     "railing": "glass",
     "opening": LEAVE_OUT,
 }
-
-
-def listing(names: list[str]) -> str:
-    more = f" and {len(names) - MAX_LISTED} more" if len(names) > MAX_LISTED else ""
-    return ", ".join(map(repr, names[:MAX_LISTED])) + more
 
 
 class Palette:

@@ -1,14 +1,16 @@
 """Between longitude and latitude (WGS 84) and the metres of a building with a `crs`."""
 
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from scenes.arrays import Floats
 from scenes.errors import InputError, about
-from scenes.tables import Table
+
+if TYPE_CHECKING:
+    from scenes.tables import Table
 
 _LON, _LAT = ("lon", "longitude", "lng"), ("lat", "latitude")
 COLUMNS = ("x", "y", *_LON, *_LAT)
@@ -50,7 +52,7 @@ def _transform(crs: str | None, a: Floats, b: Floats, direction: str) -> tuple[F
     return first, second
 
 
-def table_xy_m(table: Table, crs: str | None) -> Floats:
+def table_xy_m(table: "Table", crs: str | None) -> Floats:
     """The (n, 2) positions in a table read with `COLUMNS`: x and y, or else longitude and latitude."""
     lon, lat = (next((name for name in names if name in table.frame), None) for names in (_LON, _LAT))
     if "x" in table.frame or lon is None or lat is None:

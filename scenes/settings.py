@@ -18,7 +18,8 @@ from pydantic import (
 
 from scenes.bands import parse_frequency_hz
 from scenes.errors import InputError, unknown
-from scenes.materials import SLABS, Material, Slab, material_key, parse_slab, plain_slab
+from scenes.materials import SLABS, Material, Slab, parse_slab, plain_slab
+from scenes.names import column_key
 from scenes.receivers import PROFILES, Profile, parse_profile
 
 MAX_REFLECTIONS = 12
@@ -162,7 +163,7 @@ class Settings(StrictModel):
         """The built-in materials and walls, and the site's own."""
         named = dict(SLABS)
         for name, material in sorted(self.materials.items(), key=lambda item: bool(item[1].layers)):
-            named[material_key(name)] = material.slab(material_key(name), named)
+            named[column_key(name)] = material.slab(column_key(name), named)
         return named
 
     def updated(self, **changes: Any) -> Self:

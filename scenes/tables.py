@@ -4,7 +4,6 @@ import csv
 import gzip
 import io
 import re
-import unicodedata
 import warnings
 import zipfile
 import zlib
@@ -19,6 +18,7 @@ import pandas as pd
 from scenes.arrays import Floats
 from scenes.errors import InputError, about, parsing
 from scenes.files import PathLike, check_size, decode, whole_file
+from scenes.names import column_key, name_key
 
 HEADER_SEARCH_LINES = 50
 MAX_TABLE_BYTES = 500_000_000
@@ -45,15 +45,6 @@ _UNITS = {
 }
 _GROUPED = r"[-+]?[1-9]\d{0,2}(?:(?:,\d{3})+\.\d+|(?:\.\d{3})+,\d+|(?:[ '\u2019]\d{3})+(?:[.,]\d+)?)"
 _NUMBER = r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
-
-
-def name_key(name: str) -> str:
-    """One spelling for names that differ only in letter case, outer spaces or how accents are encoded."""
-    return unicodedata.normalize("NFKC", name).strip().casefold()
-
-
-def column_key(heading: str) -> str:
-    return re.sub(r"[\s-]+", "_", name_key(heading))
 
 
 @dataclass(frozen=True)

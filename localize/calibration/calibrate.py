@@ -22,8 +22,8 @@ from raytrace.maps import trace_map
 from scenes.arrays import Floats
 from scenes.commands import Progress
 from scenes.errors import InputError
+from scenes.names import name_key
 from scenes.site import Site
-from scenes.tables import name_key
 
 ODD_LEVELS = 2.5  # An AP whose errors are this many times the usual is reported.
 

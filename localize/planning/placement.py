@@ -32,10 +32,10 @@ from scenes.building import Storey
 from scenes.commands import Progress
 from scenes.errors import InputError
 from scenes.files import PathLike
+from scenes.names import name_key
 from scenes.points import read_points
 from scenes.site import Site
 from scenes.stations import free_space, random_stations
-from scenes.tables import name_key
 
 MAX_CANDIDATES = 2000
 CANDIDATE_AREA_M2 = 5.0

@@ -11,7 +11,7 @@ from scenes.arrays import Floats
 from scenes.building import Building, Storey
 from scenes.errors import InputError, unknown
 from scenes.labels import OPENINGS, Label, material_in, role_in
-from scenes.palette import listing
+from scenes.names import listing, name_key
 from scenes.readers import mesh
 from scenes.readers.dxf_strokes import Drawing, Stroke
 from scenes.readers.dxf_strokes import read_drawing as parse
@@ -36,7 +36,6 @@ from scenes.repair.pairing import MAX_WALL_M, pair_faces
 from scenes.repair.panels import Panel, Ply, fuse, polygons_in, widths_m
 from scenes.repair.stacking import stack
 from scenes.settings import Settings
-from scenes.tables import name_key
 from scenes.units import (
     DOOR_M,
     RUN_M,

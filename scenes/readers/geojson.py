@@ -11,7 +11,7 @@ from scenes.building import FURNITURE, PLANE_TOLERANCE_M, Building, Storey, Surf
 from scenes.errors import InputError, about
 from scenes.labels import OPENINGS, Label
 from scenes.materials import SLABS
-from scenes.palette import listing
+from scenes.names import listing
 from scenes.readers.geojson_features import Feature, Plan
 from scenes.readers.geojson_features import read_features as parse
 from scenes.readers.geojson_frame import implied_storeys, in_metres, span_m, stated_storeys

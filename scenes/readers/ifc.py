@@ -13,7 +13,8 @@ from scenes.building import Building
 from scenes.errors import InputError, parsing
 from scenes.labels import Label, material_in, role_in
 from scenes.machine import cores
-from scenes.palette import LEAVE_OUT, listing
+from scenes.names import listing
+from scenes.palette import LEAVE_OUT
 from scenes.repair.clutter import sort_clutter
 from scenes.repair.draft import Draft
 from scenes.repair.faces import flat_faces

@@ -14,7 +14,8 @@ from scenes.arrays import Floats
 from scenes.building import Building
 from scenes.errors import InputError, about, parsing
 from scenes.labels import Label
-from scenes.materials import Material, Slab, material_key, plain_slab
+from scenes.materials import Material, Slab, plain_slab
+from scenes.names import column_key
 from scenes.readers.limits import MAX_NESTING, check_nesting, check_xml
 from scenes.readers.mesh import from_triangles, label_of
 from scenes.readers.mesh_files import bounded, read_mesh
@@ -125,7 +126,7 @@ def _label(bsdf: ET.Element | None, shape_name: str, materials: dict[str, Slab])
     label = replace(label_of((name, shape_name, own)), thickness_m=float(thickness) if thickness else None)
     if bsdf.get("type") == "radio-material":
         permittivity, conductivity = (_value(bsdf, key) for key in ("relative_permittivity", "conductivity"))
-        key = "sionna_" + re.sub(r"\W", "_", material_key(name))
+        key = "sionna_" + re.sub(r"\W", "_", column_key(name))
         materials[key] = plain_slab(Material(key, float(permittivity or 1.0), float(conductivity or 0.0)))
     elif bsdf.get("type") == "itu-radio-material" or name.startswith(("itu_", "itu-")):
         key = re.sub(r"\.\d+$", "", _value(bsdf, "type") or name[4:]).replace("vacuum", "air")

@@ -11,12 +11,12 @@ from scenes.building import FURNITURE, Building, Storey, Surface
 from scenes.errors import InputError
 from scenes.labels import Label
 from scenes.materials import Layer, Slab
+from scenes.names import name_key
 from scenes.palette import LEAVE_OUT, Palette
 from scenes.repair.joints import bridge_gaps, close_joints
 from scenes.repair.panels import SLIVER_M, Batch, Panel, grown, level_panels, offset, valid
 from scenes.repair.storeys import missing_levels
 from scenes.settings import Settings
-from scenes.tables import name_key
 
 MAX_SURFACES = 100_000
 DIGITS = 9  # Nanometres, so that a wall which was not touched comes out as it was typed.
