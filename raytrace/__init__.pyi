@@ -4,6 +4,7 @@ from .channels import ofdm_offsets_hz as ofdm_offsets_hz
 from .channels import power_delay_profile as power_delay_profile
 from .cluster import use_cluster as use_cluster
 from .coefficients import slab_response as slab_response
+from .diffuse import diffuse_features as diffuse_features
 from .drawing import save_figure as save_figure
 from .fingerprints import trace_points as trace_points
 from .map_picture import map_figure as map_figure

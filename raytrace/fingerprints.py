@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 
+from raytrace.diffuse import diffuse_features
 from raytrace.executors import run
 from raytrace.kernels.layout import LINK, SPEED_OF_LIGHT_M_PER_S
 from raytrace.kernels.results import sum_links
@@ -69,7 +70,7 @@ def feature_reducer(site: Site, profiles: Sequence[str] = ()) -> Callable[[TileP
 
 
 def _tile_features(found: TilePaths, receivers: dict[str, Profile]) -> Features:
-    power_dbm = found.tracer.site.aps[found.ap].power_dbm
+    settings, power_dbm = found.tracer.site.settings, found.tracer.site.aps[found.ap].power_dbm
     links = np.zeros(len(found.points), LINK)
     links["first_s"] = links["second_s"] = np.inf
     sum_links(found.tile, found.paths, links)
@@ -89,7 +90,7 @@ def _tile_features(found: TilePaths, receivers: dict[str, Profile]) -> Features:
         )
         for name, profile in receivers.items()
     }
-    return ranges_m | {
+    features = ranges_m | {
         "rssi": power_dbm + 10.0 * np.log10(gain),
         "coherent_power": power_dbm + 20.0 * np.log10(np.maximum(np.abs(links["field"]), 1e-50) * heard),
         "first_arrival": 1e9 * arrival_s,
@@ -102,6 +103,9 @@ def _tile_features(found: TilePaths, receivers: dict[str, Profile]) -> Features:
         "line_of_sight": links["line_of_sight"],
         "path_count": count,
     }
+    if settings.reverberation_ns:
+        features |= diffuse_features(features, power_dbm, settings.reverberation_ns, settings.diffuse_db)
+    return features
 
 
 def ap_coords(site: Site) -> dict[str, Any]:

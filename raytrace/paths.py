@@ -49,7 +49,8 @@ def trace_paths(
     order = np.argsort(columns["ap"] * len(points) + columns["point"], kind="stable")
     table = pd.DataFrame({name: columns.pop(name)[order] for name in list(columns)}, copy=False)
     table["ap"] = pd.Categorical.from_codes(table["ap"], [ap.name for ap in site.aps])
-    table.attrs["points"] = len(points)
+    tail = {"reverberation_ns": site.settings.reverberation_ns, "diffuse_db": site.settings.diffuse_db}
+    table.attrs = {"points": len(points)} | tail  # For the channels
     return table
 
 

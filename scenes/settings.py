@@ -154,6 +154,16 @@ class Settings(StrictModel):
         default=True,
         description="Whether wall thickness counts in delays; if false they follow length alone.",
     )
+    reverberation_ns: float = Field(
+        default=0.0,
+        alias="reverberation",
+        ge=0,
+        le=1e3,
+        description="Decay time of a diffuse tail, ns: 10 suits furnished rooms, and 0 is none.",
+    )
+    diffuse_db: float = Field(
+        default=0.0, ge=-60, le=20, description="The most that this tail has over the paths' power, dB."
+    )
     threads: int | None = Field(default=None, ge=1, le=4096, description="Threads; all cores by default.")
 
     def receiver(self) -> Profile:
