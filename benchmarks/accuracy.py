@@ -21,7 +21,7 @@ from localize import (
     run_study,
     with_errors,
 )
-from localize.study.paper import receivers
+from localize.study.paper_tables import receivers
 from scenes import AccessPoint, Site, load_site
 
 # The feature, and what each data set's description says of its radios.

@@ -21,7 +21,7 @@ from scenes.projection import to_lonlat
 if TYPE_CHECKING:
     import xarray as xr
 
-    from scenes.commands import Progress
+    from scenes.progress import Progress
 
 FIXED = "ok"
 NOTHING_HEARD = "no fix: no AP of the map was heard"

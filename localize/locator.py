@@ -16,7 +16,7 @@ from localize.noise import Noise
 from scenes.arrays import Floats
 
 if TYPE_CHECKING:
-    from scenes.commands import Progress
+    from scenes.progress import Progress
 
 NO_MATCH = "no fix: the readings match no place on the map"
 MISFIT_LIMIT = 2.6  # Standard deviations.

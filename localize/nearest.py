@@ -15,7 +15,7 @@ from scenes.arrays import Floats, Ints
 from scenes.errors import InputError, unknown
 
 if TYPE_CHECKING:
-    from scenes.commands import Progress
+    from scenes.progress import Progress
 
 METRICS = {
     "euclidean": search.EUCLIDEAN,

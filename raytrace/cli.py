@@ -1,7 +1,5 @@
 """The `raytrace` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,8 +8,22 @@ import typer
 
 from raytrace.cluster import use_cluster
 from raytrace.inspection import inspect
-from scenes.commands import Scheduler, new_app, plain_errors, progress_bar, say, with_site
+from scenes.commands import (
+    MAP,
+    PICTURE,
+    TABLE,
+    MapFile,
+    Scheduler,
+    check_outputs,
+    new_app,
+    output_flag,
+    plain_errors,
+    say,
+    say_notes,
+    with_site,
+)
 from scenes.errors import InputError, about, unknown
+from scenes.progress import progress_bar
 
 if TYPE_CHECKING:
     from scenes.site import Site
@@ -19,19 +31,9 @@ if TYPE_CHECKING:
 app = new_app("Trace radio waves through a building.")
 app.command("inspect")(inspect)
 
-Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
+Picture = Annotated[Path, output_flag("The picture: .png, .svg, .pdf or .jpg.")]
 _POINTS_HELP = "A table of x,y and optionally z or floor."
-
-
-@contextmanager
-def _making(site: "Site", output: Path, points: Path | None = None) -> Iterator[None]:
-    """Check the output first. List the assumptions last, so that a failure is the only thing said."""
-    from scenes.files import check_output
-
-    check_output(output, [*site.files, points])
-    yield
-    for assumption in site.assumptions():
-        say(f"note: {assumption}")
+_MAP = MAP._replace(rule=f"{MAP.rule}; --points gives a table, and `raytrace plot` a picture")
 
 
 @app.command("map")
@@ -39,7 +41,7 @@ def _making(site: "Site", output: Path, points: Path | None = None) -> Iterator[
 @with_site
 def map_command(
     site: "Site",
-    output: Output,
+    output: Annotated[Path, output_flag("The map (.nc), or with --points or --random the scans (.csv).")],
     points: Annotated[
         Path | None, typer.Option(help=f"{_POINTS_HELP} Gives scans in place of a map.")
     ] = None,
@@ -62,24 +64,22 @@ def map_command(
 
     if points and random:
         raise InputError("give --points or --random, not both")
-    ending = output.suffix.lower()
-    if (points or random) and ending == ".nc":
-        raise InputError(f"{output}: --points and --random give a table of scans; write a .csv file")
     if not points and not random:
-        if ending in (".csv", ".xlsx", ".png"):
-            raise InputError(f"{output}: a map is a .nc file; --points gives a table, and `plot` a picture")
-        with _making(site, output), use_cluster(scheduler), progress_bar("Tracing") as progress:
+        check_outputs(site.files, (output, _MAP))
+        with use_cluster(scheduler), progress_bar("Tracing") as progress:
             sizes = raytrace.write_map(site, output, progress=progress, notify=say)
+        say_notes(site.assumptions())
         levels = f" x {sizes['floor']} floors" if sizes["floor"] > 1 else ""
         say(f"Wrote {output}: {sizes['ap']} APs x {sizes['x']} x {sizes['y']} cells{levels}")
         return
+    check_outputs([*site.files, points], (output, TABLE))
     rng = np.random.default_rng(seed)
     if points:
         points_m, given = read_points(points, site)
     else:
         points_m, floors = random_stations(site, random or 0, rng)
         given = pd.DataFrame(points_m, columns=["x", "y", "z"]).assign(floor=floors)
-    with _making(site, output, points), use_cluster(scheduler), progress_bar("Tracing") as progress:
+    with use_cluster(scheduler), progress_bar("Tracing") as progress:
         traced = raytrace.trace_points(site, points_m, progress=progress)
     scans = raytrace.scan_table(traced, rng=rng)
     # A table of measured scans can serve as the points, and its readings must not mix with the traced ones.
@@ -89,7 +89,8 @@ def map_command(
         if name.partition(":")[0].casefold() not in raytrace.SCAN_FEATURES or ":" not in name
     ]
     write_table(given[kept].join(scans[scans.columns.difference(kept, sort=False)]), output)
-    say(f"Wrote {output}: {len(scans)} scans of {len(site.aps)} APs")
+    say_notes(site.assumptions())
+    say(f"Wrote {output}: {len(scans):,} scans of {len(site.aps)} APs")
 
 
 @app.command("paths")
@@ -98,7 +99,7 @@ def map_command(
 def paths_command(
     site: "Site",
     points: Annotated[Path, typer.Option(help=_POINTS_HELP)],
-    output: Output,
+    output: Annotated[Path, output_flag("The table of paths.")],
     vertices: Annotated[
         bool, typer.Option("--vertices", help="Add each path's mechanisms and its line as WKT.")
     ] = False,
@@ -111,8 +112,9 @@ def paths_command(
     from scenes.points import read_points
     from scenes.tables import write_table
 
+    check_outputs([*site.files, points], (output, TABLE))
     points_m, given = read_points(points, site)
-    with _making(site, output, points), use_cluster(scheduler), progress_bar("Tracing") as progress:
+    with use_cluster(scheduler), progress_bar("Tracing") as progress:
         paths = raytrace.trace_paths(site, points_m, vertices=vertices, progress=progress)
     if vertices:
         lines = [shapely.linestrings(vertices_m) for vertices_m in paths.pop("vertices_m")]
@@ -120,14 +122,15 @@ def paths_command(
     passed = given.drop(columns=["x", "y", "z"])
     passed = passed.rename(columns={name: f"{name}_given" for name in paths})
     write_table(paths.join(passed, on="point"), output)
+    say_notes(site.assumptions())
     say(f"Wrote {output}: {len(paths):,} paths")
 
 
 @app.command("plot")
 @plain_errors
 def plot_command(
-    radio_map: Annotated[Path, typer.Argument(metavar="MAP", help="A radio map.")],
-    output: Output,
+    radio_map: MapFile,
+    output: Picture,
     feature: Annotated[
         str, typer.Option(help="Any of the map's: rssi, delay, delay_spread, aoa, ...")
     ] = "rssi",
@@ -138,9 +141,8 @@ def plot_command(
 ) -> None:
     """Draw a feature of a radio map."""
     import raytrace
-    from scenes.files import check_output
 
-    check_output(output, [radio_map])
+    check_outputs([radio_map], (output, PICTURE))
     loaded = raytrace.load_map(radio_map)
     with about(radio_map):
         figure = raytrace.map_figure(loaded, feature, aps=ap or (), floor=floor)
@@ -154,7 +156,7 @@ def plot_command(
 def rays_command(
     site: "Site",
     at: Annotated[str, typer.Option(metavar="X,Y[,Z]", help="The receiver.")],
-    output: Output,
+    output: Picture,
     ap: Annotated[str | None, typer.Option(help="The AP; by default the strongest there.")] = None,
     most_rays: Annotated[int, typer.Option(min=1, help="How many of the strongest rays to draw.")] = 40,
 ) -> None:
@@ -162,6 +164,7 @@ def rays_command(
     import raytrace
     from scenes.names import name_key
 
+    check_outputs(site.files, (output, PICTURE))
     try:
         x_m, y_m, *rest_m = map(float, at.split(","))
         (z_m,) = rest_m or [site.building.storeys[0].elevation_m + site.settings.height_m]
@@ -173,11 +176,11 @@ def rays_command(
         if name_key(ap) not in by_name:
             raise unknown("AP", ap, by_name)
         site = replace(site, aps=tuple(each for key, each in by_name.items() if key == name_key(ap)))
-    with _making(site, output):
-        paths = raytrace.trace_paths(site, [(x_m, y_m, z_m)], vertices=True)
-        if paths.empty:
-            raise InputError(f"no path reaches ({at}) above --floor-dbm {site.settings.floor_dbm:g}")
-        powers_dbm = paths["gain_db"] + [site.aps[code].power_dbm for code in paths["ap"].cat.codes]
-        link = paths[paths["ap"] == paths["ap"][powers_dbm.idxmax()]]
-        raytrace.save_figure(raytrace.rays_figure(site.building, link, most_rays=most_rays), output)
+    paths = raytrace.trace_paths(site, [(x_m, y_m, z_m)], vertices=True)
+    if paths.empty:
+        raise InputError(f"no path reaches ({at}) above --floor-dbm {site.settings.floor_dbm:g}")
+    powers_dbm = paths["gain_db"] + [site.aps[code].power_dbm for code in paths["ap"].cat.codes]
+    link = paths[paths["ap"] == paths["ap"][powers_dbm.idxmax()]]
+    raytrace.save_figure(raytrace.rays_figure(site.building, link, most_rays=most_rays), output)
+    say_notes(site.assumptions())
     say(f"Wrote {output}")

@@ -11,7 +11,7 @@ import numpy as np
 from raytrace.cluster import CLIENT, run_on_cluster
 from raytrace.sources import Source
 from raytrace.tracer import TilePaths, Tracer, load_kernels
-from scenes.commands import Progress
+from scenes.progress import Progress
 
 T = TypeVar("T")
 

@@ -18,8 +18,8 @@ from raytrace.paths import direction_deg
 from raytrace.receiver import detected_delay_s
 from raytrace.tracer import TilePaths, Tracer
 from scenes.arrays import Floats, as_points
-from scenes.commands import Progress
 from scenes.errors import InputError
+from scenes.progress import Progress
 from scenes.receivers import Profile, parse_profile
 from scenes.site import Site
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from scenes.commands import plain_errors, say, with_site
+from scenes.commands import plain_errors, say, show, with_site
 from scenes.errors import InputError
 from scenes.files import check_output
 
@@ -111,4 +111,4 @@ def inspect(
         for warning in caught:
             say(f"note: {warning.message}")
         say(f"wrote {output}")
-    typer.echo(json.dumps(facts, indent=2) if as_json else _report(facts))
+    show(json.dumps(facts, indent=2) if as_json else _report(facts))

@@ -18,9 +18,9 @@ from raytrace.mapfile import (
 )
 from scenes.arrays import Floats
 from scenes.building import PLANE_TOLERANCE_M, Storey
-from scenes.commands import Progress
 from scenes.errors import InputError
 from scenes.labels import role_in
+from scenes.progress import Progress
 from scenes.sections import footprint, section
 from scenes.site import Site
 

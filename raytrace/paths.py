@@ -12,8 +12,8 @@ from raytrace.kernels.layout import EVENT, Records
 from raytrace.kernels.results import list_events
 from raytrace.tracer import TilePaths, Tracer
 from scenes.arrays import Floats, Ints, as_points
-from scenes.commands import Progress
 from scenes.errors import InputError
+from scenes.progress import Progress
 from scenes.site import Site
 
 MAX_PATHS = 30_000_000  # Their table takes about 3 GB.

@@ -21,9 +21,9 @@ from raytrace.jit import source_digest
 from raytrace.mapfile import FEATURES, GRID_DIMS, save_map
 from raytrace.maps import empty_map, grid_points_m
 from raytrace.tracer import Tracer
-from scenes.commands import Progress
 from scenes.errors import InputError
 from scenes.files import PathLike, PatientFile, check_output, whole_file
+from scenes.progress import Progress
 from scenes.site import Site
 
 MAX_STREAMED_LINKS = 5_000_000_000

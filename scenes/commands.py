@@ -1,28 +1,42 @@
-"""What the `raytrace` and `localize` commands share: site flags, one-line errors and progress bars."""
+"""What the `raytrace` and `localize` commands share: site flags, checks of outputs, and messages."""
 
 import atexit
 import functools
 import gc
 import inspect
-import time
-from collections.abc import Callable, Iterator
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, get_origin
+from typing import Annotated, Any, NamedTuple, get_origin
 
 import typer
 
 from scenes.errors import InputError
+from scenes.files import check_output
 from scenes.settings import Settings
 
-Progress = Callable[[int, int], None]  # Called with the work done and the work in all.
 Command = Callable[..., None]
+MapFile = Annotated[Path, typer.Argument(metavar="MAP", help="A radio map (.nc).")]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Trace on the Dask cluster with this scheduler.")
 ]
 
-LOG_INTERVAL_S = 10.0
 _OBJECTS_PER_SWEEP = 200_000
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+class Kind(NamedTuple):
+    """Of an output. Its endings keep a slip of the pen from replacing a file of another kind."""
+
+    endings: tuple[str, ...]
+    rule: str
+
+
+TABLE = Kind((".csv", ".gz", ".xlsx", ".txt", ""), "this is a table; write a .csv file, or .csv.gz or .xlsx")
+MAP = Kind((".nc", ""), "a map is a .nc file")
+PICTURE = Kind((".png", ".svg", ".pdf", ".jpg"), "a picture's name must end in .png, .svg, .pdf or .jpg")
 
 
 def new_app(help_text: str) -> typer.Typer:
@@ -32,24 +46,52 @@ def new_app(help_text: str) -> typer.Typer:
         add_completion=False,
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
+        context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 120},
     )
+
+
+def output_flag(help_text: str) -> Any:
+    return typer.Option("--output", "-o", metavar="FILE", help=help_text)
+
+
+def show(*lines: str, err: bool = False) -> None:
+    """Print results. A name from a user's file cannot work the terminal."""
+    typer.echo(_CONTROLS.sub("\ufffd", "\n".join(lines)), err=err)
 
 
 def say(message: str) -> None:
     """Tell the user something on standard error, which keeps standard output for results."""
-    typer.echo(message, err=True)
+    show(message, err=True)
+
+
+def say_notes(notes: Iterable[str]) -> None:
+    """List what was assumed. Commands do so after their work, so that a failure is the only thing said."""
+    for note in notes:
+        say(f"note: {note}")
+
+
+def check_outputs(inputs: Iterable[Path | None], *outputs: tuple[Path | None, Kind | None]) -> None:
+    """Refuse, before any long work, outputs that are inputs, that are misnamed or that are one file."""
+    inputs, taken = list(inputs), set[Path]()
+    for path, kind in outputs:
+        if path is None:
+            continue
+        check_output(path, inputs)
+        if kind and path.suffix.lower() not in kind.endings:
+            raise InputError(f"{path}: {kind.rule}")
+        if path.resolve() in taken:
+            raise InputError(f"{path}: is named for two outputs; give each a name of its own")
+        taken.add(path.resolve())
 
 
 def plain_errors(command: Command) -> Command:
     """End on bad input with one line and exit status 1."""
 
     @functools.wraps(command)
-    def run(*args: Any, **kwargs: Any) -> None:
-        # Sweeping the libraries' many long-lived objects, while they load and at exit, costs half a second.
-        gc.set_threshold(_OBJECTS_PER_SWEEP)
-        atexit.register(gc.freeze)
+    def run(**arguments: Any) -> None:
         try:
-            command(*args, **kwargs)
+            with _quick_imports(with_dask=bool(arguments.get("scheduler"))):
+                command(**arguments)
         except (InputError, OSError) as error:
             file = getattr(error, "filename", None)
             message = f"{file}: {error.strerror}" if isinstance(error, OSError) and file else str(error)
@@ -60,6 +102,22 @@ def plain_errors(command: Command) -> Command:
             raise typer.Exit(1) from None
 
     return run
+
+
+@contextmanager
+def _quick_imports(*, with_dask: bool) -> Iterator[None]:
+    # Sweeping the libraries' many long-lived objects, while they load and at exit, costs half a second.
+    gc.set_threshold(_OBJECTS_PER_SWEEP)
+    atexit.register(gc.freeze)
+    # Where Dask is installed, xarray spends another half second importing it, to learn that no array is its.
+    if with_dask or "xarray" in sys.modules or "dask" in sys.modules:
+        yield
+        return
+    sys.modules["dask"] = None  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        del sys.modules["dask"]
 
 
 def _parameter(name: str, kind: Any, typer_info: Any, **default: Any) -> inspect.Parameter:
@@ -99,33 +157,13 @@ def with_site(command: Command, load: Callable[..., Any] | None = None) -> Comma
         for name, parameter in inspect.signature(command).parameters.items()
         if name != "site"
     ]
+    site_help = "A site file, a plan file or a bundled name (office, polytechnic)."
     parameters = [
-        _parameter("site", str, typer.Argument(help="A site file, a plan file or a bundled name (office).")),
+        _parameter("site", str, typer.Argument(metavar="SITE", help=site_help)),
         *own,
-        _parameter("aps", Path | None, typer.Option(help="Access points: name,x,y,z."), default=None),
+        _parameter("aps", Path | None, typer.Option(help="A table of APs: name,x,y,z."), default=None),
         *flags,
     ]
     vars(run)["__signature__"] = inspect.Signature(parameters)
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
-
-
-@contextmanager
-def progress_bar(label: str) -> Iterator[Progress]:
-    """A bar on a terminal's standard error. A log gets a line now and then."""
-    import rich.console
-    import rich.progress
-
-    console = rich.console.Console(stderr=True)
-    with rich.progress.Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task(label, total=None)
-        told_s = time.monotonic()
-
-        def advance(done: int, total: int) -> None:
-            nonlocal told_s
-            bar.update(task, completed=done, total=total)
-            if bar.disable and time.monotonic() > told_s + LOG_INTERVAL_S:
-                say(f"{label}: {done / total:.0%}")
-                told_s = time.monotonic()
-
-        yield advance

@@ -20,9 +20,9 @@ from localize.walkways import stacked_m
 from raytrace.fingerprints import ap_coords
 from raytrace.maps import trace_map
 from scenes.arrays import Floats
-from scenes.commands import Progress
 from scenes.errors import InputError
 from scenes.names import name_key
+from scenes.progress import Progress
 from scenes.site import Site
 
 ODD_LEVELS = 2.5  # An AP whose errors are this many times the usual is reported.

@@ -16,8 +16,8 @@ from localize.fingerprints import Fingerprints
 from localize.locator import Locator
 from raytrace.mapfile import GRID_DIMS, Cell
 from scenes.arrays import Floats, Ints
-from scenes.commands import Progress
 from scenes.errors import InputError
+from scenes.progress import Progress
 from scenes.receivers import READINGS, Profile, parse_profile
 from scenes.site import Site
 

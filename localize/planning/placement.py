@@ -29,11 +29,11 @@ from scenes.access_points import AccessPoint
 from scenes.antenna_files import parse_antenna
 from scenes.arrays import Floats, as_points
 from scenes.building import Storey
-from scenes.commands import Progress
 from scenes.errors import InputError
 from scenes.files import PathLike
 from scenes.names import name_key
 from scenes.points import read_points
+from scenes.progress import Progress
 from scenes.site import Site
 from scenes.stations import free_space, random_stations
 

@@ -6,6 +6,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,12 +22,14 @@ from scenes.antenna_files import parse_antenna
 from scenes.errors import InputError, about, unknown
 from scenes.files import PathLike, decode
 from scenes.settings import Settings, StrictModel, validated
+from scenes.site import BUNDLED as BUNDLED_SITES
 from scenes.site import Site, load_site, with_files_in
 
 BUNDLED = {path.stem: path for path in Path(__file__).parent.glob("*.toml")}
 MAX_CASES = 5000
 MAX_FIXES = 20_000_000  # Cases times stations; their errors are kept for the report.
 METHOD_KEYS = ("metric", "k", "v", "unheard")
+_GENERATED, _LAYOUTS = "generated:", ("even:", "random:")
 _SETTING_KEYS = {name: field.alias or name for name, field in Settings.model_fields.items()}
 
 
@@ -56,6 +59,13 @@ class Case:
     choices: Choices
     settings: dict[str, Any]  # Overrides of the site's, by key.
 
+    def scene_key(self, ignoring: tuple[str, ...] = ()) -> str:
+        """Equal for cases that can share a trace."""
+        choices = self.choices
+        is_drawn = choices.site.casefold().startswith(_GENERATED) or str(choices.aps).startswith(_LAYOUTS)
+        settings = sorted(item for item in self.settings.items() if item[0] not in ("profile", *ignoring))
+        return repr((choices.site, choices.aps, choices.seed if is_drawn else None, settings))
+
     def estimator(self) -> Estimator:
         options = {key: getattr(self.choices, key) for key in METHOD_KEYS}
         return new_method(
@@ -74,25 +84,35 @@ class Study:
     def is_paper(self) -> bool:
         return self.path == BUNDLED["paper"]
 
-    def files(self) -> set[Path]:
-        """The files that it names."""
-        names = {
-            name
-            for case in self.cases
-            for name in (case.choices.site, case.choices.true_site, case.choices.aps)
-        }
-        return {self.path.parent / name for name in names if isinstance(name, str)}
+    @cached_property
+    def _sites(self) -> dict[tuple[object, ...], Site]:
+        """All at once, so that a bad file shows up before any tracing."""
+        sites: dict[tuple[object, ...], Site] = {}
+        with about(self.path):
+            for case in self.cases:
+                if (key := _site_key(case, true=False)) not in sites:
+                    sites[key] = self._mapped_site(case)
+                if case.choices.true_site and (true_key := _site_key(case, true=True)) not in sites:
+                    true = self._load(case.choices.true_site, case)
+                    sites[true_key] = replace(sites[key], building=true.building, files=true.files)
+        return sites
 
     def site(self, case: Case, *, true: bool = False) -> Site:
         """The site that is mapped, or the one that is scanned. Its profile is as the site has it."""
+        return self._sites[_site_key(case, true=true)]
+
+    def files(self) -> set[Path]:
+        """All that it is read from."""
+        sites = self._sites.values()
+        patterns = {Path(ap.antenna.pattern.name) for site in sites for ap in site.aps}
+        return {self.path, *(file for site in sites for file in site.files), *filter(Path.is_file, patterns)}
+
+    def assumptions(self) -> list[str]:
+        return list(dict.fromkeys(note for site in self._sites.values() for note in site.assumptions()))
+
+    def _mapped_site(self, case: Case) -> Site:
         choices = case.choices
-        settings = {key: value for key, value in case.settings.items() if key != "profile"}
-        settings = with_files_in(self.path.parent, settings)
-        if true and choices.true_site:
-            return replace(
-                self.site(case), building=self._load(choices.true_site, choices.seed, settings).building
-            )
-        site, rng = self._load(choices.site, choices.seed, settings), np.random.default_rng([choices.seed, 1])
+        site, rng = self._load(choices.site, case), np.random.default_rng([choices.seed, 1])
         if choices.aps is None:
             return site
         if isinstance(choices.aps, int):
@@ -102,21 +122,35 @@ class Study:
                 )
             chosen = spread_out(np.array([ap.position_m for ap in site.aps]), choices.aps)
             aps = tuple(site.aps[index] for index in chosen)
-        elif layout := re.fullmatch(r"(even|random):([1-9]\d{0,2})", choices.aps):
+        elif choices.aps.startswith(_LAYOUTS):
+            if not (layout := re.fullmatch(r"(\w+): *([1-9]\d{0,2})", choices.aps)):
+                raise InputError(f'aps: write "even:N" or "random:N" with 1 to 999 APs, got {choices.aps!r}')
             aps = ceiling_aps(site, int(layout[2]), rng, even=layout[1] == "even")
         else:
-            aps = read_access_points(
-                self.path.parent / choices.aps,
-                antenna=parse_antenna(site.settings.antenna),
-                crs=site.building.crs,
-            )
+            file, antenna = self.path.parent / choices.aps, parse_antenna(site.settings.antenna)
+            aps = read_access_points(file, antenna=antenna, crs=site.building.crs)
+            with about(file):
+                return replace(site, aps=aps, files=(*site.files, file))
         return replace(site, aps=aps)
 
-    def _load(self, name: str, seed: int, settings: dict[str, Any]) -> Site:
-        if size := re.fullmatch(r"generated:(\d+\.?\d*)x(\d+\.?\d*)", name):
-            return generate_office(float(size[1]), float(size[2]), np.random.default_rng(seed), **settings)
-        file = self.path.parent / name
-        return load_site(file if file.is_file() or file.suffix else name, **settings)
+    def _load(self, name: str, case: Case) -> Site:
+        settings = {key: value for key, value in case.settings.items() if key != "profile"}
+        settings = with_files_in(self.path.parent, settings)
+        if name.casefold().startswith(_GENERATED):
+            if not (size := re.fullmatch(r".*: *(\d+\.?\d*) *[xX\u00d7] *(\d+\.?\d*) *m?", name)):
+                raise InputError(f'write a generated site as "generated:40x20", got {name!r}')
+            rng = np.random.default_rng(case.choices.seed)
+            return generate_office(float(size[1]), float(size[2]), rng, **settings)
+        # Any name but a bundled one is beside the study, never in the working folder.
+        file, bundled = self.path.parent / name, BUNDLED_SITES / name / "site.toml"
+        if not (file.exists() or file.suffix or bundled.is_file()):
+            raise unknown("file or bundled site", name, [site.name for site in BUNDLED_SITES.iterdir()])
+        return load_site(bundled if bundled.is_file() and not file.is_file() else file, **settings)
+
+
+def _site_key(case: Case, *, true: bool) -> tuple[object, ...]:
+    other = (case.choices.true_site, case.choices.seed) if true and case.choices.true_site else ()
+    return (case.scene_key(), *other)
 
 
 def load_study(source: PathLike) -> Study:
@@ -147,14 +181,22 @@ def _by_key(entries: Mapping[str, Any]) -> dict[str, Any]:
     keys = {}
     for spelling, value in entries.items():
         key = spelling.strip().casefold().replace("-", "_")
-        if _SETTING_KEYS.get(key, key) not in known:
+        if (key := _SETTING_KEYS.get(key, key)) not in known:
             raise unknown("key", spelling, known)
-        keys[_SETTING_KEYS.get(key, key)] = value
+        if key in keys:
+            raise InputError(f"has the key {key!r} more than once")
+        keys[key] = value
     return keys
 
 
+def _is_sweep(key: str, values: Any) -> bool:
+    """A setting that is itself a list of texts is swept by a list of lists."""
+    is_one_value = key in ("layers", "material") and isinstance(values, list) and str in map(type, values)
+    return isinstance(values, list) and not is_one_value
+
+
 def _cases(part: str, entries: dict[str, Any], room: int) -> list[Case]:
-    swept = {key: values for key, values in entries.items() if isinstance(values, list)}
+    swept = {key: values for key, values in entries.items() if _is_sweep(key, values)}
     if empty := [key for key, values in swept.items() if not values]:
         raise InputError(f"{empty[0]}: the list is empty")
     if math.prod(map(len, swept.values())) > room:

@@ -1,7 +1,7 @@
 """Running a study: each map is traced once, and every method is tried on the same stations."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -17,8 +17,8 @@ from localize.fingerprints import Fingerprints
 from localize.scans import COLUMN_FEATURES, column_feature, reading_columns
 from localize.simulation import with_plan_error
 from localize.study.definition import Case, Study
-from scenes.commands import Progress
 from scenes.errors import InputError, about
+from scenes.progress import Progress
 from scenes.receivers import READINGS, parse_profile
 from scenes.site import Site
 from scenes.stations import random_stations
@@ -53,11 +53,9 @@ class Results:
 def run_study(study: Study, progress: Progress | None = None) -> Results:
     groups = defaultdict(list)
     for case in study.cases:
-        groups[_scene_key(case, ignoring=("profile",))].append(case)
+        groups[case.scene_key()].append(case)
+    sites = {key: study.site(cases[0]) for key, cases in groups.items()}
     with about(study.path):
-        sites = {key: study.site(cases[0]) for key, cases in groups.items()}  # Bad files show up at once.
-        for case in {case.choices.true_site: case for case in study.cases}.values():
-            study.site(case, true=True)
         outcomes, traced, done = {}, _Stations(study), 0
         for key, cases in groups.items():
             for case, outcome in zip(cases, _run_on_one_map(sites[key], cases, traced), strict=True):
@@ -70,29 +68,19 @@ def run_study(study: Study, progress: Progress | None = None) -> Results:
     return Results(study, found)
 
 
-def _scene_key(case: Case, ignoring: tuple[str, ...]) -> str:
-    """Equal for cases that can share a trace."""
-    choices = case.choices
-    is_drawn = choices.site.startswith("generated:") or isinstance(choices.aps, str)
-    settings = sorted((key, value) for key, value in case.settings.items() if key not in ignoring)
-    return repr((choices.site, choices.aps, choices.seed if is_drawn else None, settings))
-
-
 class _Stations:
     """Traces each set of stations once, with every receiver's range."""
 
     def __init__(self, study: Study) -> None:
         self.study = study
-        self.profiles = list(
-            dict.fromkeys(case.settings["profile"] for case in study.cases if "profile" in case.settings)
-        )
+        self.profiles = _profiles(study.cases)
         self.traces: dict[str, xr.Dataset] = {}
 
     def scans(self, case: Case, site: Site) -> pd.DataFrame:
         choices = case.choices
-        key = _scene_key(case, ignoring=("profile", "spacing")) + _station_key(case)
+        key = case.scene_key(ignoring=("spacing",)) + _station_key(case)
         if key not in self.traces:
-            true = self.study.site(case, true=True) if choices.true_site else site
+            true = self.study.site(case, true=True)
             if choices.plan_error:
                 rng = np.random.default_rng([choices.seed, 2])
                 true = replace(true, building=with_plan_error(true.building, choices.plan_error, rng))
@@ -113,18 +101,22 @@ class _Stations:
         return pd.concat([scans.assign(floor=trace["floor"].to_numpy()), *extras], axis=1)
 
 
+def _profiles(cases: Iterable[Case]) -> list[str]:
+    return list(dict.fromkeys(case.settings["profile"] for case in cases if "profile" in case.settings))
+
+
 def _station_key(case: Case) -> str:
     return repr((case.choices.stations, case.choices.seed, case.choices.plan_error, case.choices.true_site))
 
 
 def _run_on_one_map(site: Site, cases: list[Case], stations: _Stations) -> Iterator[Outcome | None]:
-    profiles = list(dict.fromkeys(case.settings["profile"] for case in cases if "profile" in case.settings))
+    profiles = _profiles(cases)
     radio_map = raytrace.trace_map(site, profiles=profiles)
-    mapped = {None: Fingerprints.from_map(radio_map)}
-    for profile in profiles:
-        ranges = Fingerprints.from_map(radio_map.assign(range=radio_map[f"range:{profile}"])).values["range"]
-        mapped[profile] = replace(
-            mapped[None], values={**mapped[None].values, "range": ranges}, profile=parse_profile(profile)
+    mapped: dict[str | None, Fingerprints] = {None: Fingerprints.from_map(radio_map)}
+    for name in profiles:
+        ranges = Fingerprints.from_map(radio_map.assign(range=radio_map[f"range:{name}"])).values["range"]
+        mapped[name] = replace(
+            mapped[None], values={**mapped[None].values, "range": ranges}, profile=parse_profile(name)
         )
     plan, key, scans = replace(mapped[None], values={}), None, pd.DataFrame()
     for case in cases:

@@ -22,7 +22,7 @@ from scenes.arrays import Floats
 from scenes.errors import InputError
 
 if TYPE_CHECKING:
-    from scenes.commands import Progress
+    from scenes.progress import Progress
 
 WALKING_M_PER_S = 1.4
 WINDOW, LOOK_AHEAD = 1000, 200  # Scans smoothed at a time, and how many later ones they wait for.

@@ -130,12 +130,13 @@ def plan(end=(5, 0), **properties):
 )
 def test_bad_input_gets_one_line_and_leaves_the_output_alone(folder, line, name, text, words):
     (folder / (name or "unused")).write_text(text)
-    (folder / "out").write_text("old")
-    result = CliRunner().invoke(app, [*line.split(), "-o", "out"], catch_exceptions=False)
+    output = folder / ("out.png" if line.startswith("plot") else "out")
+    output.write_text("old")
+    result = CliRunner().invoke(app, [*line.split(), "-o", output.name], catch_exceptions=False)
     (message,) = result.stderr.splitlines()
     assert result.exit_code == 1
     assert all(word in message for word in words), message
-    assert (folder / "out").read_text() == "old"
+    assert output.read_text() == "old"
 
 
 def test_no_command_overwrites_its_input(folder):

@@ -1,23 +1,23 @@
-"""The commands for measurements: `survey`, `calibrate`, `track` and `convert`."""
+"""The commands for measurements: `survey`, `calibrate` and `convert`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from localize.options import Columns, MapFile, NotHeard, Plot, ScanFile, Threads, Use, locate_file, read_log
-from scenes.commands import plain_errors, progress_bar, say, with_site
+from localize.commands.options import Columns, NotHeard, Threads, read_log
+from scenes.commands import MAP, TABLE, Kind, check_outputs, output_flag, say, say_notes, show, with_site
 from scenes.errors import InputError, about
-from scenes.files import check_output
+from scenes.progress import progress_bar
 
 if TYPE_CHECKING:
     from scenes.site import Site
 
-MapOutput = Annotated[Path, typer.Option("--output", "-o", help="The radio map to write.")]
+MapOutput = Annotated[Path, output_flag("The radio map to write (.nc).")]
+_SITE = Kind((".toml",), "a site's name must end in .toml")
 _SURVEY_HELP = "Scans with their x and y."
 
 
-@plain_errors
 def survey(
     survey_file: Annotated[Path, typer.Argument(metavar="SURVEY", help=_SURVEY_HELP)],
     output: MapOutput,
@@ -33,16 +33,15 @@ def survey(
     from localize.survey import survey_map
     from raytrace.mapfile import save_map
 
-    check_output(output, [survey_file])
+    check_outputs([survey_file], (output, MAP))
     scans = read_log(survey_file, column, not_heard)
     with about(survey_file), progress_bar("Interpolating"):
         radio_map = survey_map(scans, spacing_m=spacing, threads=threads)
     save_map(radio_map, output)
-    typer.echo("\n".join(describe_quality(radio_map)))
+    show(*describe_quality(radio_map))
     say(f"Wrote {output}: {radio_map.sizes['ap']} APs, from {radio_map.attrs['scans']} of {len(scans)} scans")
 
 
-@plain_errors
 @with_site
 def calibrate(
     site: "Site",
@@ -64,51 +63,23 @@ def calibrate(
     from raytrace.mapfile import save_map
     from scenes.writers.site import site_files, write_site
 
-    fitted_site = fitted_site or output.with_suffix(".fitted.toml")
-    if fitted_site.suffix.lower() != ".toml" or fitted_site.resolve() == output.resolve():
-        raise InputError(f"{fitted_site}: the fitted site needs a name of its own that ends in .toml")
-    for path in (output, *site_files(fitted_site)):
-        check_output(path, [*site.files, survey_file])
+    fitted_site = fitted_site or output.parent / f"{output.stem}.fitted.toml"
+    check_outputs([*site.files, survey_file], (output, MAP), (fitted_site, _SITE))
+    check_outputs([*site.files, survey_file], *((path, None) for path in site_files(fitted_site)))
     site.check_aps()
     scans = read_log(survey_file, column, not_heard, site.building.crs, [ap.name for ap in site.aps])
     with about(survey_file), progress_bar("Tracing") as progress:
         calibration = fit(site, scans, prior=prior, progress=progress)
     save_map(calibration.radio_map, output)
     write_site(calibration.site, fitted_site)
-    typer.echo("\n".join([*describe_fit(calibration), *describe_quality(calibration.radio_map)]))
-    for note in (*site.assumptions(), *calibration.notes):
-        say(f"note: {note}")
+    show(*describe_fit(calibration), *describe_quality(calibration.radio_map))
+    say_notes([*site.assumptions(), *calibration.notes])
     say(f"Wrote {output} and {fitted_site}")
 
 
-@plain_errors
-def track(
-    map_file: MapFile,
-    scan_file: ScanFile,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The table of fixes.")] = Path("track.csv"),
-    use: Use = None,
-    smooth: Annotated[
-        bool, typer.Option("--smooth/--filter", help="Use later scans too, or only earlier ones.")
-    ] = True,
-    speed: Annotated[float, typer.Option(help="The usual speed when moving briskly, m/s.")] = 1.4,
-    plot: Plot = None,
-    column: Columns = None,
-    not_heard: NotHeard = None,
-    threads: Threads = None,
-) -> None:
-    """Follow each walk in order of time, without passing through walls."""
-    from localize.long_logs import times_s
-    from localize.tracking.tracker import Tracker
-
-    tracker = Tracker(use=use, smooth=smooth, speed_m_per_s=speed, threads=threads)
-    if times_s(locate_file(tracker, map_file, scan_file, output, plot, column, not_heard)) is None:
-        say("note: there is no column time_s, so scans were taken to be a second apart")
-
-
-@plain_errors
 def convert(
     log_file: Annotated[Path, typer.Argument(metavar="LOG", help="A wide or long table, or a phone's log.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The table of scans.")],
+    output: Annotated[Path, output_flag("The table of scans.")],
     column: Columns = None,
     not_heard: NotHeard = None,
 ) -> None:
@@ -116,7 +87,7 @@ def convert(
     from localize.scans import ap_names
     from scenes.tables import write_table
 
-    check_output(output, [log_file])
+    check_outputs([log_file], (output, TABLE))
     if not (aps := ap_names(scans := read_log(log_file, column, not_heard))):
         raise InputError(f"{log_file}: has no readings; name their columns with --column")
     write_table(scans, output)

@@ -1,4 +1,4 @@
-"""The report of the bundled study: the paper's tables and findings beside ours."""
+"""The paper's tables and findings beside ours."""
 
 from itertools import product
 from typing import Any
@@ -6,16 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from localize.study import figures, paper_figures
 from localize.study.figures import Z_95
-from localize.study.report import Page
 from localize.study.results import Outcome, Results
 
-CITATION = (
-    "A. del Corte-Valiente, J. M. Gómez-Pulido and O. Gutiérrez-Blanco, “Efficient Techniques and Algorithms"
-    " for Improving Indoor Localization Precision on WLAN Networks Applications”, Int. J. Communications,"
-    " Network and System Sciences, 2009, 645-651, doi:10.4236/ijcns.2009.27073."
-)
 METHODS = ("power", "hybrid", "delay")
 # The paper's mean errors and "typical deviations" in metres, by spacing and frequency, for the METHODS.
 TABLE_1 = {
@@ -37,19 +30,19 @@ STATIONS_1, STATIONS_2 = 99, 100
 GROSS_M = 2.0  # The paper gives no threshold.
 
 
-def _outcome(results: Results, part: str, **labels: Any) -> Outcome:
+def case_outcome(results: Results, part: str, **labels: Any) -> Outcome:
     (found,) = (each for each in results.outcomes if each.case.part == part and each.case.labels == labels)
     return found
 
 
-def _errors_m(results: Results, part: str, **labels: Any) -> pd.Series:
-    return _outcome(results, part, **labels).fixes["error_m"]
+def case_errors_m(results: Results, part: str, **labels: Any) -> pd.Series:
+    return case_outcome(results, part, **labels).fixes["error_m"]
 
 
-def _table_1_errors_m(results: Results) -> dict[tuple[float, str], list[pd.Series]]:
+def table_1_errors_m(results: Results) -> dict[tuple[float, str], list[pd.Series]]:
     return {
         (spacing, frequency): [
-            _errors_m(results, "Table 1", spacing=spacing, frequency=frequency, method=name)
+            case_errors_m(results, "Table 1", spacing=spacing, frequency=frequency, method=name)
             for name in METHODS
         ]
         for spacing, frequency in TABLE_1
@@ -69,9 +62,9 @@ def _is_lower(first_m: pd.Series, second_m: pd.Series) -> bool:
 def table_1(results: Results) -> pd.DataFrame:
     grids = [
         (f"{spacing} m, {frequency}", ours, TABLE_1[spacing, frequency])
-        for (spacing, frequency), ours in _table_1_errors_m(results).items()
+        for (spacing, frequency), ours in table_1_errors_m(results).items()
     ]
-    diffracted = [_errors_m(results, "Diffraction", method=name) for name in METHODS]
+    diffracted = [case_errors_m(results, "Diffraction", method=name) for name in METHODS]
     rows = []
     for grid, ours, theirs in [*grids, (f"{grids[0][0]}, diffraction", diffracted, grids[0][2])]:
         for method, errors_m, (mean_m, deviation_m) in zip(METHODS, ours, theirs, strict=True):
@@ -98,7 +91,7 @@ def table_1(results: Results) -> pd.DataFrame:
 def table_2(results: Results) -> pd.DataFrame:
     rows = []
     for (metric, theirs), (place, k) in product(TABLE_2.items(), enumerate((1, 4))):
-        errors_m = _errors_m(results, "Table 2", metric=metric, k=k)
+        errors_m = case_errors_m(results, "Table 2", metric=metric, k=k)
         rows.append(
             {
                 "metric": metric,
@@ -113,7 +106,7 @@ def table_2(results: Results) -> pd.DataFrame:
 
 def findings(results: Results) -> pd.DataFrame:
     """Each of the paper's findings, and whether all our stations bear it out."""
-    grids = _table_1_errors_m(results)
+    grids = table_1_errors_m(results)
     ordered = sum(
         _is_lower(delay, hybrid) and _is_lower(hybrid, power) for power, hybrid, delay in grids.values()
     )
@@ -123,7 +116,7 @@ def findings(results: Results) -> pd.DataFrame:
     ratio = grids[0.4, "2.4GHz"][2].mean() / grids[0.8, "2.4GHz"][2].mean()
     gross = np.array([[(errors_m > GROSS_M).mean() for errors_m in grid[:2]] for grid in grids.values()])
     nearest, blended = (
-        {metric: _errors_m(results, "Table 2", metric=metric, k=k) for metric in TABLE_2} for k in (1, 4)
+        {metric: case_errors_m(results, "Table 2", metric=metric, k=k) for metric in TABLE_2} for k in (1, 4)
     )
     ranking = sorted(TABLE_2, key=lambda metric: nearest[metric].mean())
     helped = [metric for metric in TABLE_2 if _is_lower(blended[metric], nearest[metric])]
@@ -199,107 +192,3 @@ def summary(results: Results) -> dict[str, pd.DataFrame]:
         "The default method on TDoA, with no noise (not the paper's input)": exact,
         "Noisy receivers, on the office": receivers(results),
     }
-
-
-def add_paper(page: Page, results: Results) -> None:
-    page.text(CITATION)
-    page.text(
-        "The paper publishes neither of its buildings and does not define its “relative delay”. We use our"
-        " own buildings of the same sizes, coherent power in dB, and the unweighted mean excess delay in ns"
-        " of all paths with at most two reflections. That is an inference, so compare findings rather than"
-        " digits."
-    )
-    page.text("Findings", "h2")
-    page.table(findings(results))
-    _add_scene(page, results)
-    _add_tables(page, results)
-    _add_beyond(page, results)
-
-
-def _add_scene(page: Page, results: Results) -> None:
-    first = results.outcomes[0]
-    site = results.study.site(first.case)
-    page.text("The scene", "h2")
-    page.figure(
-        paper_figures.grid(first, STATIONS_1),
-        "grid",
-        "The office: fingerprints, APs and the first 99 stations.",
-    )
-    page.figure(
-        paper_figures.link(site, first.fixes),
-        "rays",
-        "The rays of one link by mechanism, and their fields against their delays.",
-    )
-    page.figure(paper_figures.power_map(site), "power map", "Coherent power from the central AP.")
-
-
-def _add_tables(page: Page, results: Results) -> None:
-    page.text("Table 1: power, hybrid and delay", "h2")
-    page.text(
-        "Mean error / deviation for the paper's number of stations. Its “typical deviation” is too small to"
-        " be a standard deviation, so ours is the standard error of the mean. After ± is the 95% interval."
-        " The last three rows add rays with one diffraction."
-    )
-    page.table(table_1(results))
-    grids = _table_1_errors_m(results)
-    bars = {
-        f"{spacing} m\n{frequency}": {
-            method: (theirs[0], ours)
-            for method, theirs, ours in zip(METHODS, TABLE_1[spacing, frequency], errors, strict=True)
-        }
-        for (spacing, frequency), errors in grids.items()
-    }
-    page.figure(paper_figures.side_by_side(bars), "table 1", "Table 1.")
-    methods = [_outcome(results, "Table 1", spacing=0.4, frequency="2.4GHz", method=name) for name in METHODS]
-    default, names = (
-        _outcome(results, "TDoA", site="office", spacing=0.4),
-        [*METHODS, "default method on TDoA"],
-    )
-    page.figure(
-        figures.error_distributions([*methods, default], names),
-        "distributions",
-        "Errors at 0.4 m and 2.4 GHz.",
-    )
-    page.figure(
-        figures.error_maps([*methods, default], names), "error maps", "The same errors, station by station."
-    )
-
-    page.text("Table 2: metrics and interpolation", "h2")
-    page.text("The paper prints Bray-Curtis with one sum, which others call Canberra. We try both forms.")
-    page.table(table_2(results))
-    bars = {
-        metric: {
-            name: (mean_m, _errors_m(results, "Table 2", metric=metric, k=k))
-            for name, k, mean_m in zip(("nearest", "equation 6"), (1, 4), theirs, strict=True)
-        }
-        for metric, theirs in TABLE_2.items()
-    }
-    page.figure(paper_figures.side_by_side(bars), "table 2", "Table 2.")
-
-
-def _add_beyond(page: Page, results: Results) -> None:
-    page.text("The default method, without noise", "h2")
-    page.text(
-        "TDoA is a different input from the paper's. It compares the first arrivals of different APs, which"
-        " must share a clock, while the paper compares the rays of one AP with each other. The paper's best"
-        " figure is 0.2021 m."
-    )
-    page.table(part_table(results, "TDoA"))
-    page.text("Each feature alone, on the office at 0.4 m. The delay rows are like for like with Table 1.")
-    page.table(part_table(results, "Other features"))
-    page.text("Noisy receivers", "h2")
-    page.text(
-        "These are the figures to plan with. The best nearest-fingerprint method is picked afterwards, on"
-        " the same scans, from every feature, hybrid, metric and k in the study file. With a plan error of 1,"
-        " the scans are traced in a building whose walls are about 0.1 m away and whose materials differ by"
-        " about 30%."
-    )
-    page.table(receivers(results))
-    wrong = [
-        each for each in results.outcomes if each.case.part == "Receivers" and each.case.choices.plan_error
-    ]
-    names = [each.case.labels["profile"] for each in wrong]
-    page.figure(
-        figures.error_distributions(wrong, names), "receivers", "The default method, with a wrong plan."
-    )
-    page.table(part_table(results, "Receivers"))

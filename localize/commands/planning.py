@@ -1,4 +1,4 @@
-"""The planning commands of `localize`."""
+"""The commands that predict errors: `study`, `expect`, `place` and `plan`."""
 
 import contextlib
 import functools
@@ -7,57 +7,84 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from scenes.commands import plain_errors, progress_bar, say, with_site
+from scenes.commands import (
+    PICTURE,
+    TABLE,
+    Kind,
+    Scheduler,
+    check_outputs,
+    output_flag,
+    say,
+    say_notes,
+    show,
+    with_site,
+)
 from scenes.errors import InputError
-from scenes.files import check_output
+from scenes.progress import progress_bar
 
 if TYPE_CHECKING:
     from scenes.site import Site
-else:
-    Site = Any
 
-_PICTURES = (".png", ".svg", ".pdf")
+_OUTLOOK = Kind((*PICTURE.endings, ".nc"), f"{PICTURE.rule}; .nc gives the values")
 
 
-def _check_ending(path: Path, endings: tuple[str, ...]) -> None:
-    if path.suffix.lower() not in endings:
-        raise InputError(f"{path}: the name must end in {', '.join(endings[:-1])} or {endings[-1]}")
+def study(
+    source: Annotated[str, typer.Argument(metavar="STUDY", help="A study file, or a bundled name (paper).")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FOLDER", help="The folder for the report.")
+    ] = Path("study"),
+    scheduler: Scheduler = None,
+) -> None:
+    """Simulate a sweep of settings, and report the errors."""
+    from localize.study.definition import load_study
+    from localize.study.report import check_folder, summary, write_report
+    from localize.study.results import run_study
+    from raytrace.cluster import use_cluster
+
+    definition = load_study(source)
+    check_folder(definition, output)
+    with use_cluster(scheduler), progress_bar("Studying") as progress:
+        results = run_study(definition, progress)
+    page = write_report(results, output)
+    for title, table in summary(results).items():
+        show(title, table.to_string(index=False, na_rep="", float_format="{:.3f}".format), "")
+    say_notes(definition.assumptions())
+    say(f"Wrote {page}")
 
 
-@plain_errors
 @with_site
 def expect(
-    site: Site,
-    output: Annotated[
-        Path, typer.Option("--output", "-o", help="A picture (.png, .svg, .pdf), or the values (.nc).")
-    ] = Path("error.png"),
+    site: "Site",
+    output: Annotated[Path, output_flag("A picture (.png, .svg, .pdf), or the values (.nc).")] = Path(
+        "error.png"
+    ),
     scans: Annotated[
         int | None, typer.Option(min=1, max=10**8, help="Scans to simulate.  [default: 16 a cell]")
     ] = None,
 ) -> None:
     """The error to expect in each cell, and coverage. The default receiver is rssi."""
     from localize.planning.expectation import describe_outlook, expected_error
-    from localize.planning.picture import outlook_figure
-    from raytrace.drawing import save_figure
-    from scenes.files import whole_file
+    from raytrace.mapfile import save_map
 
-    check_output(output, site.files)
-    _check_ending(output, (*_PICTURES, ".nc"))
+    check_outputs(site.files, (output, _OUTLOOK))
     with progress_bar("Simulating") as progress:
         outlook = expected_error(site, scans=scans, progress=progress)
-    if output.suffix.lower() in _PICTURES:
+    if output.suffix.lower() in PICTURE.endings:
+        from localize.planning.picture import outlook_figure
+        from raytrace.drawing import save_figure
+
         save_figure(outlook_figure(outlook), output)
     else:
-        with whole_file(output) as draft:
-            outlook.to_netcdf(draft, engine="h5netcdf")
-    typer.echo("\n".join(describe_outlook(outlook)))
+        save_map(outlook, output)
+    show(*describe_outlook(outlook))
+    say_notes(site.assumptions())
+    say(f"Wrote {output}")
 
 
-@plain_errors
 @with_site
 def place(
-    site: Site,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The table of APs.")] = Path("placed.csv"),
+    site: "Site",
+    output: Annotated[Path, output_flag("The table of APs.")] = Path("placed.csv"),
     count: Annotated[int | None, typer.Option(min=1, help="The number of new APs.")] = None,
     target: Annotated[
         float | None, typer.Option(help="Place the fewest APs that give this mean error, m.")
@@ -72,7 +99,7 @@ def place(
     areas: Annotated[
         Path | None, typer.Option(help="Areas that count more or less than 1: xmin,ymin,xmax,ymax,weight.")
     ] = None,
-    plot: Annotated[Path | None, typer.Option(help="Also draw the expected error and coverage.")] = None,
+    plot: Annotated[Path | None, typer.Option(help="Also draw the result, in this picture.")] = None,
 ) -> None:
     """AP positions that minimise the expected error. The default receiver is rssi."""
     from localize.planning.areas import read_areas
@@ -80,12 +107,7 @@ def place(
     from localize.planning.placement import place_aps, read_mounts_m
     from scenes.writers.site import write_access_points
 
-    check_output(output, [*site.files, mounts, areas])
-    if plot:
-        check_output(plot, [*site.files, mounts, areas])
-        _check_ending(plot, _PICTURES)
-        if plot.resolve() == output.resolve():
-            raise InputError(f"{plot}: is also the table of APs; give the picture another name")
+    check_outputs([*site.files, mounts, areas], (output, TABLE), (plot, PICTURE))
     with progress_bar("Tracing candidates") as progress:
         placement = place_aps(
             site,
@@ -104,24 +126,22 @@ def place(
 
         save_figure(outlook_figure(placement.outlook), plot)
     kept = len(site.aps) * keep
-    typer.echo(f"{len(placement.site.aps) - kept} APs placed" + f", and {kept} kept" * keep)
-    typer.echo("\n".join(describe_outlook(placement.outlook, placement.weights)))
-    say(f"Wrote {output}")
+    show(f"{len(placement.site.aps) - kept} APs placed" + f", and {kept} kept" * keep)
+    show(*describe_outlook(placement.outlook, placement.weights))
+    say_notes(site.assumptions())
+    say(f"Wrote {output}" + f" and {plot}" * bool(plot))
 
 
-def _load_site_or_picture(source: str, **arguments: Any) -> Site:
+def _load_site_or_picture(source: str, **arguments: Any) -> "Site":
     from localize.planner.underlay import load_site_or_picture
 
     return load_site_or_picture(source, **arguments)
 
 
-@plain_errors
 @functools.partial(with_site, load=_load_site_or_picture)
 def plan(
-    site: Site,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="The site file that Save writes.")
-    ] = None,
+    site: "Site",
+    output: Annotated[Path | None, output_flag("The site file that Save writes.")] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port; 0 takes a free one.")] = 0,
     browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
 ) -> None:
@@ -136,10 +156,11 @@ def plan(
     from localize.planner.server import start_server
 
     project = Project(site, output)
+    say_notes(site.assumptions())
 
     async def serve() -> None:
         _, address = start_server(project, port)
-        typer.echo(address)
+        show(address)
         say("The planner is at that address. Save there, then stop it here with Ctrl-C.")
         if browser:
             await asyncio.to_thread(webbrowser.open, address)

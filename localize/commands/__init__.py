@@ -1,0 +1,1 @@
+"""The subcommands of `localize`. Each imports what it needs, so that `--help` is instant."""

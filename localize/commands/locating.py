@@ -1,0 +1,118 @@
+"""The commands that locate scans on a map: `fix` and `track`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from localize.commands.options import Columns, NotHeard, Threads, read_log
+from scenes.commands import PICTURE, TABLE, MapFile, check_outputs, output_flag, say, show
+from scenes.errors import about
+from scenes.progress import progress_bar
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from localize.estimator import Estimator
+
+ScanFile = Annotated[
+    Path, typer.Argument(metavar="SCANS", help="A table with columns such as rssi:<ap>, or a log.")
+]
+Fixes = Annotated[Path, output_flag("The table of fixes.")]
+Use = Annotated[
+    str | None,
+    typer.Option(help="Features, as in rssi,range,tdoa,delay,aoa.  [default: all that are shared]"),
+]
+Plot = Annotated[Path | None, typer.Option(help="Also draw the fixes on the plan, in this picture.")]
+_NEAREST = "For nearest-fingerprint methods:"
+
+
+def fix(
+    map_file: MapFile,
+    scan_file: ScanFile,
+    output: Fixes = Path("fixes.csv"),
+    use: Use = None,
+    plot: Plot = None,
+    method: Annotated[
+        str, typer.Option(help="posterior, or a nearest-fingerprint method: power, delay, hybrid, nearest.")
+    ] = "posterior",
+    metric: Annotated[
+        str | None,
+        typer.Option(
+            help=f"{_NEAREST} euclidean, manhattan, bray-curtis, canberra, chi-squared or mahalanobis."
+        ),
+    ] = None,
+    k: Annotated[
+        int | None, typer.Option("--k", "-k", min=1, help=f"{_NEAREST} interpolate over the k nearest.")
+    ] = None,
+    v: Annotated[
+        float | None, typer.Option("--v", min=0, max=1, help=f"{_NEAREST} the weight of delay against power.")
+    ] = None,
+    unheard: Annotated[
+        str | None, typer.Option(help=f"{_NEAREST} 'skip' an unheard AP, or read it as the map's 'floor'.")
+    ] = None,
+    column: Columns = None,
+    not_heard: NotHeard = None,
+    threads: Threads = None,
+) -> None:
+    """One fix per scan, and the errors if the scans have x and y."""
+    from localize.methods import new_method
+
+    estimator = new_method(method, use=use, threads=threads, metric=metric, k=k, v=v, unheard=unheard)
+    _locate_file(estimator, map_file, scan_file, output, plot, column, not_heard)
+
+
+def track(
+    map_file: MapFile,
+    scan_file: ScanFile,
+    output: Fixes = Path("track.csv"),
+    use: Use = None,
+    plot: Plot = None,
+    smooth: Annotated[
+        bool, typer.Option("--smooth/--filter", help="Use later scans too, or only earlier ones.")
+    ] = True,
+    speed: Annotated[float, typer.Option(help="The usual speed when moving briskly, m/s.")] = 1.4,
+    column: Columns = None,
+    not_heard: NotHeard = None,
+    threads: Threads = None,
+) -> None:
+    """Follow each walk in order of time, without passing through walls."""
+    from localize.long_logs import times_s
+    from localize.tracking.tracker import Tracker
+
+    tracker = Tracker(use=use, smooth=smooth, speed_m_per_s=speed, threads=threads)
+    if times_s(_locate_file(tracker, map_file, scan_file, output, plot, column, not_heard)) is None:
+        say("note: there is no column time_s, so scans were taken to be a second apart")
+
+
+def _locate_file(
+    estimator: "Estimator",
+    map_file: Path,
+    scan_file: Path,
+    output: Path,
+    plot: Path | None,
+    column: list[str] | None,
+    not_heard: list[float] | None,
+) -> "pd.DataFrame":
+    """Write and sum up the fixes of a file of scans, and return them."""
+    from localize.accuracy import describe, with_errors
+    from raytrace.mapfile import load_map
+    from scenes.tables import write_table
+
+    check_outputs([map_file, scan_file], (output, TABLE), (plot, PICTURE))
+    radio_map = load_map(map_file)
+    with about(map_file):
+        known = estimator.fit(radio_map).fingerprints_
+    del radio_map  # The estimator has its own copy.
+    scans = read_log(scan_file, column, not_heard, known.crs, known.aps)
+    with about(scan_file), progress_bar("Matching") as progress:
+        fixes = with_errors(scans, estimator.locate(scans, progress))
+    write_table(fixes, output)
+    if plot:
+        from localize.plots import plot_fixes
+        from raytrace.drawing import save_figure
+
+        save_figure(plot_fixes(known, fixes), plot)
+    show(*describe(fixes))
+    say(f"Wrote {output}" + f" and {plot}" * bool(plot))
+    return fixes

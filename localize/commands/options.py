@@ -1,0 +1,41 @@
+"""Arguments that several commands share."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from scenes.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Threads = Annotated[
+    int | None, typer.Option(min=1, max=4096, metavar="N", help="Threads; all cores by default.")
+]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME=HEADING", help="The file's own heading, as in x=East or 'rssi=WAP*'. Repeatable."
+    ),
+]
+NotHeard = Annotated[
+    list[float] | None,
+    typer.Option(help="A reading that means 'not heard', as an RSSI of 100 does. Repeatable."),
+]
+
+
+def read_log(
+    path: Path,
+    column: list[str] | None,
+    not_heard: list[float] | None,
+    crs: str | None = None,
+    aps: Sequence[str] = (),
+) -> "pd.DataFrame":
+    from localize.logs import read_scans
+
+    if bad := [text for text in column or () if "=" not in text]:
+        raise InputError(f"--column: write NAME=HEADING, as in x=East, got {bad[0]!r}")
+    columns = dict(text.split("=", 1) for text in column or ())
+    return read_scans(path, crs=crs, columns=columns, not_heard=not_heard or (), aps=aps)
