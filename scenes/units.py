@@ -65,10 +65,13 @@ def usualness(size_m: float | None, curve: Curve) -> float:
     return math.exp(np.interp(math.log(size_m), np.log(list(curve)), np.log(list(curve.values()))))
 
 
-def parse_unit(text: str) -> str:
+def unit_named(text: str) -> str | None:
     key = text.strip().casefold()
-    unit = key if key in UNITS_M else _SPELLINGS.get(key.removesuffix("s"))
-    if unit is None:
+    return key if key in UNITS_M else _SPELLINGS.get(key.removesuffix("s"))
+
+
+def parse_unit(text: str) -> str:
+    if (unit := unit_named(text)) is None:
         raise InputError(f"--units: {unknown('unit', text, UNITS_M)}")
     return unit
 

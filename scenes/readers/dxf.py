@@ -23,7 +23,6 @@ from scenes.readers.dxf_survey import (
     plan_window,
     segments_of,
     swings_of,
-    weighted,
     within,
 )
 from scenes.readers.mesh_files import Mesh
@@ -33,7 +32,7 @@ from scenes.repair.draft import Draft
 from scenes.repair.openings import Symbols, fill_openings
 from scenes.repair.outlines import Span, prisms, rings_of, sheets
 from scenes.repair.pairing import MAX_WALL_M, pair_faces
-from scenes.repair.panels import Panel, Ply, fuse, polygons_in, widths_m
+from scenes.repair.panels import Panel, Ply, fuse, polygons_in, weighted, widths_m
 from scenes.repair.stacking import stack
 from scenes.settings import Settings
 from scenes.units import (

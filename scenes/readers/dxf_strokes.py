@@ -1,5 +1,7 @@
 """What a DXF file draws, with blocks exploded and curves flattened. Lengths are in its own unit."""
 
+import codecs
+import io
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -51,17 +53,28 @@ class Drawing:
     placed: int = 0  # Triangles that came from blocks.
 
 
+def _document(path: Path) -> Any:
+    data = path.read_bytes()
+    if data.startswith(b"AC10"):
+        raise InputError("is a DWG file under another name; save it as DXF")
+    if data.startswith(b"AutoCAD Binary DXF"):
+        return ezdxf.filemanagement.readfile(path)
+    # ezdxf takes a padded "LINE " for an unknown entity, and a padded layer for another one.
+    data = b"\n".join(map(bytes.strip, data.removeprefix(codecs.BOM_UTF8).strip().splitlines())) + b"\n"
+    if b"EOF" not in data[-200:]:
+        raise InputError("is not a DXF file, or is cut short")
+    try:
+        encoding = ezdxf.filemanagement.dxf_stream_info(
+            io.TextIOWrapper(io.BytesIO(data), "latin-1")
+        ).encoding
+        return ezdxf.filemanagement.read(io.TextIOWrapper(io.BytesIO(data), encoding, "replace"))
+    except ezdxf.lldxf.const.DXFError:
+        return ezdxf.recover.read(io.BytesIO(data))[0]
+
+
 def read_drawing(path: Path) -> Drawing:
-    with path.open("rb") as file:
-        if file.read(4) == b"AC10":
-            raise InputError("is a DWG file under another name; save it as DXF")
     with parsing("DXF"):
-        try:
-            document = ezdxf.filemanagement.readfile(path)
-        except (ezdxf.lldxf.const.DXFError, UnicodeError, OSError):
-            if b"EOF" not in path.read_bytes()[-200:]:
-                raise InputError("is not a DXF file, or is cut short") from None
-            document, _ = ezdxf.recover.readfile(path)
+        document = _document(path)
         unit_m = (
             conversion_factor(InsertUnits(document.units), InsertUnits.Meters) if document.units else None
         )

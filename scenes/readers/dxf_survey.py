@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from scenes.arrays import Bools, Floats
 from scenes.errors import InputError
 from scenes.readers.dxf_strokes import Stroke
-from scenes.repair.panels import PARALLEL_COS, components, dots
+from scenes.repair.panels import PARALLEL_COS, components, dots, weighted
 
 MAX_PROBES = 2000
 MAX_SLENDERNESS = 0.2  # A parallel line within this share of a line's length is its other face.
@@ -43,10 +43,6 @@ def segments_of(strokes: Sequence[Stroke]) -> Floats:
 
 def lengths_of(ends: Floats) -> Floats:
     return np.linalg.norm(ends[:, 1] - ends[:, 0], axis=1)
-
-
-def weighted(values: Floats, weights: Floats, share: float = 0.5) -> float:
-    return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
 
 
 class Doubling(NamedTuple):

@@ -19,9 +19,9 @@ from scenes.repair.clutter import sort_clutter
 from scenes.repair.draft import Draft
 from scenes.repair.faces import flat_faces
 from scenes.repair.pairing import MAX_WALL_M, pair_faces
-from scenes.repair.panels import Panel, Ply, axes_for, widths_m
+from scenes.repair.panels import Panel, Ply, area_vectors, axes_for, widths_m
 from scenes.repair.stacking import stack
-from scenes.repair.storeys import find_storeys, name_kinds
+from scenes.repair.storeys import Hints, find_storeys, name_kinds, wall_spans
 from scenes.settings import Settings
 from scenes.units import (
     DOOR_HEAD_M,
@@ -180,7 +180,16 @@ def build(model: Model, settings: Settings) -> Building:
             solids += [] if plate else [(label, triangles_m)]
     panels = stack(panels + _slabs(solids, draft), draft.palette)
     sills_m = [e.triangles_m[..., 2].min() for e in model.elements if e.label.kind == "door"]
-    storeys = find_storeys(panels, settings, scale * np.array(model.elevations_m), scale * np.array(sills_m))
+    spans = [wall_spans(triangles_m, np.zeros(len(triangles_m), dtype=np.int64)) for _, triangles_m in solids]
+    storeys = find_storeys(
+        panels,
+        settings,
+        Hints(
+            np.concatenate([np.empty((0, 3)), *spans]),
+            scale * np.array(model.elevations_m),
+            scale * np.array(sills_m),
+        ),
+    )
     panels = sort_clutter(name_kinds(panels, storeys), storeys, draft, furniture=False)
     return draft.finish(panels, storeys)
 
@@ -256,7 +265,7 @@ def _slabs(solids: list[tuple[Label, Floats]], draft: Draft) -> list[Panel]:
 
 def _plate(triangles_m: Floats, label: Label) -> list[Panel]:
     """A door or a window as one pane that fills its frame, if it is flat."""
-    areas_m2 = np.cross(triangles_m[:, 1] - triangles_m[:, 0], triangles_m[:, 2] - triangles_m[:, 0])
+    areas_m2 = area_vectors(triangles_m)
     sizes_m2 = np.linalg.norm(areas_m2, axis=1)
     if not sizes_m2.any():
         return []

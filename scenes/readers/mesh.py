@@ -18,7 +18,7 @@ from scenes.repair.faces import flat_faces
 from scenes.repair.pairing import pair_faces
 from scenes.repair.pose import pose
 from scenes.repair.stacking import stack
-from scenes.repair.storeys import find_storeys, name_kinds
+from scenes.repair.storeys import Hints, find_storeys, name_kinds, wall_spans
 from scenes.settings import Settings
 
 __all__ = ["build", "from_triangles", "label_of", "parse"]
@@ -27,8 +27,12 @@ __all__ = ["build", "from_triangles", "label_of", "parse"]
 _NAMED_ROLES = ("door", "window", "column", "railing", "stairs", "cubicle", "furniture", "exterior", "core")
 
 
+def _role_of(names: tuple[str, ...]) -> str:
+    return next(filter(None, map(role_in, names)), "")
+
+
 def label_of(names: tuple[str, ...]) -> Label:
-    role = next(filter(None, map(role_in, names)), "")
+    role = _role_of(names)
     return Label(role if role in _NAMED_ROLES else "", tuple(dict.fromkeys(filter(None, names))))
 
 
@@ -54,7 +58,8 @@ def from_triangles(
         raise InputError(
             f"triangle {fine.argmin()} has a corner that is not finite: {triangles[fine.argmin()].tolist()}"
         )
-    triangles_m = triangles @ pose(triangles, draft, unit_m=unit_m, up=up, trusted=trusted).T
+    is_level = np.array([_role_of(label.names) in ("floor", "ceiling") for label, _ in parts])[owners]
+    triangles_m = triangles @ pose(triangles, is_level, draft, unit_m=unit_m, up=up, trusted=trusted).T
     # Parts that will get the same material may merge, whatever their names.
     labels = [draft.palette.simplified(label) for label, _ in parts]
     faces = flat_faces(triangles_m, owners, labels, draft)
@@ -66,7 +71,7 @@ def from_triangles(
     draft.note(sum(panel.thickness_m > 0.0 for panel in panels), "paired opposite faces into {} slabs")
     panels += [face for face, whole in zip(faces, is_whole, strict=True) if whole]
     panels = stack(panels, draft.palette)
-    storeys = find_storeys(panels, draft.settings)
+    storeys = find_storeys(panels, draft.settings, Hints(wall_spans(triangles_m, owners)))
     return draft.finish(name_kinds(sort_clutter(panels, storeys, draft), storeys), storeys)
 
 

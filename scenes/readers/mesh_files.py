@@ -17,7 +17,8 @@ from scenes.arrays import Floats
 from scenes.errors import InputError, parsing
 from scenes.files import decode
 from scenes.readers.limits import check_nesting, check_triangles, check_xml
-from scenes.repair.panels import axes_for, dots, valid
+from scenes.repair.panels import area_vectors, axes_for, dots, valid
+from scenes.units import UNITS_M, unit_named
 
 Parts = list[tuple[tuple[str, ...], Floats]]  # Names, the most telling first, and (n, 3, 3) triangles.
 T = TypeVar("T")
@@ -86,7 +87,7 @@ def triangulated(vertices: Floats, polygons: Sequence[Sequence[int]]) -> Floats:
             raise InputError(f"a face refers to a vertex that is not among its {len(vertices)}")
         rings = vertices[index]
         fans = np.stack([rings[:, :1].repeat(size - 2, axis=1), rings[:, 1:-1], rings[:, 2:]], axis=2)
-        areas = np.cross(fans[:, :, 1] - fans[:, :, 0], fans[:, :, 2] - fans[:, :, 0])
+        areas = area_vectors(fans)
         normals = areas.sum(axis=1)
         folds = (dots(areas, normals[:, None]) < -1e-9 * dots(normals, normals)[:, None]).any(axis=1)
         triangles.append(fans[~folds].reshape(-1, 3, 3))
@@ -125,7 +126,10 @@ def _obj(path: Path) -> Mesh:
         except (ValueError, IndexError):
             raise InputError(f"line {number} is no vertex or face: {line.strip()[:60]!r}") from None
     points = np.array(vertices).reshape(-1, 3)
-    return Mesh([(names, triangulated(points, faces)) for names, faces in polygons.items()])
+    # The format has no unit, but SketchUp and others state one in a comment.
+    stated = re.search(rb"(?im)^# *File units *= *([a-z]+)", data[:1000])
+    unit_m = UNITS_M.get(unit_named(stated[1].decode()) or "") if stated else None
+    return Mesh([(names, triangulated(points, faces)) for names, faces in polygons.items()], unit_m)
 
 
 def _ply(path: Path) -> Mesh:

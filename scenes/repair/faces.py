@@ -12,7 +12,18 @@ from scenes.errors import InputError
 from scenes.labels import Label
 from scenes.repair.draft import Draft, check_count
 from scenes.repair.outlines import MAX_SKIN_M
-from scenes.repair.panels import Panel, Ply, Shapes, axes_for, components, dots, fuse, polygons_in, squared
+from scenes.repair.panels import (
+    Panel,
+    Ply,
+    Shapes,
+    area_vectors,
+    axes_for,
+    components,
+    dots,
+    fuse,
+    polygons_in,
+    squared,
+)
 
 WELD_M = 1e-4
 FLAT_COS = np.cos(np.radians(1.0))
@@ -128,7 +139,7 @@ def flat_faces(
     points_m = triangles_m.reshape(-1, 3) - origin_m
     first, corners = _welded(points_m, parts, elements)
     triangles_m = points_m[first][corners]
-    areas_m2 = np.cross(triangles_m[:, 1] - triangles_m[:, 0], triangles_m[:, 2] - triangles_m[:, 0]) / 2.0
+    areas_m2 = area_vectors(triangles_m)
     unique = _distinct(np.sort(corners, axis=1))[0]
     if not elements:
         draft.note(len(corners) - len(unique), "dropped {} duplicate triangles")

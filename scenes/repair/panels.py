@@ -169,6 +169,16 @@ def dots(a: Floats, b: Floats) -> Floats:
     return np.einsum("...i,...i->...", a, b)
 
 
+def weighted(values: Floats, weights: Floats, share: float = 0.5) -> float:
+    """A weighted quantile."""
+    return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
+
+
+def area_vectors(triangles: Floats) -> Floats:
+    """The normal of each of some (..., 3, 3) triangles, as long as its area."""
+    return np.cross(*np.moveaxis(triangles[..., 1:, :] - triangles[..., :1, :], -2, 0)) / 2.0
+
+
 def boxes_meeting(first_m: Floats, second_m: Floats) -> tuple[Ints, Ints]:
     """The pairs, one from each (n, 2, 3) array of bounding boxes, that overlap."""
     plans = [shapely.box(*boxes_m[:, :, :2].reshape(-1, 4).T) for boxes_m in (first_m, second_m)]

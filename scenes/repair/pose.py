@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from scenes.arrays import Floats
+from scenes.arrays import Bools, Floats
 from scenes.building import WALL_MAX_NORMAL_Z
 from scenes.errors import InputError, unknown
 from scenes.repair.draft import Draft
-from scenes.repair.panels import dots
+from scenes.repair.panels import area_vectors, dots, weighted
 from scenes.units import (
     DOOR_HEAD_M,
     EXTENT_M,
@@ -35,6 +35,9 @@ DECLARED_UP_ODDS = 3.0
 MIN_ROOM_M = 1.5
 ROOM_HEIGHT_M = (2.2, 4.5)
 MAX_BARE_PLANES = 8
+MIN_ROOM_PLANES = 4
+MAX_HALL_SLENDERNESS = 0.7  # Height over width. A higher box is as likely to be drawn the other way up.
+MIN_FLATNESS = 0.85  # The share of a floor or a ceiling that faces one way.
 BARE_M = (0.3, 250.0)  # Across.
 SOUNDINGS = 16
 MAX_WEIGHED = 50_000  # The largest triangles.
@@ -48,50 +51,59 @@ class _Stance(NamedTuple):
     size: Floats
     odds: float  # From what does not depend on the unit.
     planes: int
+    slenderness: float  # Height over the shorter side.
     storey: float
     door_head: float | None = None
     is_raked: bool = False  # A floor that climbs is an auditorium's, and those are high.
 
     def fit(self, unit_m: float) -> float:
         head = usualness(self.door_head and self.door_head * unit_m, DOOR_HEAD_M)
-        return head * usualness(self.storey * unit_m, HALL_M if self.is_raked else STOREY_M)
+        height = usualness(self.storey * unit_m, HALL_M if self.is_raked else STOREY_M)
+        is_one_wide_room = self.planes <= MAX_BARE_PLANES and self.slenderness <= 0.5
+        return head * max(height, is_one_wide_room * usualness(self.storey * unit_m, HALL_M))
 
     def is_room(self, unit_m: float) -> bool:
         is_high = ROOM_HEIGHT_M[0] <= self.storey * unit_m <= ROOM_HEIGHT_M[1]
-        return bool(self.planes >= 4 and is_high and self.size.min() * unit_m >= MIN_ROOM_M)
-
-
-def _quantile(values: Floats, weights: Floats, share: float) -> float:
-    return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
+        return bool(self.planes >= MIN_ROOM_PLANES and is_high and self.size.min() * unit_m >= MIN_ROOM_M)
 
 
 def _stance(triangles: Floats) -> _Stance:
-    triangles = triangles - triangles.min(axis=(0, 1))
-    normals = np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0])
-    areas = np.linalg.norm(normals, axis=1) / 2.0
+    low = triangles.min(axis=(0, 1))
+    triangles = triangles - low
+    normals = area_vectors(triangles)
+    areas = np.linalg.norm(normals, axis=1)
     if not areas.any():
         raise InputError("its faces have no area")
     kept = np.argsort(-areas)[: min(np.count_nonzero(areas), MAX_WEIGHED)]
     size, triangles, areas = triangles.max(axis=(0, 1)), triangles[kept], areas[kept]
-    normals = normals[kept] / (2.0 * areas[:, None])
+    normals = normals[kept] / areas[:, None]
     is_upright, is_level = np.abs(normals[:, 2]) < SQUARE_SINE, np.hypot(*normals[:, :2].T) < SQUARE_SINE
     is_steep = np.abs(normals[:, 2]) < WALL_MAX_NORMAL_Z
     slenderness = size[2] / max(size[:2].min(), 1e-12)
     squareness = areas[is_upright | is_level].sum() / areas.sum()
-    odds = float(np.exp(8.0 * (squareness - 1.0)) * (0.2 / slenderness**2 if slenderness > 1.001 else 1.0))
+    odds = float(np.exp(8.0 * (squareness - 1.0))) * _shape_odds(size, slenderness)
+    odds *= 0.2 if abs(low[2] + size[2]) < 0.1 * size[2] else 1.0  # Few buildings hang from zero.
     offsets = dots(normals, triangles[:, 0]) / size.max()
     planes = len(np.unique(np.abs(np.c_[normals, offsets][:2000]).round(2), axis=0))
     if not is_steep.any():
-        return _Stance(size, odds, planes, 1e-9)
-    foot = _quantile(triangles[is_steep, :, 2].min(axis=1), areas[is_steep], 0.1)
-    head = _quantile(triangles[is_steep, :, 2].max(axis=1), areas[is_steep], 0.9)
+        return _Stance(size, odds, planes, slenderness, 1e-9)
+    foot = weighted(triangles[is_steep, :, 2].min(axis=1), areas[is_steep], 0.1)
+    head = weighted(triangles[is_steep, :, 2].max(axis=1), areas[is_steep], 0.9)
     floors, gaps = _soundings(triangles[~is_steep], normals[~is_steep], size, (foot, head))
     is_covered = gaps.sum() > 0.15 * SOUNDINGS**2 * (head - foot)
-    storey = _quantile(gaps, gaps, 0.5) if is_covered else head - foot
+    storey = weighted(gaps, gaps, 0.5) if is_covered else head - foot
     is_partitioned = areas[is_upright].sum() > MIN_PARTITIONING * (head - foot) * np.sqrt(size[0] * size[1])
     door_head = _door_head(triangles[is_upright] - (0.0, 0.0, foot), storey) if is_partitioned else None
     is_raked = is_covered and not is_partitioned and np.ptp(np.quantile(floors, [0.25, 0.75])) > 0.15 * storey
-    return _Stance(size, odds, planes, storey, door_head, bool(is_raked and storey > 0.5 * (head - foot)))
+    is_raked = bool(is_raked and storey > 0.5 * (head - foot))
+    return _Stance(size, odds, planes, slenderness, storey, door_head, is_raked)
+
+
+def _shape_odds(size: Floats, slenderness: float) -> float:
+    """Rooms and buildings are wider than they are high. Corridors often are not."""
+    if slenderness <= 1.001:
+        return 1.0
+    return 0.5 if slenderness < 2.1 and size[:2].max() > 3.0 * size[2] else 0.2 / slenderness**2
 
 
 def _soundings(
@@ -123,9 +135,18 @@ def _door_head(uprights: Floats, storey: float) -> float | None:
     return float(heights[steps.argmax() + 1]) if steps.max() > 0.03 * length > 0.0 else None
 
 
-def pose(triangles: Floats, draft: Draft, *, unit_m: float | None, up: str | None, trusted: bool) -> Floats:
+def _axis_across(levels: Floats) -> str | None:
+    """The axis that the triangles of floors and ceilings face along, if they agree on one."""
+    areas = np.abs(area_vectors(levels)).sum(axis=0)
+    return "xyz"[areas.argmax()] if areas.max() > MIN_FLATNESS * areas.sum() else None
+
+
+def pose(
+    triangles: Floats, is_level: Bools, draft: Draft, *, unit_m: float | None, up: str | None, trusted: bool
+) -> Floats:
     """The matrix that brings a mesh to metres with z up.
 
+    `is_level` marks the triangles that are named as floors or ceilings.
     `unit_m` and `up` are what the file declares. They are checked, unless `trusted`.
     """
     settings = draft.settings
@@ -140,8 +161,13 @@ def pose(triangles: Floats, draft: Draft, *, unit_m: float | None, up: str | Non
     if chosen is not None and chosen not in _TURNS:
         raise InputError(f"--up: {unknown('axis', chosen, _TURNS)}")
     axes = [chosen] if chosen else list(dict.fromkeys([up or "z", "z", "y"]))
+    if (named := _axis_across(triangles[is_level])) in axes:
+        axes = [named]
     stances = {axis: _stance(scale * triangles @ _TURNS[axis].T) for axis in axes}
-    axis = chosen or _choose_up(stances, unit, declared or None, up, draft)
+    axis = axes[0] if len(axes) == 1 else _choose_up(stances, unit, declared or None, up, draft)
+    if not chosen and axis != up:
+        said = f"says {up}, which would stand it on its side" if up else "does not say"
+        draft.tell(f"took {axis} as up; the file {said}")
     stance = stances[axis]
     if unit is None:
         unit, note = _choose_unit(stance, declared or None)
@@ -179,13 +205,20 @@ def _choose_up(
     }
     best, *others = rivals(odds)
     stance, unit_m = stances[best], UNITS_M[units[best]]
-    # A screen, a wedge or a box says little about which way is up, unless it is plainly a room.
-    is_plain = stance.planes <= MAX_BARE_PLANES and (others or not stance.is_room(unit_m))
-    if stance.size.min() * unit_m < MIN_ROOM_M or is_plain:
-        best = usual
-    elif others and not (best == up or (up is None and best == "z" and odds[best] > 2.0 * odds[others[0]])):
-        raise InputError(f"it could stand with {best} or with {others[0]} up; set --up")
-    if best != up:
-        said = f"says {up}, which would stand it on its side" if up else "does not say"
-        draft.tell(f"took {best} as up; the file {said}")
-    return best
+    if stance.size.min() * unit_m < MIN_ROOM_M or stance.planes < MIN_ROOM_PLANES:
+        return usual  # A screen or a wedge, which has no way to stand.
+    if stance.planes > MAX_BARE_PLANES:
+        if not others or best == up or (up is None and best == "z" and odds[best] > 2.0 * odds[others[0]]):
+            return best
+    elif odds[usual] * 1.001 >= odds[best] or (up and others):
+        return usual
+    elif stance.is_room(unit_m) and not others:
+        return best
+    else:
+        # A large box is a hall. With `--slabs none` it may be a block to diffract round.
+        is_low = stance.slenderness <= MAX_HALL_SLENDERNESS
+        if is_low and draft.adds_slabs and not others:
+            return best
+        if not (draft.adds_slabs or is_low or stance.is_room(unit_m)):
+            return usual
+    raise InputError(f"it could stand with {best} or with {next(iter(others), usual)} up; set --up")

@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 import shapely
 
-from scenes.arrays import Bools, Floats
+from scenes.arrays import Bools, Floats, Ints
 from scenes.building import Storey
-from scenes.repair.panels import GRID_M, Batch, Panel, Ply, common, fuse, widths_m, without
+from scenes.repair.panels import GRID_M, Batch, Panel, Ply, area_vectors, common, fuse, widths_m, without
 from scenes.sections import cut, cut_heights_m, enclosed
 from scenes.settings import Settings
 
@@ -22,7 +23,41 @@ MIN_COVER = 0.5  # A storey has a floor or a ceiling if this much of it is cover
 MIN_INNER_COVER = 0.15  # Between storeys and high up, where the rest is an atrium, a court or a street.
 MAX_ROOM_HEIGHT_M = 8.0
 SLAB_REACH_M = 1.0  # A slab this near a level belongs to it.
-_NONE = np.empty(0)
+MAX_TIER_M = 6.0  # Walls that start anew higher up than this are the upper part of a hall.
+MIN_FRESH_SHARE = 0.3  # Of the walls over a level, those that start there.
+MIN_PARTITIONING = 1.2  # Length of walls over that of their hull.
+
+
+class Hints(NamedTuple):
+    """What a file shows of its storeys that merged panels no longer do."""
+
+    spans_m: Floats  # From `wall_spans`.
+    named_m: Floats = np.empty(0)  # The storeys that it declares.
+    sills_m: Floats = np.empty(0)  # Of its doors.
+
+
+def wall_spans(triangles_m: Floats, parts: Ints) -> Floats:
+    """The (n, 3) foot, head and upright area of each part."""
+    areas_m2 = area_vectors(triangles_m)
+    upright_m2 = np.hypot(*areas_m2[:, :2].T)
+    is_steep = upright_m2 > np.abs(areas_m2[:, 2])
+    parts, z_m = np.unique(parts[is_steep], return_inverse=True)[1], triangles_m[is_steep, :, 2]
+    spans_m = np.tile([np.inf, -np.inf, 0.0], (parts.max(initial=-1) + 1, 1))
+    np.minimum.at(spans_m[:, 0], parts, z_m.min(axis=1))
+    np.maximum.at(spans_m[:, 1], parts, z_m.max(axis=1))
+    np.add.at(spans_m[:, 2], parts, upright_m2[is_steep])
+    return spans_m
+
+
+def _fresh_starts_m(spans_m: Floats) -> list[float]:
+    """The heights at which much of the wall above begins."""
+    low_m, high_m, areas_m2 = spans_m[spans_m[:, 1] - spans_m[:, 0] >= MIN_STOREY_M].T
+    lengths_m = areas_m2 / (high_m - low_m)
+    return [
+        float(z_m)
+        for z_m, length_m in (zip(*_peaks(low_m, lengths_m), strict=True) if len(low_m) else ())
+        if length_m >= MIN_FRESH_SHARE * lengths_m[(low_m < z_m + 1.0) & (high_m > z_m + 1.0)].sum()
+    ]
 
 
 def _peaks(heights_m: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -37,10 +72,12 @@ def _from_above(panels: list[Panel], chosen: Bools) -> shapely.Geometry:
     return shapely.union_all([*shadows, shapely.Polygon()], grid_size=GRID_M)
 
 
-def find_storeys(
-    panels: list[Panel], settings: Settings, named_m: Floats = _NONE, sills_m: Floats = _NONE
-) -> list[Storey]:
-    """A storey is a large floor, a level that is named or one that doors open on, with walls on it."""
+def find_storeys(panels: list[Panel], settings: Settings, hints: Hints) -> list[Storey]:
+    """A storey is a large floor, a level that is named or one that doors open on, with walls on it.
+
+    A model without upper floors has a storey for each tier of its walls.
+    """
+    spans_m, named_m, sills_m = hints
     batch = Batch(panels)
     low_m, high_m = batch.boxes_m[:, :, 2].T
     steep = np.array([panel.is_steep for panel in panels], dtype=bool)
@@ -99,6 +136,22 @@ def find_storeys(
     elif not len(named_m) + len(sills_m) and foot_m <= min(floors_m) - MIN_STOREY_M and has_walls(foot_m):
         floors_m.append(foot_m)
     floors_m.sort()
+
+    def is_partitioned(z_m: float) -> bool:
+        hull = shapely.multipoints(cut(walls, z_m + 1.0)[0].reshape(-1, 2)).convex_hull
+        return standing_m(z_m + 1.0) > MIN_PARTITIONING * hull.length
+
+    if len(floors_m) == 1:
+        own_m = np.c_[low_m, high_m, batch.areas_m2][steep]
+        is_bare = not len(named_m) and all(z_m < floors_m[0] + MIN_STOREY_M for z_m in candidates)
+        starts_m = sorted({*_fresh_starts_m(spans_m), *_fresh_starts_m(own_m)})
+        for z_m in filter(has_walls, starts_m):
+            below_m = z_m - floors_m[-1]
+            above_m = min(z for z in (*starts_m, high_m[steep].max(), np.inf) if z > z_m + 1.0) - z_m
+            # Cladding on a base of masonry starts anew too, but has no rooms or doors, and is the higher.
+            is_storey = use(z_m)[0] or (is_partitioned(z_m) and is_partitioned(floors_m[-1]))
+            if MIN_STOREY_M <= below_m <= MAX_TIER_M and (is_storey or (is_bare and above_m < 1.3 * below_m)):
+                floors_m.append(z_m)
 
     upper = steep & (high_m > floors_m[-1] + min(MIN_STOREY_M, 0.5 * (high_m[steep].max() - floors_m[-1])))
     heads_m, weights = _peaks(high_m[upper], batch.areas_m2[upper])

@@ -153,3 +153,14 @@ def test_layers_can_be_named_and_frozen_ones_are_left_out(drawing):
     assert crossed(drawing.load(layers=["l7,L8"]), *across) == ["brick:0.12"]
     with pytest.raises(InputError, match="--layers: unknown layer 'L9'"):
         drawing.load(layers=["L9"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [(b"\n", b" \n"), (b"\n", b"\t \r\n"), (b"\n", b"\n  "), (b"\nLINE\n", b"\nLINE  \n")]
+)
+def test_padded_lines_change_nothing(drawing, tmp_path, old, new):
+    double_room(drawing.modelspace(), layer="Tabiquería")
+    expected, path = drawing.load(), tmp_path / "plan.dxf"
+    path.write_bytes(path.read_bytes().replace(old, new))
+    assert load(path).assumptions == expected.assumptions
+    assert load(path).extent_m == pytest.approx([5.2, 4.2, 3.0])

@@ -57,7 +57,7 @@ def test_a_room_of_5_km_is_refused_with_a_hint(tmp_path):
         load(tmp_path / "room.obj", units="m")
 
 
-@pytest.mark.parametrize("size_m", [(0.1, 10, 40), (10, 10, 40), (20, 8, 20), (0.4, 0.4, 3), (2, 2, 2)])
+@pytest.mark.parametrize("size_m", [(0.1, 10, 40), (10, 10, 40), (20, 20, 30), (0.4, 0.4, 3), (2, 2, 2)])
 def test_screens_wedges_and_pillars_load_as_drawn(tmp_path, size_m):
     box((0, 0, 0), size_m).export(tmp_path / "thing.obj")
     building = load(tmp_path / "thing.obj", units="m", slabs="none", material={"*": "metal"})
