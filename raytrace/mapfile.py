@@ -9,8 +9,9 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
+from raytrace.patient_file import PatientFile
 from scenes.errors import InputError
-from scenes.files import PathLike, PatientFile, whole_file
+from scenes.files import PathLike, whole_file
 
 FORMAT_VERSION = 1
 VERSION_ATTRIBUTE = "rayprint_format"

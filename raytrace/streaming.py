@@ -20,9 +20,10 @@ from raytrace.fingerprints import check_size, feature_reducer
 from raytrace.jit import source_digest
 from raytrace.mapfile import FEATURES, GRID_DIMS, save_map
 from raytrace.maps import empty_map, grid_points_m
+from raytrace.patient_file import PatientFile
 from raytrace.tracer import Tracer
 from scenes.errors import InputError
-from scenes.files import PathLike, PatientFile, check_output, whole_file
+from scenes.files import PathLike, check_output, whole_file
 from scenes.progress import Progress
 from scenes.site import Site
 

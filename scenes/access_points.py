@@ -9,22 +9,25 @@ from typing import Any
 
 import numpy as np
 
-from scenes import projection
 from scenes.antenna_files import parse_antenna
 from scenes.antennas import Antenna
 from scenes.arrays import as_points
 from scenes.bands import parse_frequency_hz
-from scenes.errors import InputError
+from scenes.building import Building
+from scenes.errors import InputError, about, check_spelling
 from scenes.files import PathLike
 from scenes.names import name_key
 
 DEFAULT_POWER_DBM = 20.0
 MAX_POWER_DBM = 200.0
 _ANGLES = ("azimuth_deg", "tilt_deg", "roll_deg")
+_FREQUENCIES = ("frequency_hz", "frequency_mhz", "frequency_ghz")
 
 
 @dataclass(frozen=True)
 class AccessPoint:
+    """A transmitter at (x, y, z) in the building's frame. Scans refer to it by name, in any letter case."""
+
     name: str
     position_m: tuple[float, float, float]
     frequency_hz: float | None = None  # None takes the site's.
@@ -34,6 +37,8 @@ class AccessPoint:
     def __post_init__(self) -> None:
         if not self.name.strip():
             raise InputError("an AP needs a name")
+        if re.search(r"[\x00-\x1f\x7f-\x9f]", self.name):
+            raise InputError(f"AP {self.name!r}: a name is one line, without tabs or control codes")
         (position_m,) = as_points(self.position_m, f"AP {self.name!r}").tolist()
         vars(self)["position_m"] = tuple(position_m)
         if self.frequency_hz is not None:
@@ -49,34 +54,42 @@ def check_names(aps: Sequence[AccessPoint]) -> None:
         raise InputError(f"more than one AP is named {twice[0]!r}")
 
 
-def read_access_points(
-    path: PathLike, *, antenna: Antenna | None = None, crs: str | None = None
-) -> tuple[AccessPoint, ...]:
-    """Read `name,x,y,z` and the optional columns. `antenna` is for the rows that name none.
+def _our_heading(heading: str) -> str:
+    for theirs, ours in (
+        ("tx[ _-]?(?=power)", ""),
+        (r"freq(?![a-z])\.?", "frequency"),
+        ("polariz", "polaris"),
+    ):
+        heading = re.sub(rf"(?i)^\s*{theirs}", ours, heading)
+    return heading
 
-    With the building's `crs`, `lon` and `lat` may stand for x and y.
+
+def read_access_points(
+    path: PathLike, building: Building | None = None, *, antenna: Antenna | None = None
+) -> tuple[AccessPoint, ...]:
+    """Read a table of `name,x,y,z` and the optional columns. `antenna` is for the rows that name none.
+
+    With the `building`, a row may give `floor` and `height` for z and, on a plan in degrees, `lon` and `lat`.
     """
-    from scenes.tables import read_table  # A site without an AP table needs no pandas.
+    from scenes import points  # A site without an AP table needs no pandas.
+    from scenes.tables import read_table
 
     table = read_table(
         path,
-        numeric=("z", *projection.COLUMNS, "power_dbm", *_ANGLES),
-        text=(
-            "name",
-            "frequency_hz",
-            "frequency_mhz",
-            "frequency_ghz",
-            "antenna",
-            "polarisation",
-            "polarization",
-        ),
+        numeric=(*points.COLUMNS, "power_dbm", *_ANGLES),
+        text=("name", "floor", *_FREQUENCIES, "antenna", "polarisation"),
+        rename=_our_heading,
     )
     if "name" not in table.frame:
         raise InputError(f"{table.path}: has no column 'name'")
-    positions_m = np.column_stack([projection.table_xy_m(table, crs), table.numbers("z")])
+    with about(table.path):
+        check_spelling(
+            "column", list(table.frame), ("power_dbm", *_FREQUENCIES, "antenna", "polarisation", *_ANGLES)
+        )
+    positions_m = points.positions_m(table, building or Building())
     powers_dbm = table.numbers("power_dbm", default=DEFAULT_POWER_DBM)
     angles_deg = {name: table.numbers(name, default=np.nan) for name in _ANGLES}
-    polarisations = table.texts("polarisation" if "polarisation" in table.frame else "polarization")
+    polarisations = table.texts("polarisation")
     antenna_named = cache(
         lambda text: parse_antenna(text, table.path.parent) if text else antenna or Antenna()
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
@@ -87,6 +88,7 @@ class Building:
     assumptions: tuple[str, ...] = ()  # What a reader guessed, repaired or left out.
     crs: str | None = None  # The PROJ definition of x and y, for a plan in longitude and latitude.
     drawn_extent_m: Floats | None = None  # Over the walls' outer faces, where the plan draws faces.
+    files: tuple[Path, ...] = ()  # Those that the plan refers to.
 
     @property
     def extent_m(self) -> Floats:

@@ -1,8 +1,10 @@
 """The error for input that the user can correct."""
 
 import difflib
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 
 
 class InputError(ValueError):
@@ -38,3 +40,20 @@ def unknown(what: str, name: str, known: Iterable[str]) -> InputError:
     if nearest := difflib.get_close_matches(name.casefold(), names, n=1):
         return InputError(f"unknown {what} {name!r}; did you mean {nearest[0]!r}?")
     return InputError(f"unknown {what} {name!r}; choose from {', '.join(names)}")
+
+
+def check_spelling(what: str, names: Collection[str], known: tuple[str, ...]) -> None:
+    """Other names are ignored, but one that is nearly ours would leave its value silently at the default."""
+    for name in names:
+        if (meant := _meant(name, known)) and not any(ours in names for ours in meant):
+            raise InputError(f"unknown {what} {name!r}; did you mean {meant[0]!r}?")
+
+
+@lru_cache(maxsize=1024)
+def _meant(name: str, known: tuple[str, ...]) -> list[str]:
+    """Those that it is close to, whatever unit either ends in."""
+
+    def stem(text: str) -> str:
+        return re.sub(r"\s*[(\[].*|[_ ](deg|dbm?|[kmg]?hz|[cm]m|m?w)$", "", text.casefold())
+
+    return [ours for ours in known if difflib.get_close_matches(stem(name), [stem(ours)], cutoff=0.85)]

@@ -1,33 +1,43 @@
 """Reading text, and writing a file whole or not at all."""
 
-import io
 import os
 import secrets
+import shutil
+import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
-
 from scenes.errors import InputError
+from scenes.limits import check_size
 
 PathLike = str | os.PathLike[str]
 
 
-def check_size(count: int, limit: int) -> None:
-    if count > limit:
-        raise InputError(f"holds more than the limit of {limit / 1e6:g} MB; split it, or export less")
-
-
 def decode(data: bytes) -> str:
     """Text as editors and spreadsheets save it."""
+    import charset_normalizer
+
     matches = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
     # Bytes that are valid UTF-8 are never anything else, but on short files the library's ranking can say so.
     text = next((match for match in matches if "utf_8" in match.could_be_from_charset), matches.best())
     if text is None:
         raise InputError("is not a text file; save it as UTF-8")
     return str(text)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """A site or study file."""
+    check_size(path.stat().st_size)
+    text = "\n".join(decode(path.read_bytes()).splitlines())
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise InputError("nests its lists or tables too deeply") from None
+    except ValueError as error:
+        hint = "; write paths with / in place of \\" if "\\" in text else ""
+        raise InputError(f"is not valid TOML: {error}{hint}") from None
 
 
 def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
@@ -52,56 +62,10 @@ def whole_file(path: PathLike) -> Iterator[Path]:
     draft = output.with_name(f".{secrets.token_hex(4)}.{output.name}")
     try:
         yield draft
+        if output.exists():
+            shutil.copymode(output, draft)  # A private file stays private.
         draft.replace(output)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror or error}") from error
     finally:
         draft.unlink(missing_ok=True)
-
-
-class PatientFile(io.FileIO):
-    """A file that reports a failed write only when its block ends. HDF5 crashes on one, as on a full disk.
-
-    From then on writes stay in memory, because HDF5 also crashes if it cannot read back what it wrote.
-    """
-
-    error: OSError | None = None
-
-    def __init__(self, path: Path, mode: str) -> None:
-        super().__init__(path, mode)
-        self._held: list[tuple[int, bytes]] = []
-
-    def write(self, data: Any) -> int:
-        start, rest = self.tell(), memoryview(data).cast("B")
-        whole = rest
-        try:
-            while rest and not self.error:
-                rest = rest[super().write(rest) :]
-        except OSError as error:
-            self.error = error
-        if self.error:
-            self._held.append((start, bytes(whole)))
-            self.seek(start + len(whole))
-        return len(whole)
-
-    def readinto(self, buffer: Any) -> int:
-        start, view = self.tell(), memoryview(buffer).cast("B")
-        count = super().readinto(view) or 0
-        for offset, data in self._held:
-            first, end = max(offset, start), min(offset + len(data), start + len(view))
-            if first < end:
-                view[first - start : end - start] = data[first - offset : end - offset]
-                count = max(count, end - start)
-        return count
-
-    def truncate(self, size: int | None = None) -> int:
-        try:
-            return super().truncate(size)
-        except OSError as error:
-            self.error = error
-            return 0
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-        if self.error:
-            raise self.error

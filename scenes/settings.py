@@ -79,9 +79,23 @@ class UserMaterial(StrictModel):
         return parse_slab("+".join(self.layers), named) if self.layers else Slab(loss_db=self.loss_db)
 
 
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def _joined(value: Any) -> Any:
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+
+
 def _assignments(value: Any) -> Any:
     """Flags give KEY=NAME texts where a site file gives a table."""
-    if not isinstance(value, list | tuple):
+    if isinstance(value, Mapping):
+        for key, text in value.items():
+            if not isinstance(text, str) or key in ("plan", "aps", "frequency", "profile", "units"):
+                raise InputError(
+                    f'write {key} = "NAME[:THICKNESS]" or, if it is a setting, put it above [material]'
+                )
+    if not isinstance(value := _listed(value), list | tuple):
         return value
     if bad := [text for text in value if "=" not in str(text)]:
         raise InputError(f"write KEY=NAME[:THICKNESS], as in wall=brick:0.12, got {bad[0]!r}")
@@ -94,7 +108,10 @@ def _checked_profile(text: str) -> str:
 
 
 class Settings(StrictModel):
-    """Fields with a description are flags too."""
+    """How a plan is read and traced: the keys of a site file. Fields with a description are flags too.
+
+    It is frozen; `updated` gives a changed copy.
+    """
 
     # Reading the plan
     ceiling_m: float = Field(
@@ -111,10 +128,10 @@ class Settings(StrictModel):
     units: str | None = Field(default=None, description="The plan's unit: m, cm, mm, in or ft.")
     up: str | None = Field(default=None, description="A mesh's up axis: x, y or z.")
 
-    layers: list[str] = Field(
+    layers: Annotated[list[str], BeforeValidator(_listed)] = Field(
         default=[], description="The wall layers of a DXF; * matches anything. Repeatable."
     )
-    crop: str | None = Field(
+    crop: Annotated[str | None, BeforeValidator(_joined)] = Field(
         default=None, description="XMIN,YMIN,XMAX,YMAX: the part of a DXF to read, in its own units."
     )
 

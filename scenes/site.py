@@ -1,6 +1,6 @@
 """A site: a building, its access points and the settings, from a site file, a plan or a bundled name."""
 
-import tomllib
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,9 +14,10 @@ from scenes.antenna_files import parse_antenna
 from scenes.antennas import Antenna
 from scenes.building import Building
 from scenes.errors import InputError, about, unknown
-from scenes.files import PathLike, decode
+from scenes.files import PathLike, read_toml
+from scenes.palette import Palette
 from scenes.readers import read_building
-from scenes.settings import Settings
+from scenes.settings import Settings, validated
 
 BUNDLED = Path(__file__).parent / "bundled"
 SITE_FORMAT_VERSION = 1
@@ -92,14 +93,14 @@ def load_site(
     if aps is None or (isinstance(aps, Sequence) and not isinstance(aps, str)):
         site = Site(building, tuple(aps or ()), settings, (path, plan))
     else:
-        listed = read_access_points(aps, antenna=parse_antenna(settings.antenna), crs=building.crs)
+        listed = read_access_points(aps, building, antenna=parse_antenna(settings.antenna))
         with about(aps):
             site = Site(building, listed, settings, (path, plan, Path(aps)))
     with about(plan):
         site.assumptions()
     antennas = (site.rx_antenna, *(ap.antenna for ap in site.aps))
     patterns = dict.fromkeys(Path(antenna.pattern.name) for antenna in antennas)
-    return replace(site, files=(*site.files, *filter(Path.is_file, patterns)))
+    return replace(site, files=(*site.files, *building.files, *filter(Path.is_file, patterns)))
 
 
 def _locate(source: PathLike) -> Path:
@@ -116,25 +117,41 @@ def _locate(source: PathLike) -> Path:
     raise unknown("file or bundled site", str(source), bundled)
 
 
+class _SiteFile(Settings):
+    """Its keys, so that a misspelt one gets the right suggestion."""
+
+    format: int = SITE_FORMAT_VERSION
+    plan: str | None = None
+    aps: str | None = None
+
+
 def _read_site_file(path: Path) -> tuple[Path, Path | None, Settings]:
-    try:
-        entries = tomllib.loads(decode(path.read_bytes()))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"is not valid TOML: {error}") from None
-    values = {key.casefold(): value for key, value in entries.items()}
-    if (version := values.pop("format", SITE_FORMAT_VERSION)) != SITE_FORMAT_VERSION:
+    values = {key.strip().casefold(): value for key, value in read_toml(path).items()}
+    if str(version := values.pop("format", SITE_FORMAT_VERSION)) != str(SITE_FORMAT_VERSION):
         raise InputError(f"is in site format {version}; this release reads format {SITE_FORMAT_VERSION}")
+    if not isinstance(values.get("aps", ""), str):
+        raise InputError('give the APs as aps = "FILE", a table of name,x,y,z')
+    validated(_SiteFile, values)
     plan, aps = values.pop("plan", None), values.pop("aps", None)
-    if not isinstance(plan, str) or not isinstance(aps, str | None):
+    if not plan:
         raise InputError('needs plan = "FILE" and, if it has APs, aps = "FILE"')
     settings = Settings().updated(**with_files_in(path.parent, values))
-    return path.parent / plan, None if aps is None else path.parent / aps, settings
+    # A slip in a material or an antenna is this file's, and not the plan's.
+    Palette(settings)
+    for text in (settings.antenna, settings.rx_antenna):
+        parse_antenna(text)
+    return _beside(path.parent, plan), _beside(path.parent, aps) if aps else None, settings
+
+
+def _beside(folder: Path, name: str) -> Path:
+    """Site files travel between Windows and other systems."""
+    return folder / os.path.expanduser(name.strip().replace("\\", "/"))  # noqa: PTH111 (Path's can raise)
 
 
 def with_files_in(folder: Path, settings: dict[str, Any]) -> dict[str, Any]:
     """Settings whose pattern files are looked for beside the file that names them."""
     return settings | {
-        key: str(folder / text)
+        key: str(_beside(folder, text))
         for key, text in settings.items()
         if key.endswith("antenna") and isinstance(text, str) and Path(text.split(",")[0]).suffix
     }

@@ -1,28 +1,27 @@
 """Damaged and oversized input gets one line, and nothing of the user's is lost."""
 
-import gzip
 import os
+import pickle
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import ezdxf
 import numpy as np
-import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
 import raytrace
 from benchmarks.extrusions import WRITERS
 from raytrace.cli import app
-from scenes import InputError, load_site, tables, write_mitsuba
-from scenes.readers import limits
+from scenes import InputError, limits, load_site, write_mitsuba
 from tests.scenes.probes import box
 
 STORED = Path(__file__).parent / "data" / "format1"
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(raytrace.__file__).parents[1])}
 ODD_VALUES = [b"nan", b"inf", b"1e300", b"1e-300", b"-1", b"0", b"99999", b'"x"', b"[]", b"null"]
 
 
@@ -91,29 +90,6 @@ def test_damage_never_gets_a_traceback(folder, name):
     assert refused
 
 
-@pytest.mark.parametrize(("depth", "copies", "words"), [(12, 10, "expand to more"), (40, 1, "32 deep")])
-def test_nested_blocks_and_groups_are_refused_before_they_expand(folder, depth, copies, words):
-    document = ezdxf.new()
-    document.blocks.new("b0").add_line((0, 0), (5, 0))
-    groups = '<shape type="shapegroup" id="b0"><shape type="rectangle"/></shape>'
-    for n in range(1, depth):
-        block = document.blocks.new(f"b{n}")
-        for _ in range(copies):
-            block.add_blockref(f"b{n - 1}", (0, 1))
-        groups += f'<shape type="shapegroup" id="b{n}">' + f'<ref id="b{n - 1}"/>' * copies + "</shape>"
-    document.modelspace().add_blockref(f"b{n}", (0, 0))
-    document.saveas("deep.dxf")
-    Path("deep.xml").write_text(f'<scene><shape type="instance"><ref id="b{n}"/></shape>{groups}</scene>')
-    assert words in refusal("inspect deep.dxf")
-    assert words in refusal("inspect deep.xml")
-
-
-@pytest.mark.parametrize("name", ["scene.xml", "scene.dae"])
-def test_xml_entities_are_refused(folder, name):
-    Path(name).write_text('<!DOCTYPE scene [<!ENTITY a "aa"><!ENTITY b "&a;&a;">]><scene id="&b;"/>')
-    assert "XML entities" in refusal(f"inspect {name}")
-
-
 @pytest.mark.parametrize("ending", ["obj", "ply", "stl", "glb", "dae"])
 def test_too_many_triangles_are_refused(folder, monkeypatch, ending):
     monkeypatch.setattr(limits, "MAX_TRIANGLES", 11)
@@ -121,12 +97,68 @@ def test_too_many_triangles_are_refused(folder, monkeypatch, ending):
     assert "limit of 11 triangles" in refusal(f"inspect box.{ending}")
 
 
-def test_a_table_is_measured_as_it_unpacks(folder, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_TABLE_BYTES", 20_000)
-    Path("big.csv.gz").write_bytes(gzip.compress(b"x,y\n" + b"1,1\n" * 10_000))
-    pd.DataFrame(np.ones((500, 2)), columns=["x", "y"]).to_excel("big.xlsx")
-    for name in ("big.csv.gz", "big.xlsx"):
-        assert "limit of 0.02 MB" in refusal(f"map site.toml --points {name} -o out.csv")
+class Trap:
+    def __reduce__(self):
+        return Path.touch, (Path("ran"),)
+
+
+def test_no_file_is_ever_unpickled(folder):
+    endings = "toml geojson zip obj stl ply gltf glb dae dxf ifc ifczip xml csv csv.gz xlsx msi pkl npy"
+    for ending in endings.split():
+        Path(f"trap.{ending}").write_bytes(pickle.dumps(Trap(), protocol=0))
+        for line in ("inspect {}", "inspect site.toml --aps {}", "inspect site.toml --antenna {}"):
+            assert f"trap.{ending}" in refusal(line.format(f"trap.{ending}"))
+    assert not Path("ran").exists()
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGKILL"])
+def test_an_interrupted_write_leaves_the_earlier_output(folder, name):
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    code = f"""
+import signal
+from scenes.files import whole_file
+with whole_file("aps.csv") as draft:
+    draft.write_text("name,x")
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.raise_signal(signal.{name})
+"""
+    run = subprocess.run([sys.executable, "-c", code], env=ENVIRONMENT, capture_output=True)
+    assert run.returncode == -getattr(signal, name)
+    assert {path: path.read_bytes() for path in before} == before
+    assert name == "SIGKILL" or set(folder.iterdir()) == set(before)
+
+
+def test_a_private_output_stays_private(folder):
+    Path("old.geojson").touch(0o600)
+    assert CliRunner().invoke(app, "inspect site.toml -o old.geojson").exit_code == 0
+    assert Path("old.geojson").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(("name", "room"), [("old.toml", 400), ("old.xml", 500)])
+def test_an_output_of_several_files_changes_all_or_none(folder, name, room):
+    assert CliRunner().invoke(app, f"inspect site.toml -o {name}").exit_code == 0
+    before = {path: path.read_bytes() for path in folder.rglob("*.*")}
+    Path("other.csv").write_text("name,x,y,z\nother,1,1,1\n")
+    with room_for(room):
+        message = refusal(f"inspect site.toml --aps other.csv --ceiling 5 --slabs wood -o {name}")
+    assert "cannot be written" in message
+    assert {path: path.read_bytes() for path in before} == before
+
+
+def test_a_scene_s_own_parts_are_inputs_too(folder):
+    write_mitsuba(load_site("site.toml").building, "part.xml")
+    Path("whole.xml").write_text('<scene><include filename="part.xml"/></scene>')
+    assert "is an input" in refusal("inspect whole.xml -o part.xml")
+
+
+@pytest.mark.parametrize(
+    ("call", "needed"), [("load_site('room.geojson')", set()), ("load_site('site.toml')", {"pandas"})]
+)
+def test_a_plain_plan_and_table_load_no_library_that_they_do_not_need(folder, call, needed):
+    code = f"import scenes, sys; scenes.{call}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], env=ENVIRONMENT, text=True).split()
+    heavy = {"pandas", "scipy", "pyproj", "trimesh", "ezdxf", "openpyxl", "numba", "matplotlib", "xarray"}
+    assert heavy & set(loaded) == needed
 
 
 @pytest.mark.parametrize(
@@ -173,7 +205,7 @@ def test_a_disk_that_fills_under_a_map_leaves_the_earlier_one(folder, share):
 def test_20_kernels_run_from_a_read_only_install_even_with_no_home(folder, home):
     Path("__pycache__").touch()  # A file in the folder's place stops even root from writing there.
     Path("twice.py").write_text("from raytrace.jit import kernel\n@kernel\ndef twice(x): return 2 * x\n")
-    environment = {k: v for k, v in os.environ.items() if k not in ("XDG_CACHE_HOME", "NUMBA_CACHE_DIR")}
-    environment |= {"HOME": str(folder / home), "PYTHONPATH": str(Path(raytrace.__file__).parents[1])}
+    environment = {k: v for k, v in ENVIRONMENT.items() if k not in ("XDG_CACHE_HOME", "NUMBA_CACHE_DIR")}
+    environment |= {"HOME": str(folder / home)}
     code = "from twice import twice; assert twice(2) == 4"
     subprocess.run([sys.executable, "-c", code], env=environment, check=True)

@@ -128,7 +128,7 @@ class Study:
             aps = ceiling_aps(site, int(layout[2]), rng, even=layout[1] == "even")
         else:
             file, antenna = self.path.parent / choices.aps, parse_antenna(site.settings.antenna)
-            aps = read_access_points(file, antenna=antenna, crs=site.building.crs)
+            aps = read_access_points(file, site.building, antenna=antenna)
             with about(file):
                 return replace(site, aps=aps, files=(*site.files, file))
         return replace(site, aps=aps)

@@ -8,10 +8,9 @@ import numpy as np
 
 from scenes.building import Building
 from scenes.errors import InputError, about, parsing
-from scenes.files import check_size
+from scenes.limits import MAX_PLAN_BYTES, check_size
 from scenes.settings import Settings
 
-MAX_PLAN_BYTES = 2_000_000_000
 # Readers load on demand, because their libraries are slow to import.
 _READERS = {
     **dict.fromkeys((".geojson", ".json", ".zip"), "geojson"),

@@ -11,6 +11,7 @@ from scenes.arrays import Floats
 from scenes.building import Building, Storey
 from scenes.errors import InputError, unknown
 from scenes.labels import OPENINGS, Label, material_in, role_in
+from scenes.limits import check_faces
 from scenes.names import listing, name_key
 from scenes.readers import mesh
 from scenes.readers.dxf_strokes import Drawing, Stroke
@@ -99,6 +100,7 @@ def build(drawing: Drawing, settings: Settings) -> Building:
             walls, openings = sort(_cropped(strokes, window))
             swings = swings[within(swings, window)]
     check_extent(float(np.ptp(segments_of(walls), axis=(0, 1)).max()) * unit_m, unit)
+    check_faces(len(segments_of(walls)))
     storeys = [Storey(height_m=settings.ceiling_m)]
     panels = _walls(walls, unit_m, draft)
     panels = fill_openings(panels, _symbols(openings, swings * unit_m, unit_m), draft)

@@ -21,12 +21,18 @@ from scipy.spatial import KDTree
 from scenes.arrays import Floats
 from scenes.errors import InputError, parsing
 from scenes.labels import OPENINGS, role_in
-from scenes.readers.limits import MAX_COORDINATE, check_nesting, check_triangles
+from scenes.limits import (
+    MAX_COORDINATE,
+    MAX_CORNERS,
+    MAX_STROKES,
+    check_count,
+    check_nesting,
+    check_triangles,
+)
 from scenes.readers.mesh_files import triangulated
 from scenes.repair.panels import valid
 
 CURVE_SAG = 0.002  # Of a curve's size: about 10 degrees a segment.
-MAX_STROKES = 2_000_000
 _UNREAD_ROLES = ("furniture", "annotation")
 _CURVES = ("LWPOLYLINE", "POLYLINE", "ARC", "CIRCLE", "ELLIPSE", "SPLINE", "SOLID", "TRACE")
 
@@ -50,7 +56,7 @@ class Drawing:
     strokes: list[Stroke] = field(default_factory=list)
     faces: dict[str, list[Floats]] = field(default_factory=lambda: defaultdict(list))  # Triangles, by layer.
     solids: int = 0
-    placed: int = 0  # Triangles that came from blocks.
+    placed: tuple[int, int] = (0, 0)  # The triangles and corners that came from blocks.
 
 
 def _document(path: Path) -> Any:
@@ -107,10 +113,13 @@ def _collect(drawing: Drawing, entities: Iterable[Any], blocks: dict[str, Drawin
             if name not in blocks:
                 blocks[name] = _collect(Drawing(), entity.block(), blocks)
             block = blocks[name]
-            drawing.placed += entity.mcount * sum(
+            triangles = drawing.placed[0] + entity.mcount * sum(
                 len(part) for parts in block.faces.values() for part in parts
             )
-            check_triangles(drawing.placed)
+            corners = drawing.placed[1] + entity.mcount * sum(len(stroke.points) for stroke in block.strokes)
+            check_triangles(triangles)
+            check_count(corners, MAX_CORNERS, "corners in its blocks")
+            drawing.placed = triangles, corners
             for insert in entity.multi_insert() if entity.mcount > 1 else [entity]:
                 _place(drawing, block, np.array(list(insert.matrix44())).reshape(4, 4), layer, role)
         elif kind == "MLINE":
@@ -119,8 +128,8 @@ def _collect(drawing: Drawing, entities: Iterable[Any], blocks: dict[str, Drawin
         elif kind in ("3DSOLID", "BODY", "REGION"):
             drawing.solids += 1
         elif kind == "3DFACE":
-            corners = np.array(entity.wcs_vertices())
-            drawing.faces[layer].append(triangulated(corners, [range(len(corners))]))
+            ring = np.array(entity.wcs_vertices())
+            drawing.faces[layer].append(triangulated(ring, [range(len(ring))]))
         elif kind == "MESH" or (kind == "POLYLINE" and (entity.is_poly_face_mesh or entity.is_polygon_mesh)):
             mesh = MeshBuilder.from_mesh(entity) if kind == "MESH" else MeshBuilder.from_polyface(entity)
             drawing.faces[layer].append(triangulated(np.array(mesh.vertices).reshape(-1, 3), mesh.faces))

@@ -8,8 +8,9 @@ import shapely
 
 from scenes.arrays import Floats
 from scenes.building import FURNITURE, PLANE_TOLERANCE_M, Building, Storey, Surface
-from scenes.errors import InputError, about
+from scenes.errors import InputError, about, check_spelling
 from scenes.labels import OPENINGS, Label
+from scenes.limits import check_faces
 from scenes.materials import SLABS
 from scenes.names import listing
 from scenes.readers.geojson_features import Feature, Plan
@@ -20,7 +21,6 @@ from scenes.readers.geojson_tags import (
     OUTLINES,
     WALL_ROLES,
     WALLED_AREAS,
-    check_spelling,
     label_of,
 )
 from scenes.repair.candidates import MAX_SOLID_M
@@ -51,20 +51,22 @@ def build(plan: Plan, settings: Settings) -> Building:
     storeys = stated or implied_storeys(features, settings)
     levels = {number: _Level(storey, draft, is_map) for number, storey in sorted(storeys.items())}
     ground = min(levels, key=abs)
+    sides = 0
     panels: list[Panel] = []
     left_out: Counter[str] = Counter()
     for feature in features:
         with about(feature.place):
             if not is_map:
-                check_spelling(feature)
-            label = label_of(feature)
+                check_spelling("property", feature.properties, ("material", "thickness", "bottom"))
+            label, numbers = label_of(feature), feature.levels() or [ground]
+            check_faces(sides := sides + len(numbers) * (sum(map(len, feature.rings)) - 1))
             if not is_map and _is_in_space(feature):
                 draft.palette.check(label)
                 checked = Surface(feature.rings[0], SLABS["air"], feature.rings[1:])
                 panel = panel_of(checked.outline_m, checked.holes_m, checked.normal, label)
                 panels += replace(panel, reflects=_reflects(feature)).reshaped(panel.shape)
                 continue
-            for number in feature.levels() or [ground]:
+            for number in numbers:
                 if number not in levels and feature.geometry != "Point":
                     raise InputError(f'level {number} is not among the "storeys"')
                 level = levels.get(number)

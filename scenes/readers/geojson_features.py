@@ -13,9 +13,9 @@ import numpy as np
 
 from scenes.arrays import MAX_COORDINATE_M, Floats
 from scenes.errors import InputError, about, parsing
-from scenes.files import check_size, decode
+from scenes.files import decode
+from scenes.limits import check_archive
 
-MAX_UNZIPPED_BYTES = 500_000_000
 MAX_LEVEL = 300
 _ALIASES = {
     "thickness_m": "thickness",
@@ -90,8 +90,8 @@ def _parse(data: bytes) -> Any:
         raise InputError(
             f"is not valid JSON: line {error.lineno}, column {error.colno}: {error.msg}"
         ) from None
-    except (RecursionError, ValueError) as error:
-        raise InputError(f"is not valid JSON: {error}") from None
+    except RecursionError:
+        raise InputError("nests its lists or objects too deeply") from None
 
 
 def features_in(document: Any) -> list[Feature]:
@@ -154,7 +154,7 @@ def _read_archive(path: Path) -> list[Feature]:
     """WRLD lists a file for each level in a manifest; IMDF has levels as features that others refer to."""
     documents = {}
     with parsing("a zip archive"), zipfile.ZipFile(path) as archive:
-        check_size(sum(member.file_size for member in archive.infolist()), MAX_UNZIPPED_BYTES)
+        check_archive(archive)
         for member in map(PurePosixPath, sorted(archive.namelist())):
             if member.suffix.lower() in (".json", ".geojson") and not member.name.startswith("."):
                 with about(member):

@@ -1,8 +1,5 @@
 """What a GeoJSON feature is, in our own properties or those of OpenStreetMap, IMDF and WRLD."""
 
-import difflib
-from functools import cache
-
 from scenes.errors import InputError
 from scenes.labels import OPENINGS, Label, role_in
 from scenes.readers.geojson_features import Feature
@@ -35,18 +32,6 @@ def _kind(feature: Feature) -> str:
     plain = "room" if is_area and not text("material") else "wall"
     said = (indoor, text("barrier"), text("type"), imdf, building, outdoor, role_in(text("layer")))
     return next(filter(None, said), plain)
-
-
-@cache
-def _meant(key: str) -> list[str]:
-    return difflib.get_close_matches(key, ("material", "thickness", "bottom"), n=1, cutoff=0.85)
-
-
-def check_spelling(feature: Feature) -> None:
-    """Other properties are ignored, but one that is nearly ours would leave a wall silently guessed."""
-    for key in feature.properties:
-        if (meant := _meant(key)) and meant[0] not in feature.properties:
-            raise InputError(f"unknown property {key!r}; did you mean {meant[0]!r}?")
 
 
 def label_of(feature: Feature) -> Label:

@@ -1,5 +1,6 @@
 """IFC models: walls with their layers and openings, doors, windows, slabs and storeys."""
 
+import zipfile
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from scenes.arrays import Floats
 from scenes.building import Building
 from scenes.errors import InputError, parsing
 from scenes.labels import Label, material_in, role_in
+from scenes.limits import MAX_PLAN_BYTES, bounded, check_archive
 from scenes.machine import cores
 from scenes.names import listing
 from scenes.palette import LEAVE_OUT
@@ -82,6 +84,9 @@ def parse(path: Path) -> Model:
     if path.suffix.lower() == ".ifc" and b"END-ISO-10303-21" not in path.read_bytes()[-4096:]:
         raise InputError("is not an IFC file, or is cut short")
     with parsing("IFC"):
+        if path.suffix.lower() == ".ifczip":
+            with zipfile.ZipFile(path) as archive:
+                check_archive(archive, MAX_PLAN_BYTES)
         file: Any = ifcopenshell.open(path)
         unit_m = unit.calculate_unit_scale(file)
         wanted, left_out = {}, Counter[str]()
@@ -98,11 +103,16 @@ def parse(path: Path) -> Model:
         shapes: Any = (
             ifcopenshell.geom.iterator(options, file, cores(), include=list(wanted)) if wanted else ()
         )
-        meshes = {
-            shape.id: np.reshape(shape.geometry.verts, (-1, 3))[np.reshape(shape.geometry.faces, (-1, 3))]
-            for shape in shapes
-            if shape.geometry.faces
-        }
+        meshes = dict(
+            bounded(
+                (
+                    shape.id,
+                    np.reshape(shape.geometry.verts, (-1, 3))[np.reshape(shape.geometry.faces, (-1, 3))],
+                )
+                for shape in shapes
+                if shape.geometry.faces
+            )
+        )
         elements = []
         for product, kind in wanted.items():
             if product.id() in meshes:

@@ -8,8 +8,8 @@ from scenes.arrays import Floats
 from scenes.building import Building
 from scenes.errors import InputError
 from scenes.labels import Label, role_in
+from scenes.limits import MAX_COORDINATE, check_triangles
 from scenes.names import listing
-from scenes.readers.limits import MAX_COORDINATE, check_triangles
 from scenes.readers.mesh_files import Mesh
 from scenes.readers.mesh_files import read_mesh as parse
 from scenes.repair.clutter import sort_clutter

@@ -3,12 +3,14 @@
 trimesh fans every polygon, which fills arches and doorways, so formats that have polygons are read here.
 """
 
+import io
 import re
 import struct
+import zipfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
@@ -16,12 +18,11 @@ import shapely
 from scenes.arrays import Floats
 from scenes.errors import InputError, parsing
 from scenes.files import decode
-from scenes.readers.limits import check_nesting, check_triangles, check_xml
+from scenes.limits import bounded, check_nesting, check_triangles, check_xml
 from scenes.repair.panels import area_vectors, axes_for, dots, valid
 from scenes.units import UNITS_M, unit_named
 
 Parts = list[tuple[tuple[str, ...], Floats]]  # Names, the most telling first, and (n, 3, 3) triangles.
-T = TypeVar("T")
 MAX_ROUNDING = 5e-4  # Of the extent.
 _PLY_TYPES = dict(
     zip(("char", "uchar", "short", "ushort", "int", "uint", "float", "double"), "bBhHiIfd", strict=True)
@@ -62,15 +63,6 @@ def _check_precision(triangles: Floats) -> None:
                 f"lies so far from the origin that the format rounded its coordinates to {steps.max():g};"
                 " export it near the origin, or as OBJ"
             )
-
-
-def bounded(parts: Iterable[tuple[T, Floats]]) -> list[tuple[T, Floats]]:
-    """The parts, counted as they come, since instances make many triangles of a small file."""
-    kept, count = [], 0
-    for part in parts:
-        kept.append(part)
-        check_triangles(count := count + len(part[1]))
-    return kept
 
 
 def triangulated(vertices: Floats, polygons: Sequence[Sequence[int]]) -> Floats:
@@ -177,12 +169,13 @@ def _ply_values(body: bytes, header: bytes) -> Callable[[str, int], Sequence[flo
 def _collada(path: Path) -> Mesh:
     import collada
 
-    check_xml(path)
+    data = path.read_bytes()
+    if zipfile.is_zipfile(path):  # pycollada would unpack it, whatever its size.
+        raise InputError("is a zip archive; unzip it and name the DAE file in it")
+    check_xml(data)
     # Textures and effects are not needed, and are often missing.
-    with path.open("rb") as file:
-        document = collada.Collada(
-            file, ignore=[collada.common.DaeUnsupportedError, collada.common.DaeBrokenRefError]
-        )
+    ignored = [collada.common.DaeUnsupportedError, collada.common.DaeBrokenRefError]
+    document = collada.Collada(io.BytesIO(data), ignore=ignored)
 
     def parts(node: Any, matrix: Floats, names: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Floats]]:
         if isinstance(node, collada.scene.Node):
@@ -221,6 +214,10 @@ def _through_trimesh(path: Path) -> Mesh:
     is_gltf = path.suffix.lower() != ".stl"
     if is_gltf and re.search(rb'"extensionsRequired"[^\]]*(draco|meshopt)', path.read_bytes()):
         raise InputError("its meshes are compressed; export it without Draco or meshopt compression")
+    if not is_gltf:
+        with path.open("rb") as file:
+            count = int.from_bytes(file.read(84)[80:], "little")
+        check_triangles(count * (path.stat().st_size == 84 + 50 * count))  # Only a binary file states it.
     parts = scene_parts(trimesh.load_scene(path, process=False))
     return Mesh(parts, 1.0, "y") if is_gltf else Mesh([((), triangles) for _, triangles in parts])
 

@@ -10,6 +10,7 @@ from scenes.arrays import Floats
 from scenes.building import FURNITURE, Building, Storey, Surface
 from scenes.errors import InputError
 from scenes.labels import Label
+from scenes.limits import MAX_SURFACES, check_count
 from scenes.materials import Layer, Slab
 from scenes.names import name_key
 from scenes.palette import LEAVE_OUT, Palette
@@ -18,13 +19,7 @@ from scenes.repair.panels import SLIVER_M, Batch, Panel, grown, level_panels, of
 from scenes.repair.storeys import missing_levels
 from scenes.settings import Settings
 
-MAX_SURFACES = 100_000
 DIGITS = 9  # Nanometres, so that a wall which was not touched comes out as it was typed.
-
-
-def check_count(surfaces: int) -> None:
-    if surfaces > MAX_SURFACES:
-        raise InputError(f"has {surfaces:,} flat faces, and the limit is {MAX_SURFACES:,}; simplify it")
 
 
 class Draft:
@@ -48,7 +43,7 @@ class Draft:
         """Close the joints, add missing floors and ceilings, and give everything its material."""
         if not panels:
             raise InputError("has no walls")
-        check_count(len(panels))
+        check_count(len(panels), MAX_SURFACES, "surfaces")
         extent_m = _drawn_extent_m(panels)
         panels, moved = close_joints(panels)
         panels, bridged = bridge_gaps(panels)

@@ -10,7 +10,8 @@ from scenes.arrays import Bools, Floats, Ints
 from scenes.building import PLANE_TOLERANCE_M
 from scenes.errors import InputError
 from scenes.labels import Label
-from scenes.repair.draft import Draft, check_count
+from scenes.limits import check_faces
+from scenes.repair.draft import Draft
 from scenes.repair.outlines import MAX_SKIN_M
 from scenes.repair.panels import (
     Panel,
@@ -174,7 +175,7 @@ def flat_faces(
     planes = _distinct(np.c_[keys[facets], sorts])[1]
     kept = np.flatnonzero(keep)
     plane_sizes_m2 = np.bincount(planes[kept], sizes_m2[kept], 1)
-    check_count(int(np.count_nonzero(plane_sizes_m2)))
+    check_faces(int(np.count_nonzero(plane_sizes_m2)))
     small_m2 = plane_sizes_m2[(plane_sizes_m2 > 0.0) & (plane_sizes_m2 < SCAN_FACET_M2)]
     if len(small_m2) > MAX_SCAN_FACETS and small_m2.sum() > plane_sizes_m2.sum() / 2.0:
         raise InputError(f"is mostly small facets ({len(small_m2):,}), as a scan is; fit planes to it first")

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,6 +18,12 @@ DIGITS = 6
 
 def write_geojson(building: Building, path: PathLike) -> None:
     """Upright walls become centre lines with a bottom and a top; the rest are polygons in space."""
+    with whole_file(path) as draft:
+        draft.write_text(geojson_text(building), "utf-8")
+
+
+def geojson_text(building: Building) -> str:
+    """One feature to a line."""
     head: dict[str, Any] = {"type": "FeatureCollection"}
     if building.crs:
         head["crs"] = {"type": "name", "properties": {"name": building.crs}}
@@ -27,10 +32,7 @@ def write_geojson(building: Building, path: PathLike) -> None:
         for s in building.storeys
     ]
     features = (json.dumps(f, ensure_ascii=False) for s in building.surfaces for f in _features(s, building))
-    with whole_file(Path(path)) as draft:
-        draft.write_text(
-            json.dumps(head)[:-1] + ', "features": [\n' + ",\n".join(features) + "\n]}\n", "utf-8"
-        )
+    return json.dumps(head)[:-1] + ', "features": [\n' + ",\n".join(features) + "\n]}\n"
 
 
 def _made_of(slab: Slab) -> dict[str, Any]:

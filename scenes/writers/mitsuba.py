@@ -1,5 +1,6 @@
 """Mitsuba XML for Sionna RT: one sheet for each surface, with the thickness in its radio material."""
 
+import hashlib
 import warnings
 import xml.etree.ElementTree as ET
 from collections import defaultdict
@@ -24,7 +25,7 @@ def write_mitsuba(building: Building, path: PathLike, *, frequency_hz: float = 2
     Sionna's walls have one layer, so a layered wall becomes one of its mean permittivity at `frequency_hz`.
     """
     path = Path(path)
-    check_output(path)
+    check_output(path, building.files)
     meshes = _triangles_m(building)
     layers = [_one_layer(slab, frequency_hz) for slab in meshes]
     if layered := [slab for slab in meshes if len(slab.layers) > 1]:
@@ -40,10 +41,10 @@ def write_mitsuba(building: Building, path: PathLike, *, frequency_hz: float = 2
         name = f"{layer.material.name if layer.material.name in MATERIALS else 'custom'}-{index}"
         scene.append(_bsdf(f"mat-{name}", layer, frequency_hz))
         shape = ET.SubElement(scene, "shape", type="ply", id=f"mesh-{name}-sheets")
-        ET.SubElement(shape, "string", name="filename", value=f"{folder.name}/{name}.ply")
+        file = _write_ply(np.concatenate(triangles_m), folder, name)
+        ET.SubElement(shape, "string", name="filename", value=f"{folder.name}/{file.name}")
         ET.SubElement(shape, "boolean", name="face_normals", value="true")
         ET.SubElement(shape, "ref", id=f"mat-{name}", name="bsdf")
-        _write_ply(np.concatenate(triangles_m), folder / f"{name}.ply")
     ET.indent(scene)
     with whole_file(path) as draft:
         ET.ElementTree(scene).write(draft, encoding="utf-8")
@@ -95,10 +96,14 @@ def _bsdf(name: str, layer: Layer, frequency_hz: float) -> ET.Element:
     return bsdf
 
 
-def _write_ply(triangles_m: Floats, path: Path) -> None:
+def _write_ply(triangles_m: Floats, folder: Path, name: str) -> Path:
+    """Named after its content, so that an earlier scene keeps its meshes until the new one is whole."""
     import trimesh
 
     # Sionna finds the edges that diffract through shared vertices.
     vertices_m, faces = np.unique(triangles_m.reshape(-1, 3).round(6) + 0.0, axis=0, return_inverse=True)
+    data = trimesh.exchange.ply.export_ply(trimesh.Trimesh(vertices_m, faces.reshape(-1, 3), process=False))
+    path = folder / f"{name}-{hashlib.sha256(data).hexdigest()[:8]}.ply"
     with whole_file(path) as draft:
-        trimesh.Trimesh(vertices_m, faces.reshape(-1, 3), process=False).export(draft)
+        draft.write_bytes(data)
+    return path

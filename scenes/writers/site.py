@@ -12,7 +12,7 @@ from scenes.antennas import PATTERNS, Antenna
 from scenes.files import PathLike, check_output, whole_file
 from scenes.site import SITE_FORMAT_VERSION, Site
 from scenes.tables import write_table
-from scenes.writers.geojson import write_geojson
+from scenes.writers.geojson import geojson_text
 
 # The saved plan already shows what these settings did.
 _SPENT = {"material", "units", "up", "layers", "crop", "slabs", "ceiling_m"}
@@ -45,13 +45,14 @@ def write_site(site: Site, path: PathLike) -> None:
             exponents = ("permittivity_exponent", "conductivity_exponent")
             constants |= {name: getattr(material, name) for name in exponents if getattr(material, name)}
             entries.setdefault("materials", {})[material.name] = constants
-    if site.aps:
-        write_access_points(site, table)
-    else:
+    if not site.aps:
         del entries["aps"]
-    write_geojson(site.building, plan)
-    with whole_file(path) as draft:
-        draft.write_text(tomli_w.dumps(entries), "utf-8")
+    # No file takes the place of an earlier one until all are written.
+    with whole_file(path) as site_draft, whole_file(plan) as plan_draft:
+        site_draft.write_text(tomli_w.dumps(entries), "utf-8")
+        plan_draft.write_text(geojson_text(site.building), "utf-8")
+        if site.aps:
+            write_access_points(site, table)
 
 
 def write_access_points(site: Site, path: PathLike) -> None:

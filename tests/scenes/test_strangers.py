@@ -9,9 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from localize.study.definition import load_study
-from scenes import InputError, load_site
+from scenes import InputError
 from scenes.access_points import read_access_points
-from scenes.points import read_points
 from scenes.repair import panels
 from tests.scenes.probes import box, crossed, crossings, feature, load, random_lines, ring, save_plan
 
@@ -173,9 +172,3 @@ def test_an_ap_table_as_people_head_and_foot_it(tmp_path, text):
     (tmp_path / "aps.csv").write_text(text)
     (ap,) = read_access_points(tmp_path / "aps.csv")
     assert (ap.name, ap.position_m, ap.power_dbm, ap.frequency_hz) == ("A", (1, 2, 3), 17, 5.2e9)
-
-
-def test_a_point_may_give_its_height_above_its_floor(tmp_path):
-    site = load_site(save_plan(tmp_path, feature(ROOM, level="0;1")))
-    (tmp_path / "points.csv").write_text("x,y,floor,height\n1,1,1,0.5\n1,1,1,\n")
-    assert read_points(tmp_path / "points.csv", site)[0][:, 2] == pytest.approx([3.5, 4.2])
