@@ -12,8 +12,8 @@ import pandas as pd
 import raytrace
 from benchmarks.timing import timed
 from localize import Locator, expected_error
-from localize.planning.placement import Placer, ceiling_mounts_m, mount_z_m
-from localize.simulation import ceiling_aps
+from localize.planning.placement import Placer, ceiling_mounts_m
+from localize.simulation import ceiling_aps, mount_z_m
 from raytrace.mapfile import Cell
 from scenes import AccessPoint, Site, generate_office, load_site
 from scenes.stations import random_stations

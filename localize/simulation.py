@@ -6,14 +6,14 @@ import numpy as np
 
 from scenes.access_points import AccessPoint
 from scenes.arrays import Floats
-from scenes.building import Building, Surface
+from scenes.building import Building, Storey, Surface
+from scenes.generator import AP_DROP_M
 from scenes.materials import AIR, MAX_THICKNESS_M, Layer, Slab
 from scenes.site import Site
 from scenes.stations import random_stations
 
 WALL_ERROR_M = 0.1  # At a plan error of 1, the standard deviation of a wall's position,
 MATERIAL_ERROR = 0.3  # and of the log of its thickness, conductivity and permittivity above 1.
-AP_DROP_M = 0.4  # Below the ceiling.
 _WARP_PITCH_M = 2.0
 _EVEN_SAMPLE = 4096
 
@@ -28,6 +28,10 @@ def spread_out(points_m: Floats, count: int) -> list[int]:
     return sorted(chosen)
 
 
+def mount_z_m(storey: Storey) -> float:
+    return storey.elevation_m + storey.height_m - AP_DROP_M
+
+
 def ceiling_aps(site: Site, count: int, rng: np.random.Generator, *, even: bool) -> tuple[AccessPoint, ...]:
     """APs like the site's first, at random, or evenly: each amid the floor that is nearest to it."""
     points_m, _ = random_stations(site, max(_EVEN_SAMPLE, 20 * count) if even else count, rng)
@@ -39,8 +43,7 @@ def ceiling_aps(site: Site, count: int, rng: np.random.Generator, *, even: bool)
         points_m = points_m[vq(centres_m, stretched_m)[0]]
     model, aps = site.aps[0] if site.aps else AccessPoint("AP", (0.0, 0.0, 0.0)), []
     for number, (x_m, y_m, z_m) in enumerate(points_m.tolist(), 1):
-        storey = site.building.storey_at(z_m)
-        position_m = (x_m, y_m, storey.elevation_m + storey.height_m - AP_DROP_M)
+        position_m = (x_m, y_m, mount_z_m(site.building.storey_at(z_m)))
         aps.append(replace(model, name=f"AP{number}", position_m=position_m))
     return tuple(aps)
 

@@ -141,9 +141,10 @@ def plot_command(
 ) -> None:
     """Draw a feature of a radio map."""
     import raytrace
+    from raytrace.mapfile import FEATURES
 
     check_outputs([radio_map], (output, PICTURE))
-    loaded = raytrace.load_map(radio_map)
+    loaded = raytrace.load_map(radio_map, [feature, "rssi"] if feature in FEATURES else None)
     with about(radio_map):
         figure = raytrace.map_figure(loaded, feature, aps=ap or (), floor=floor)
     raytrace.save_figure(figure, output)

@@ -1,6 +1,7 @@
 """The radio map as an xarray Dataset and as a NetCDF-4 file. Nothing here loads the tracer."""
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Collection, Mapping, Sequence
 from enum import IntEnum
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,11 +11,12 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from raytrace.patient_file import PatientFile
-from scenes.errors import InputError
+from scenes.errors import InputError, about
 from scenes.files import PathLike, whole_file
 
 FORMAT_VERSION = 1
 VERSION_ATTRIBUTE = "rayprint_format"
+MAX_LOADED_BYTES = 5_000_000_000
 
 
 class Feature(NamedTuple):
@@ -86,15 +88,41 @@ def save_map(radio_map: xr.Dataset, path: PathLike) -> None:
         radio_map.assign_attrs({VERSION_ATTRIBUTE: FORMAT_VERSION}).to_netcdf(file, engine="h5netcdf")
 
 
-def load_map(path: PathLike) -> xr.Dataset:
-    if not Path(path).is_file():
-        raise InputError(f"{path}: no such file")
-    try:
-        radio_map = xr.load_dataset(path, engine="h5netcdf")
-    except (OSError, ValueError, KeyError, RuntimeError):
-        raise InputError(f"{path}: is not a radio map, or is damaged; `raytrace map` makes one") from None
+def load_map(path: PathLike, features: Collection[str] | None = None) -> xr.Dataset:
+    """The whole map in memory or, to save that, only some of its `features`."""
+    with about(path):
+        if not Path(path).is_file():
+            raise InputError("is a folder" if Path(path).is_dir() else "no such file")
+        try:
+            with xr.open_dataset(path, engine="h5netcdf") as stored:
+                _check_map(stored)
+                unwanted = [] if features is None else FEATURES.keys() - set(features)
+                if (radio_map := stored.drop_vars(unwanted, errors="ignore")).nbytes > MAX_LOADED_BYTES:
+                    raise InputError(
+                        f"would take {radio_map.nbytes / 1e9:.1f} GB, and the limit is"
+                        f" {MAX_LOADED_BYTES / 1e9:g} GB; trace it with a wider --spacing, or fewer APs"
+                    )
+                return radio_map.load()
+        except (InputError, MemoryError):
+            raise
+        except Exception:  # HDF5 and its wrappers raise whatever they stumble on.
+            raise InputError("is not a radio map, or is damaged; `raytrace map` makes one") from None
+
+
+def _check_map(radio_map: xr.Dataset) -> None:
+    """Users cut maps down in xarray, and may lose a part that is needed."""
     if (version := radio_map.attrs.get(VERSION_ATTRIBUTE)) is None:
-        raise InputError(f"{path}: is a NetCDF file but not a radio map; `raytrace map` makes one")
+        raise InputError("is a NetCDF file but not a radio map; `raytrace map` makes one")
     if version != FORMAT_VERSION:
-        raise InputError(f"{path}: is in map format {version}; this release reads format {FORMAT_VERSION}")
-    return radio_map
+        raise InputError(f"is in map format {version}; this release reads format {FORMAT_VERSION}")
+    if "node" in radio_map.dims:  # A large surveyed map lists its cells.
+        needed: dict[str, tuple[str, ...]] = dict.fromkeys(GRID_DIMS, ("node",))
+    else:
+        needed = {name: (name,) for name in GRID_DIMS} | {"cell": GRID_DIMS}
+        needed |= {f"wall_{name}": ("wall",) for name in (*WALL_COLUMNS, "floor_index")}
+    for name, dims in (needed | {"ap": ("ap",)}).items():
+        if name not in radio_map.variables or set(radio_map[name].dims) != set(dims):
+            raise InputError(f"has no {name} over {', '.join(dims)}; to keep a dimension, select with a list")
+    if not FEATURES.keys() & radio_map.variables:
+        raise InputError("has no feature such as rssi or range; `raytrace map` makes a map that has")
+    dict(json.loads(radio_map.attrs.get("settings", "{}")))

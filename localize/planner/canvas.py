@@ -9,14 +9,14 @@ from bokeh import models, plotting
 from bokeh.models.annotations.legends import ColorBar, Legend
 from matplotlib.colors import to_hex
 
+from localize.long_logs import times_s
+from localize.planner.project import Project
 from localize.planner.underlay import Underlay
 from localize.planning.picture import cell_colours, colour_scale
 from raytrace.drawing import COLOURS
 from raytrace.mapfile import Cell
 from raytrace.ray_picture import MECHANISM_COLOURS, by_mechanism
 from scenes.building import Storey
-from scenes.sections import section
-from scenes.site import Site
 
 MAX_RAYS, MAX_RADII = 25, 100
 
@@ -90,16 +90,13 @@ class Canvas:
         self.delays.visible &= "delays" not in names
         self.bar.visible &= "heat" not in names
 
-    def show_site(self, site: Site, storey: Storey, underlay: Underlay | None) -> None:
-        building = site.building
-        self.cut = cut = section(building, storey.elevation_m + site.settings.height_m)
+    def show_project(self, project: Project, storey: Storey) -> None:
+        building, underlay, cut = project.site.building, project.underlay, project.walls(storey)
         walls = dict(zip(("x0", "y0", "x1", "y1"), cut.ends_m.reshape(-1, 4).T, strict=True))
         materials = [str(building.surfaces[index].slab) for index in cut.surface]
         widths = np.clip(16.0 * cut.thickness_m, 1.5, 5.0)
         self.sources["walls"].data = walls | {"width": widths, "material": materials}
-        rows = [
-            (*ap.position_m[:2], ap.name) for ap in site.aps if building.storey_at(ap.position_m[2]) == storey
-        ]
+        rows = [(*at_m, name) for name, at_m in project.aps_m(storey).items()]
         self.sources["aps"].data = pd.DataFrame(rows, columns=["x", "y", "name"]).to_dict("list")
         if underlay and underlay is not self._underlay:
             self._show_image("picture", underlay.greys[::-1], 0.0, 0.0, underlay.width_m, underlay.depth_m)
@@ -151,6 +148,6 @@ class Canvas:
         self.sources["radii"].data = here[["x", "y", "radius"]][:: len(here) // MAX_RADII + 1].to_dict("list")
         walks = []
         if "walk" in fixes or "time_s" in fixes:
-            ordered = here.sort_values("time_s", kind="stable") if "time_s" in here else here
+            ordered = here if (times := times_s(here)) is None else here.iloc[times.argsort(kind="stable")]
             walks = [walk for _, walk in ordered.groupby("walk")] if "walk" in here else [ordered]
         self.sources["tracks"].data = {f"{axis}s": [list(walk[axis]) for walk in walks] for axis in "xy"}

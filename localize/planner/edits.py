@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 import shapely
 
-from localize.planning.placement import free_names, mount_z_m, new_ap
+from localize.planning.placement import free_names, new_ap
+from localize.simulation import mount_z_m
 from scenes.building import Storey, Surface
 from scenes.errors import InputError
 from scenes.materials import parse_slab

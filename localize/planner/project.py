@@ -9,8 +9,10 @@ from localize.planner import edits
 from localize.planner.underlay import Underlay, read_underlay, underlay_files
 from localize.planning.expectation import for_planning
 from localize.planning.map_cache import MapCache
+from scenes.building import Storey
 from scenes.errors import InputError
 from scenes.files import check_output
+from scenes.sections import Section, section
 from scenes.site import Site
 from scenes.units import MAX_EXTENT_M
 from scenes.writers.site import site_files, write_site
@@ -37,6 +39,14 @@ class Project:
     @property
     def underlay(self) -> Underlay | None:
         return self.history[-1].underlay
+
+    def walls(self, storey: Storey) -> Section:
+        """Cut at the receivers' height."""
+        return section(self.site.building, storey.elevation_m + self.site.settings.height_m)
+
+    def aps_m(self, storey: Storey) -> dict[str, edits.Point]:
+        storey_at = self.site.building.storey_at
+        return {ap.name: ap.position_m[:2] for ap in self.site.aps if storey_at(ap.position_m[2]) == storey}
 
     def change(self, site: Site) -> None:
         if self.underlay and not self.underlay.is_scaled:

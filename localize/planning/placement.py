@@ -22,13 +22,12 @@ from localize.planning.expectation import (
 )
 from localize.planning.map_cache import MapCache
 from localize.planning.search import Layout, Search, by_weight
-from localize.simulation import AP_DROP_M, spread_out
+from localize.simulation import mount_z_m, spread_out
 from raytrace.mapfile import Cell
 from raytrace.maps import empty_map, grid_points_m
 from scenes.access_points import AccessPoint
 from scenes.antenna_files import parse_antenna
 from scenes.arrays import Floats, as_points
-from scenes.building import Storey
 from scenes.errors import InputError
 from scenes.files import PathLike
 from scenes.names import name_key
@@ -118,10 +117,6 @@ def read_mounts_m(path: PathLike, site: Site) -> Floats:
     storeys = tuple(replace(storey, elevation_m=mount_z_m(storey)) for storey in site.building.storeys)
     raised = Site(replace(site.building, storeys=storeys), (), site.settings.updated(height_m=0.0))
     return read_points(path, raised)[0]
-
-
-def mount_z_m(storey: Storey) -> float:
-    return storey.elevation_m + storey.height_m - AP_DROP_M
 
 
 class Placer:

@@ -3,7 +3,6 @@
 import itertools
 import math
 import re
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -20,7 +19,7 @@ from scenes import generate_office
 from scenes.access_points import read_access_points
 from scenes.antenna_files import parse_antenna
 from scenes.errors import InputError, about, unknown
-from scenes.files import PathLike, decode
+from scenes.files import PathLike, decode, read_toml
 from scenes.settings import Settings, StrictModel, validated
 from scenes.site import BUNDLED as BUNDLED_SITES
 from scenes.site import Site, load_site, with_files_in
@@ -159,11 +158,7 @@ def load_study(source: PathLike) -> Study:
     if path is None:
         raise InputError(f"{source}: no such file; the bundled studies are {', '.join(BUNDLED)}")
     with about(path):
-        text = decode(path.read_bytes())
-        try:
-            common = _by_key(tomllib.loads(text))
-        except tomllib.TOMLDecodeError as error:
-            raise InputError(f"is not valid TOML: {error}") from None
+        common, text = _by_key(read_toml(path)), decode(path.read_bytes())
         title, parts = str(common.pop("title", path.stem)), common.pop("part", [{}])
         if not (isinstance(parts, list) and parts and all(isinstance(part, dict) for part in parts)):
             raise InputError("write each part under a line [[part]]")

@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from localize.cli import app
-from raytrace.mapfile import save_map
+from raytrace.mapfile import load_map, save_map
 from scenes import projection
 from tests.localize.analytic import analytic_map, analytic_scans, ap_ring, random_points
 
@@ -51,6 +51,26 @@ def test_a_map_in_longitude_and_latitude(folder):
     fixes = pd.read_csv("fixes.csv")
     np.testing.assert_allclose(fixes[["lon_est", "lat_est"]].T, [lon, lat], atol=5e-7, rtol=0)
     assert (fixes["error_m"] < 0.05).tolist() == [True] * 4 + [False]
+
+
+@pytest.mark.parametrize(
+    ("cut", "message"),
+    [
+        (lambda whole: whole.isel(floor=0), "has no floor over floor"),
+        (lambda whole: whole[["rssi"]], "has no cell over"),
+        (lambda whole: whole.drop_dims("ap"), "has no ap over ap"),
+        (lambda whole: whole.assign_attrs(settings="{"), "is not a radio map, or is damaged"),
+    ],
+)
+def test_a_map_cut_down_too_far_gets_one_line(folder, cut, message):
+    save_map(cut(load_map("map.nc")), "cut.nc")
+    assert fix("cut.nc", "scans.csv").stderr.startswith(f"error: cut.nc: {message}")
+
+
+def test_a_map_too_large_for_memory_is_refused_but_one_feature_loads(folder, monkeypatch):
+    monkeypatch.setattr("raytrace.mapfile.MAX_LOADED_BYTES", load_map("map.nc").nbytes - 1)
+    assert "wider --spacing" in fix("map.nc", "scans.csv").stderr
+    assert {"rssi", "range"} & set(load_map("map.nc", ["rssi"])) == {"rssi"}
 
 
 def test_a_picture_is_drawn(folder):

@@ -19,6 +19,7 @@ from bokeh.util.token import generate_jwt_token
 from tornado.httpclient import HTTPClientError, HTTPRequest
 from tornado.websocket import websocket_connect
 
+from localize.planner.pointer import Pointer
 from localize.planner.project import Project
 from localize.planner.underlay import load_site_or_picture
 from tests.localize.browser import chromium, opened, serving
@@ -96,6 +97,21 @@ def test_a_picture_becomes_a_site(driver, tmp_path):
     areas_m2 = sorted(surface.area_m2 for surface in saved.building.surfaces)
     assert areas_m2 == pytest.approx([24, 24, 36, 36, 96, 96], rel=0.03)
     assert Project(saved).underlay.width_m == pytest.approx(15.0, abs=0.1)
+
+
+def test_short_walls_are_drawn_and_saved_or_the_page_says_why_not(tmp_path):
+    Image.new("RGB", (300, 200), "white").save(tmp_path / "floor.png")
+    project = Project(load_site_or_picture(str(tmp_path / "floor.png")))
+    project.set_scale(1.0, 1.0)  # The picture is 30 m wide, so corners snap from 0.36 m away.
+    pointer, storey = Pointer(project), project.site.building.storeys[0]
+    corners_m = [(1, 1), (9, 1), (9, 1.16), (9.37, 1.16), (9.37, 7), (1, 7), (1.1, 1.2), (1.1, 1.25)]
+    said = [pointer.draw(storey, corner_m, "brick:0.05") for corner_m in corners_m]
+    assert said[2] == "Drew a wall of 0.16 m."
+    assert "no new wall" in said[-1]
+    project.save(tmp_path / "floor.toml")
+    ends_m = Project(scenes.load_site(tmp_path / "floor.toml")).walls(storey).ends_m
+    lengths_m = np.linalg.norm(ends_m[:, 1] - ends_m[:, 0], axis=1)
+    assert sorted(lengths_m) == pytest.approx([0.16, 0.37, 5.84, 6, 8, 8.37], abs=1e-3)
 
 
 def test_other_origins_are_refused():
