@@ -10,6 +10,7 @@ import pandas as pd
 
 from localize.long_logs import read_path_file, scans_from_rows
 from localize.scans import COLUMN_FEATURES, MAX_POWER_DBM, MAX_READING, POWERS, ap_names
+from localize.times import TIME_COLUMNS
 from scenes import projection
 from scenes.errors import InputError, about, unknown
 from scenes.files import PathLike
@@ -19,7 +20,8 @@ from scenes.tables import Table, read_table
 NOT_HEARD_DBM = 100.0  # The usual code in public data sets.
 PLACE_COLUMNS = (*projection.COLUMNS, "z", "floor")
 _READINGS = (*COLUMN_FEATURES, "range_mm")
-_LABELS = ("ap", "feature", "walk", "scan", "status", "time_s", "time_ms", "timestamp", "time")
+_NAMES = ("ap", "feature", "walk", "scan")
+_LABELS = (*_NAMES, "status", *TIME_COLUMNS)
 _ALIASES = {
     alias: name
     for name, aliases in {
@@ -56,14 +58,21 @@ def read_scans(
         mapping.check()
     table = _cleaned(table, not_heard)
     with about(table.path):
-        scans = (
-            table.frame if ap_names(table.frame) or "ap" not in table.frame else scans_from_rows(table.frame)
-        )
+        scans = table.frame
+        scans = scans.assign(**{name: _one_spelling(scans[name]) for name in _NAMES if name in scans})
+        if "ap" in scans and not ap_names(scans):
+            scans = scans_from_rows(scans)
     stated = scans[scans.columns.intersection(projection.COLUMNS)].dropna(axis=1, how="all").dropna()
     if crs and stated.shape[1] >= 2 and len(stated):
         points_m = pd.DataFrame(projection.table_xy_m(Table(table.path, stated), crs), stated.index)
         scans = scans.assign(x=points_m[0], y=points_m[1])
     return scans.reset_index(drop=True)
+
+
+def _one_spelling(names: pd.Series) -> pd.Series:
+    """Names that differ only in letter case, accents' encoding or outer spaces, as the first is spelt."""
+    first: dict[str, str] = {}
+    return names.map({name: first.setdefault(name_key(name), name.strip()) for name in names.unique()})
 
 
 class _Mapping:
@@ -100,19 +109,23 @@ def _read(path: PathLike, mapping: _Mapping, aps: Sequence[str]) -> Table:
         is_ap = name_key(heading) in keys or _BARE_AP.fullmatch(name_key(heading))
         return f"rssi:{heading.strip()}" if is_ap else _ALIASES.get(column_key(heading), heading)
 
-    def read(rename: Callable[[str], str], numeric: Sequence[str], text: Sequence[str]) -> Table:
-        return read_table(
-            path, numeric=(*PLACE_COLUMNS, *numeric), text=text, prefixes=_READINGS, rename=rename
-        )
-
-    try:
-        table = read(mapping, (), ("walk", "time_s"))
-        if any(name.partition(":")[0] in _READINGS and ":" in name for name in table.frame):
-            return table
-    except InputError as error:
-        if "has no header" not in str(error):
+    def read(rename: Callable[[str], str], numeric: Sequence[str], text: Sequence[str]) -> Table | None:
+        try:
+            return read_table(
+                path, numeric=(*PLACE_COLUMNS, *numeric), text=text, prefixes=_READINGS, rename=rename
+            )
+        except InputError as error:
+            if "has no header" in str(error):
+                return None
             raise
-    table = read(foreign, (*_READINGS, "value"), _LABELS)
+
+    table = read(mapping, (), ("walk", "time_s"))
+    if table and any(name.partition(":")[0] in _READINGS and ":" in name for name in table.frame):
+        return table
+    if not (table := read(foreign, (*_READINGS, "value"), _LABELS)):
+        raise InputError(
+            f"{path}: has no header with readings, such as rssi:<ap>, or ap and rssi; --column names others"
+        )
     bare = table.frame.filter(like="rssi:")
     if ((bare > 0.0) & (bare != NOT_HEARD_DBM)).sum().sum() > (bare < 0.0).sum().sum():
         raise InputError(

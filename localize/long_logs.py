@@ -6,46 +6,19 @@ import numpy as np
 import pandas as pd
 
 from localize.scans import COLUMN_FEATURES
+from localize.times import TIME_COLUMNS, times_s
 from scenes.arrays import Floats, Ints
 from scenes.errors import InputError, about, unknown
 from scenes.files import decode
-from scenes.names import column_key, name_key
+from scenes.limits import check_size
+from scenes.names import column_key
 from scenes.tables import Table
 
 ROUND_S = 0.4  # Readings this close in time are one scan, unless an AP repeats,
 JITTER_S = 0.02  # or this close, where a logger stamps whole scans.
 SAME_PLACE_M = 0.5
 STALE_S = 5.0  # A phone lists APs that it heard up to half a minute ago.
-_TIME_COLUMNS = ("time_s", "time_ms", "timestamp", "time")
 _PLACES = ("x", "y", "z", "floor", "lon", "lat")
-
-
-def times_s(table: pd.DataFrame) -> Floats | None:
-    """The table's time column in seconds, from numbers, dates or times of day. None if it has none."""
-    names = {column_key(str(name)): name for name in table}
-    if (key := next((key for key in _TIME_COLUMNS if key in names), None)) is None:
-        return None
-    cells = table[names[key]].astype(str).str.normalize("NFKC").str.strip().replace(["", "nan"], None)
-    cells = cells.str.removesuffix(key.partition("_")[2]).str.strip()
-    times = pd.to_numeric(cells.str.replace(",", "."), errors="coerce")
-    if times.isna().all() and cells.notna().any():
-        is_clock = cells.str.fullmatch(r"\d?\d:\d\d(:[\d.]+)?", na=False)
-        dates = pd.to_datetime(
-            cells.mask(is_clock, "1970-01-01 " + cells.str.zfill(5)),
-            format="ISO8601",
-            utc=True,
-            errors="coerce",
-        )
-        times = (dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
-    elif key == "time_ms":
-        times = times / 1e3
-    elif key != "time_s":  # Unix time in seconds stays under 1e11, and finer units go by thousands.
-        times = times / 1e3 ** sum(times.median() > limit for limit in (1e11, 1e14, 1e17))
-    if (bad := cells.notna() & ~np.isfinite(times)).any():
-        raise InputError(
-            f"{names[key]} = {cells[bad].iloc[0]!r} is not a number, a time of day or an ISO date"
-        )
-    return times.to_numpy(dtype=np.float64)
 
 
 def scans_from_rows(rows: pd.DataFrame) -> pd.DataFrame:
@@ -53,19 +26,16 @@ def scans_from_rows(rows: pd.DataFrame) -> pd.DataFrame:
     rows = _with_features(rows)
     if not (features := [name for name in COLUMN_FEATURES if name in rows]):
         raise InputError("has a column of APs, but none of readings; name it, as in --column rssi=Signal")
-    rows = rows[rows["ap"].str.strip() != ""]
+    rows = rows[rows["ap"] != ""]
     if (times := times_s(rows)) is not None and np.isfinite(times).any():
         if (lost := np.isnan(times) & rows[features].notna().any(axis=1)).any():
             raise InputError(f"line {lost.idxmax()}: a reading has no time")
-        rows = rows.drop(columns=list(_TIME_COLUMNS), errors="ignore").assign(time_s=times)[
-            np.isfinite(times)
-        ]
+        rows = rows.drop(columns=list(TIME_COLUMNS), errors="ignore").assign(time_s=times)[np.isfinite(times)]
     else:
-        rows = rows.drop(columns=list(_TIME_COLUMNS), errors="ignore")
+        rows = rows.drop(columns=list(TIME_COLUMNS), errors="ignore")
     if rows.empty:
         raise InputError("has no readings")
-    aps = pd.factorize(rows["ap"].map(name_key))[0]
-    names = rows["ap"].str.strip().groupby(aps).first()
+    aps, names = pd.factorize(rows["ap"])
     if "time_s" in rows and "walk" not in rows and (runs := _runs(rows["time_s"].to_numpy(), aps)).any():
         rows = rows.assign(walk=(runs + 1).astype(str))
     kinds = pd.factorize(rows["feature"])[0] if "feature" in rows else 0
@@ -89,8 +59,8 @@ def _with_features(rows: pd.DataFrame) -> pd.DataFrame:
             raise InputError("does not say what its values are; name them, as in --column range=value")
         return rows.assign(rssi=rows["value"])
     kinds = rows["feature"].map(column_key)
-    for kind in kinds[~kinds.isin(COLUMN_FEATURES)][:1]:
-        raise unknown("feature", kind, COLUMN_FEATURES)
+    for line, kind in kinds[~kinds.isin(COLUMN_FEATURES)].head(1).items():
+        raise InputError(f"line {line}: {unknown('feature', kind, COLUMN_FEATURES)}")
     return rows.assign(**{kind: rows["value"].where(kinds == kind) for kind in kinds.unique()})
 
 
@@ -140,6 +110,7 @@ def read_path_file(path: Path) -> Table | None:
     if path.suffix.lower() != ".txt" or not path.is_file():
         return None
     with about(path):
+        check_size(path.stat().st_size)
         if "\tTYPE_WIFI\t" not in (text := decode(path.read_bytes())):
             return None
         wifi, waypoints = {}, []

@@ -90,7 +90,7 @@ def parse_profile(text: str) -> Profile:
     if (profile := PROFILES.get(re.sub(r"[\s_-]|^wi-?fi|mhz$|only$", "", name.strip().casefold()))) is None:
         raise unknown("profile", name.strip(), PROFILES)
     values: dict[str, Any] = {}
-    for change in changes:
+    for change in filter(str.strip, changes):
         key, _, value = (part.strip() for part in change.casefold().partition("="))
         if key not in vars(profile):
             raise unknown("profile key", key, [item.name for item in fields(Profile)])

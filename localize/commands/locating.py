@@ -77,7 +77,7 @@ def track(
     threads: Threads = None,
 ) -> None:
     """Follow each walk in order of time, without passing through walls."""
-    from localize.long_logs import times_s
+    from localize.times import times_s
     from localize.tracking.tracker import Tracker
 
     tracker = Tracker(use=use, smooth=smooth, speed_m_per_s=speed, threads=threads)

@@ -9,10 +9,10 @@ from bokeh import models, plotting
 from bokeh.models.annotations.legends import ColorBar, Legend
 from matplotlib.colors import to_hex
 
-from localize.long_logs import times_s
 from localize.planner.project import Project
 from localize.planner.underlay import Underlay
 from localize.planning.picture import cell_colours, colour_scale
+from localize.times import times_s
 from raytrace.drawing import COLOURS
 from raytrace.mapfile import Cell
 from raytrace.ray_picture import MECHANISM_COLOURS, by_mechanism

@@ -1,5 +1,6 @@
 """Parts of a building that matter more or less than the rest."""
 
+import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -47,10 +48,16 @@ def read_areas(path: PathLike) -> list[Area]:
 
 
 def cell_weights(grid: "xr.Dataset", areas: Sequence[Area]) -> Floats:
-    """Over the floor, y and x of a map: 1, or the weight of the last area that holds the cell."""
-    floors, y_m, x_m = np.ix_(*(grid[name].to_numpy() for name in ("floor", "y", "x")))
+    """Over the floor, y and x of a map: 1, or the weight of the last area, by the share that it covers."""
+    floors, half_m = grid["floor"].to_numpy(), json.loads(grid.attrs["settings"])["spacing"] / 2.0
+    y_m, x_m = np.ix_(grid["y"].to_numpy(), grid["x"].to_numpy())
     weights = np.ones((floors.size, y_m.size, x_m.size))
-    for area in areas:
+    cells = shapely.box(x_m - half_m, y_m - half_m, x_m + half_m, y_m + half_m)
+    for number, area in enumerate(areas, 1):
+        shares, met = np.zeros(cells.shape), shapely.intersects(area.shape, cells)
+        shares[met] = shapely.area(shapely.intersection(area.shape, cells[met])) / (2.0 * half_m) ** 2
         is_on_floor = (floors == area.floor) | (area.floor is None)
-        weights[shapely.intersects_xy(area.shape, x_m, y_m) & is_on_floor] = area.weight
+        if not (met.any() and is_on_floor.any()):
+            raise InputError(f"area {number} is outside the building, or on a floor that it does not have")
+        weights[is_on_floor] += shares.round(6) * (area.weight - weights[is_on_floor])
     return weights

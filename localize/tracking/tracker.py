@@ -12,8 +12,8 @@ import pandas as pd
 from localize.estimator import DEFAULT_FEATURES, FIXED, parse_features
 from localize.likelihood import Likelihood
 from localize.locator import Locator
-from localize.long_logs import times_s
 from localize.scans import column_feature
+from localize.times import times_s
 from localize.tracking.motion import Motion
 from localize.tracking.route import Estimate, clear_route, estimate
 from localize.tracking.walk import Step, Walk, smoothed

@@ -40,6 +40,28 @@ def test_features_by_row_and_dates(tmp_path):
     assert scans["time_s"].diff()[1] == 60
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "apart_s"),
+    [
+        ("12/05/2024 23:59:00", "13/05/2024 00:01:00", 120),
+        ("5/12/2024 11:59:00 PM", "5/13/2024 12:01:00 AM", 120),
+        ("03.05.2024 23:59", "04.05.2024 00:01", 120),
+        ("03/05/24 10:00:00.25", "03/05/24 10:00:02", 1.75),
+        ("13 May 2024 10:00:00", "14 May 2024 10:00:00", 86400),
+        ("9:59:30", "1:00 PM", 10830),
+    ],
+)
+def test_dates_as_spreadsheets_save_them(tmp_path, first, second, apart_s):
+    scans = read(tmp_path, f"time,ap,rssi\n{first},a,-50\n{second},a,-51\n")
+    assert scans["time_s"].diff()[1] == pytest.approx(apart_s)
+
+
+def test_a_walk_is_one_however_its_name_is_typed(tmp_path):
+    scans = read(tmp_path, "time,walk,ap,rssi\n0,North,a,-50\n0,north ,b,-60\n1,NORTH,A,-51\n")
+    assert scans["walk"].tolist() == ["North"] * 2
+    np.testing.assert_array_equal(scans[["rssi:a", "rssi:b"]], [[-50, -60], [-51, np.nan]])
+
+
 def test_a_long_survey_without_times(tmp_path):
     scans = read(tmp_path, "x,y,ap,rssi\n0,0,a,-50\n0,0,b,-60\n0,0,a,-51\n1,0,b,-62\n")
     np.testing.assert_array_equal(scans, [[0, 0, -50, -60], [0, 0, -51, np.nan], [1, 0, np.nan, -62]])
@@ -66,6 +88,9 @@ def test_wide_millimetres_by_wildcard(tmp_path):
         ("rssi:a\n-50\n", {"tiem_s": "t"}, "did you mean 'time_s'"),
         ("time,ap,rssi\nnoon,a,-50\n", {}, "'noon' is not"),
         ("time,ap,rssi\n1,a,-50\n,b,-50\n", {}, "line 3: a reading has no time"),
+        ("time,ap,rssi\n3/5/2024 23:59,a,-50\n4/5/2024 0:01,a,-50\n", {}, "the day or the month"),
+        ("time,ap,rssi\n45425.41,a,-50\n45425.42,a,-50\n", {}, "--column time_s=time"),
+        ("Signal\n-50\n", {}, "no header with readings"),
         ("rssi:a\n127\n", {}, "--not-heard"),
     ],
 )

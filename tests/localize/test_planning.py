@@ -13,6 +13,7 @@ import localize
 import raytrace
 import scenes
 from localize.cli import app
+from localize.planning.areas import cell_weights
 from localize.planning.kernels.confusion import SHARPNESS
 from localize.planning.map_cache import MapCache
 from localize.planning.placement import Placer, ceiling_mounts_m
@@ -103,6 +104,15 @@ def test_a_weighted_area_is_served_better(placer):
     weighted = localize.place_aps(office(), 3, candidates=24, areas=areas)
     plain = localize.outlook_summary(placer.place(3).outlook, weighted.weights)
     assert weighted.summary["mean_m"] < plain["mean_m"]
+
+
+def test_an_area_counts_by_its_size_even_if_no_cell_centre_is_in_it():
+    grid = raytrace.trace_map(hall((2, 8)))
+    weights = cell_weights(grid, [localize.Area(shapely.box(3.9, 3.9, 4.1, 4.1), 101.0)])
+    assert (weights - 1).sum() * 0.8**2 == pytest.approx(100 * 0.2**2)
+    for area in (localize.Area(shapely.box(20, 0, 30, 9), 2), localize.Area(shapely.box(0, 0, 9, 9), 2, 1)):
+        with pytest.raises(scenes.InputError, match="area 1 is outside"):
+            cell_weights(grid, [area])
 
 
 def test_a_notebook_shows_each_storey_and_keeps_names_as_text():

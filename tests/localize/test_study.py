@@ -9,11 +9,12 @@ import shapely
 from typer.testing import CliRunner
 
 import raytrace
-from localize import load_study, run_study
+from localize import load_study, run_study, write_report
 from localize.cli import app
 from localize.simulation import WALL_ERROR_M, ceiling_aps, with_plan_error
-from scenes import generate_office, load_site
+from scenes import InputError, generate_office, load_site, write_site
 from scenes.stations import free_space, random_stations
+from tests.test_safety import room_for
 
 SMALL = 'site = "office"\nstations = 60\nspacing = 1.6\nreflections = 1\ndiffractions = 0\n'
 
@@ -70,6 +71,13 @@ def test_the_report_stands_alone_and_keeps_text_as_text(tmp_path):
         ("spacing = 1", "needs site"),
         ("site = ", "is not valid TOML"),
         (SMALL + "metrc = 1", "did you mean 'metric'"),
+        (SMALL + "[[parts]]\nk = 1", "did you mean 'part'"),
+        (SMALL + "[[part]]\ntitel = 'x'", "did you mean 'title'"),
+        (SMALL + "[[part]]\n[part.materials.oak]\nloss_bd = 3", "did you mean 'loss_db'"),
+        (SMALL + "profile = 'rssi,nosie_db=3'", "did you mean 'noise_db'"),
+        (SMALL + "Spacing = 2", "'spacing' more than once"),
+        (SMALL + "aps = 'even:0'", 'write "even:N"'),
+        (SMALL + "true_site = 'generated:40'", '"generated:40x20"'),
         (SMALL + "height = [1, 'tall']", "height: input should be a valid number"),
         (SMALL + "profile = []", "profile: the list is empty"),
         (SMALL + "aps = 12", 'the site has 9; write "even:12"'),
@@ -84,6 +92,29 @@ def test_a_bad_study_gets_one_line(tmp_path, text, message):
     result = run_command(study_file(tmp_path, text), "-o", tmp_path / "out")
     assert result.exit_code == 1
     assert re.fullmatch(rf"error: \S*study\.toml: .*{re.escape(message)}.*\n", result.stderr)
+
+
+def test_files_are_beside_the_study_and_a_list_setting_is_one_value(tmp_path, monkeypatch):
+    (folder := tmp_path / "studies").mkdir()
+    write_site(generate_office(8, 8, np.random.default_rng(0)), folder / "small.toml")
+    (folder / "two.csv").write_text("name,x,y,z\na,1,1,2\nb,7,7,2\n")
+    (tmp_path / "office").write_text("A stranger in the working folder")
+    monkeypatch.chdir(tmp_path)
+    text = 'site = ["small.toml", "office"]\naps = "two.csv"\nmaterial = ["*=wood:0.1", "floor=brick"]'
+    study = load_study(study_file(folder, text))
+    assert [study.site(case).building.extent_m[0] for case in study.cases] == pytest.approx([8, 28.8])
+    assert {folder / "small.aps.csv", folder / "two.csv"} < study.files()
+
+
+def test_a_report_that_cannot_be_finished_leaves_the_earlier_one(tmp_path):
+    results = run_study(load_study(study_file(tmp_path, SMALL)))
+    write_report(results, tmp_path / "out")
+    largest = (tmp_path / "out/report.html").stat().st_size
+    for path in (tmp_path / "out").iterdir():
+        path.write_text("earlier")
+    with room_for(largest - 1), pytest.raises(InputError, match=r"report\.html: cannot be written"):
+        write_report(results, tmp_path / "out")
+    assert [path.read_text() for path in (tmp_path / "out").iterdir()] == ["earlier"] * 5
 
 
 def test_stations_cover_the_free_space_of_every_floor_evenly():
