@@ -55,7 +55,8 @@ def candidates(faces: list[Panel], is_metal: Bools, min_m: float, max_m: float) 
     same_way = dots(batch.normals[big], batch.normals[small]) > 0.0
     keep = (sorts[big] == sorts[small]) & ~(oriented[big] & oriented[small] & same_way)
     big, small = big[keep], small[keep]
-    overlaps = shapely.intersection(batch.shapes[big], batch.cast(small, big), grid_size=GRID_M)
+    shadows = batch.cast(small, big)
+    overlaps = shapely.intersection(batch.around(big, shadows), shadows, grid_size=GRID_M)
     keep = widths_m(overlaps) > PLANE_TOLERANCE_M
     big, small, overlaps = big[keep], small[keep], overlaps[keep]
 

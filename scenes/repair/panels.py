@@ -18,6 +18,7 @@ Shapes = NDArray[Any]  # Of shapely geometries.
 GAP_M = 0.03  # Gaps and overshoots up to this are slips of the pen.
 SLIVER_M = 1e-4
 GRID_M = 1e-7  # Overlays on a grid cannot fail, as those in floating point can.
+INTRICATE_CORNERS = 100
 PARALLEL_COS = math.cos(math.radians(5.0))
 
 
@@ -137,12 +138,19 @@ def _areas(shape: shapely.Geometry) -> shapely.MultiPolygon:
     return shapely.multipolygons(polygons_in(shape) or [shapely.Polygon()])
 
 
+def around(shape: shapely.Geometry, other: shapely.Geometry) -> shapely.Geometry:
+    """The part of an intricate shape that is near another, so that a long wall costs each door no more."""
+    if shapely.get_num_coordinates(shape) < INTRICATE_CORNERS or other.is_empty:
+        return shape
+    return valid(shapely.clip_by_rect(shape, *np.add(other.bounds, (-1.0, -1.0, 1.0, 1.0))))
+
+
 def common(a: shapely.Geometry, b: shapely.Geometry) -> shapely.MultiPolygon:
-    return _areas(shapely.intersection(_areas(a), _areas(b), grid_size=GRID_M))
+    return _areas(shapely.intersection(_areas(around(a, b)), _areas(b), grid_size=GRID_M))
 
 
 def without(a: shapely.Geometry, b: shapely.Geometry) -> shapely.MultiPolygon:
-    return _areas(shapely.difference(_areas(a), _areas(b), grid_size=GRID_M))
+    return _areas(shapely.difference(_areas(a), _areas(around(b, a)), grid_size=GRID_M))
 
 
 def offset(shapes: Any, step_m: float, mitre_limit: float = 5.0) -> Any:
@@ -235,6 +243,12 @@ class Batch:
         return valid(
             shapely.set_coordinates(shapes, self.flatten(target[row], self.lift(source[row], flat_m)))
         )
+
+    def around(self, index: Ints, others: Shapes) -> Shapes:
+        shapes = self.shapes[index]
+        for k in np.flatnonzero(shapely.get_num_coordinates(shapes) >= INTRICATE_CORNERS):
+            shapes[k] = around(shapes[k], others[k])
+        return shapes
 
     def parallel_pairs(self, depth_m: Floats) -> tuple[Ints, Ints]:
         """The larger and the smaller of near-parallel panels that are near, given `depth_m` each side."""

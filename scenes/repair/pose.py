@@ -32,6 +32,8 @@ _TURNS = {
 }
 _UNIT_PRIORS = {"m": 10.0, "mm": 3.0, "cm": 2.0, "in": 1.0, "ft": 0.5}
 DECLARED_UP_ODDS = 3.0
+TOWER_ODDS, MIN_EVENNESS = 0.48, 0.7  # For a building that is higher than wide, but in like storeys.
+DOOR_ODDS = 5.0
 MIN_ROOM_M = 1.5
 ROOM_HEIGHT_M = (2.2, 4.5)
 MAX_BARE_PLANES = 8
@@ -81,12 +83,12 @@ def _stance(triangles: Floats) -> _Stance:
     is_steep = np.abs(normals[:, 2]) < WALL_MAX_NORMAL_Z
     slenderness = size[2] / max(size[:2].min(), 1e-12)
     squareness = areas[is_upright | is_level].sum() / areas.sum()
-    odds = float(np.exp(8.0 * (squareness - 1.0))) * _shape_odds(size, slenderness)
+    odds = float(np.exp(8.0 * (squareness - 1.0)))
     odds *= 0.2 if abs(low[2] + size[2]) < 0.1 * size[2] else 1.0  # Few buildings hang from zero.
     offsets = dots(normals, triangles[:, 0]) / size.max()
     planes = len(np.unique(np.abs(np.c_[normals, offsets][:2000]).round(2), axis=0))
     if not is_steep.any():
-        return _Stance(size, odds, planes, slenderness, 1e-9)
+        return _Stance(size, odds * _shape_odds(size, slenderness), planes, slenderness, 1e-9)
     foot = weighted(triangles[is_steep, :, 2].min(axis=1), areas[is_steep], 0.1)
     head = weighted(triangles[is_steep, :, 2].max(axis=1), areas[is_steep], 0.9)
     floors, gaps = _soundings(triangles[~is_steep], normals[~is_steep], size, (foot, head))
@@ -94,6 +96,12 @@ def _stance(triangles: Floats) -> _Stance:
     storey = weighted(gaps, gaps, 0.5) if is_covered else head - foot
     is_partitioned = areas[is_upright].sum() > MIN_PARTITIONING * (head - foot) * np.sqrt(size[0] * size[1])
     door_head = _door_head(triangles[is_upright] - (0.0, 0.0, foot), storey) if is_partitioned else None
+    # Storeys repeat, where the rooms of a building on its side are of all sizes.
+    evenness = gaps[np.abs(gaps - storey) < 0.15 * storey].sum() / gaps.sum() if is_covered else 1.0
+    shape_odds = _shape_odds(size, slenderness)
+    if is_covered and size[2] > 2.7 * storey and size[:2].min() > 2.0 * storey:
+        shape_odds = max(evenness, 0.3) * max(shape_odds, TOWER_ODDS * (evenness > MIN_EVENNESS))
+    odds *= shape_odds * (DOOR_ODDS if door_head else 1.0)
     is_raked = is_covered and not is_partitioned and np.ptp(np.quantile(floors, [0.25, 0.75])) > 0.15 * storey
     is_raked = bool(is_raked and storey > 0.5 * (head - foot))
     return _Stance(size, odds, planes, slenderness, storey, door_head, is_raked)
@@ -127,6 +135,7 @@ def _soundings(
 
 def _door_head(uprights: Floats, storey: float) -> float | None:
     """The height at which the walls grow longest at once, as lintels close their openings."""
+    uprights = uprights[uprights[..., 2].mean(axis=1) > 0.0]  # The storey below would cancel the walls' feet.
     z, ends = uprights[..., 2], np.roll(uprights, -1, axis=1)
     is_level = np.abs(ends[..., 2] - z) < 1e-4 * storey
     gains = (np.linalg.norm(ends - uprights, axis=2) * np.sign(np.roll(z, -2, axis=1) - z))[is_level]

@@ -53,7 +53,7 @@ def _groups(panels: list[Panel], slack_m: float) -> list[list[tuple[int, _Piece]
     shapely.prepare(batch.shapes)
     keep = shapely.dwithin(batch.shapes[host], shadows, GAP_M)
     host, guest, shadows = host[keep], guest[keep], shadows[keep]
-    common_m2 = shapely.area(shapely.intersection(batch.shapes[host], shadows, grid_size=GRID_M))
+    common_m2 = shapely.area(shapely.intersection(batch.around(host, shadows), shadows, grid_size=GRID_M))
     against = common_m2 > MIN_OVERLAP * np.minimum(batch.areas_m2[host], batch.areas_m2[guest])
     is_opening = np.array([panel.label.role in OPENINGS for panel in panels], dtype=bool)
     step_m = np.where(is_opening[host] | is_opening[guest], np.inf, MAX_STEP_M)

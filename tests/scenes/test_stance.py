@@ -84,3 +84,17 @@ def test_stacked_walls_without_slabs_are_storeys(tmp_path, suffix, spans_m, part
     building = load(tmp_path / f"model{suffix}", up="z", units="m" if suffix == ".obj" else None)
     assert [storey.elevation_m for storey in building.storeys] == pytest.approx(expected_m)
     assert crossed(building, (1, 1, -1), (1, 1, 20)) == ["concrete:0.2"] * (len(expected_m) + 1)
+
+
+@pytest.mark.parametrize("matrix", [np.eye(4), SWAP], ids=["z", "y"])
+@pytest.mark.parametrize(("width_m", "depth_m", "storeys"), [(12, 7, 3), (7, 7, 5), (12, 12, 8)])
+def test_a_building_that_is_higher_than_it_is_wide_stays_standing(
+    tmp_path, width_m, depth_m, storeys, matrix
+):
+    tower = scenes.generate_office(width_m, depth_m, np.random.default_rng(2), storeys=storeys).building
+    WRITERS[".obj"](tower, tmp_path / "tower.obj")
+    mesh = trimesh.load_mesh(tmp_path / "tower.obj", process=False).apply_transform(matrix)
+    mesh.export(tmp_path / "tower.stl")
+    assert [storey.height_m for storey in load(tmp_path / "tower.stl").storeys] == pytest.approx(
+        [3] * storeys
+    )
