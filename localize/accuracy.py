@@ -12,6 +12,8 @@ def with_errors(scans: pd.DataFrame, fixes: pd.DataFrame) -> pd.DataFrame:
     table = pd.concat(
         [scans.drop(columns=[*used, *fixes.columns, "error_m"], errors="ignore"), fixes], axis=1
     )
+    if "floor" in table:
+        table["floor"] = table["floor"].convert_dtypes()  # Whole numbers, like floor_est.
     if "x" in scans and "y" in scans:
         table["error_m"] = np.hypot(table["x_est"] - table["x"], table["y_est"] - table["y"])
     return table
@@ -52,6 +54,6 @@ def describe(table: pd.DataFrame) -> list[str]:
         )
         if not np.isnan(summary["within_radius"]):
             lines.append(f"the 90% radius holds the truth in {summary['within_radius']:.1%} of fixes")
-        if "right_floor" in summary:
+        if "right_floor" in summary and (summary["right_floor"] < 1.0 or table["floor"].nunique() > 1):
             lines.append(f"right floor in {summary['right_floor']:.1%} of fixes")
     return lines

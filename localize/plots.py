@@ -10,7 +10,9 @@ from matplotlib.collections import EllipseCollection, LineCollection
 from matplotlib.figure import Figure
 
 from localize.fingerprints import Fingerprints
+from localize.times import times_s
 from raytrace.drawing import COLOURS, fill_walls, mark_aps
+from scenes.arrays import Floats
 
 MAX_RADII = 60  # More circles than this would hide the plan.
 
@@ -46,6 +48,15 @@ def draw_error_distributions(axes: Axes, errors_m: dict[str, pd.Series]) -> None
     axes.grid(alpha=0.3)
 
 
+def walks_m(fixes: pd.DataFrame) -> list[Floats]:
+    """Each walk's (n, 2) fixes in order of time, if the table comes from a `Tracker`."""
+    if "coasted" not in fixes:
+        return []
+    ordered = fixes if (times := times_s(fixes)) is None else fixes.iloc[times.argsort(kind="stable")]
+    walks = [walk for _, walk in ordered.groupby("walk")] if "walk" in fixes else [ordered]
+    return [walk[["x_est", "y_est"]].to_numpy() for walk in walks]
+
+
 def plot_fixes(fingerprints: Fingerprints, fixes: pd.DataFrame) -> Figure:
     """A plan of each floor that has a fix, and the errors if known. `fixes` comes from `with_errors`."""
     fixes = fixes[fixes["x_est"].notna()]
@@ -63,7 +74,7 @@ def plot_fixes(fingerprints: Fingerprints, fixes: pd.DataFrame) -> Figure:
         _draw_fixes(axes, fixes[fixes["floor_est"] == floor], has_truth)
         axes.set_title(f"Floor {floor}" if np.ptp(fingerprints.floors) else "Fixes")
     handles, labels = figure.axes[0].get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(handles, labels, loc="outside lower center", ncols=5, frameon=False)
     if has_truth:
         axes = figure.add_subplot(rows, columns, panels)
         draw_error_distributions(axes, {"error": fixes["error_m"]})
@@ -74,6 +85,8 @@ def plot_fixes(fingerprints: Fingerprints, fixes: pd.DataFrame) -> Figure:
 def _draw_fixes(axes: Axes, fixes: pd.DataFrame, has_truth: bool) -> None:
     estimates_m = fixes[["x_est", "y_est"]].to_numpy()
     size = 30.0 if len(fixes) <= MAX_RADII else 6.0
+    if walks := walks_m(fixes):
+        axes.add_collection(LineCollection(walks, color=COLOURS[0], linewidths=1.0, label="track", zorder=3))
     if has_truth:
         truth_m = fixes[["x", "y"]].to_numpy()
         axes.add_collection(

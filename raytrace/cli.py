@@ -53,7 +53,7 @@ def map_command(
     ] = 0,
     scheduler: Scheduler = None,
 ) -> None:
-    """Trace the radio map (map.nc), or the same fingerprints at given points (scans.csv)."""
+    """Trace the radio map, or the same fingerprints at given points."""
     import numpy as np
     import pandas as pd
 
@@ -161,7 +161,7 @@ def rays_command(
     ap: Annotated[str | None, typer.Option(help="The AP; by default the strongest there.")] = None,
     most_rays: Annotated[int, typer.Option(min=1, help="How many of the strongest rays to draw.")] = 40,
 ) -> None:
-    """Draw one link's rays on the plan, in 3-D, and against their delay."""
+    """Draw one link's rays: on the plan, in 3-D and by delay."""
     import raytrace
     from scenes.names import name_key
 

@@ -64,10 +64,12 @@ class _CompileNotice(event.Listener):
     has_told = False
 
     def on_start(self, started: event.Event) -> None:
-        if not self.has_told and started.data["dispatcher"].py_func.__module__.startswith(_PACKAGES):
+        dispatcher = started.data["dispatcher"]
+        if not self.has_told and dispatcher.py_func.__module__.startswith(_PACKAGES):
             self.has_told = True
+            often = "once" if dispatcher.stats.cache_path else "each run, unless NUMBA_CACHE_DIR is writable"
             logging.getLogger("raytrace").warning(
-                "Compiling for this processor. It takes up to a minute, once."
+                "Compiling for this processor. It takes up to a minute, %s.", often
             )
 
     def on_end(self, ended: event.Event) -> None:

@@ -43,7 +43,7 @@ def map_figure(
         raise InputError(f"would need {len(panels)} panels, and the limit is {MAX_PANELS}; use --floor")
 
     layers = [_layer(radio_map, feature, ap, level) for ap, level in panels]
-    scale = _colour_scale(feature, np.concatenate([layer.compressed() for layer in layers]))
+    scale = feature_scale(feature, np.concatenate([layer.compressed() for layer in layers]))
     shape = float(np.clip(radio_map.sizes["y"] / radio_map.sizes["x"], 0.25, 2.5))
     columns = min(len(panels), max(round(math.sqrt(len(panels) * shape * 1.2)), 1))
     rows = math.ceil(len(panels) / columns)
@@ -85,7 +85,7 @@ def _layer(radio_map: xr.Dataset, feature: str, ap: int | None, level: int) -> "
     return np.ma.masked_array(values, storey["cell"].to_numpy() == Cell.OUTSIDE)
 
 
-def _colour_scale(feature: str, values: Any) -> ScalarMappable:
+def feature_scale(feature: str, values: Any) -> ScalarMappable:
     if feature == "aoa":
         return ScalarMappable(Normalize(-180.0, 180.0), colormaps["twilight"])
     heard = values[np.isfinite(values)]

@@ -199,13 +199,3 @@ def test_a_disk_that_fills_under_a_map_leaves_the_earlier_one(folder, share):
         raytrace.save_map(loaded, "map.nc")
     assert "map.nc: cannot be written" in message
     assert Path("map.nc").read_bytes() == before
-
-
-@pytest.mark.parametrize("home", ["home", "aps.csv/home"])
-def test_20_kernels_run_from_a_read_only_install_even_with_no_home(folder, home):
-    Path("__pycache__").touch()  # A file in the folder's place stops even root from writing there.
-    Path("twice.py").write_text("from raytrace.jit import kernel\n@kernel\ndef twice(x): return 2 * x\n")
-    environment = {k: v for k, v in ENVIRONMENT.items() if k not in ("XDG_CACHE_HOME", "NUMBA_CACHE_DIR")}
-    environment |= {"HOME": str(folder / home)}
-    code = "from twice import twice; assert twice(2) == 4"
-    subprocess.run([sys.executable, "-c", code], env=environment, check=True)

@@ -76,7 +76,7 @@ def track(
     not_heard: NotHeard = None,
     threads: Threads = None,
 ) -> None:
-    """Follow each walk in order of time, without passing through walls."""
+    """Follow each walk in order of time, never through a wall."""
     from localize.times import times_s
     from localize.tracking.tracker import Tracker
 

@@ -57,7 +57,7 @@ def calibrate(
     column: Columns = None,
     not_heard: NotHeard = None,
 ) -> None:
-    """Fit a traced map to a few scans at known points, and write the fitted site file too."""
+    """Fit a traced map to a few scans at known points. The fitted site file is written too."""
     from localize.calibration.calibrate import calibrate as fit
     from localize.calibration.report import describe_fit, describe_quality
     from raytrace.mapfile import save_map

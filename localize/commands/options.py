@@ -22,7 +22,9 @@ Columns = Annotated[
 ]
 NotHeard = Annotated[
     list[float] | None,
-    typer.Option(help="A reading that means 'not heard', as an RSSI of 100 does. Repeatable."),
+    typer.Option(
+        metavar="VALUE", help="A reading that means 'not heard', as an RSSI of 100 does. Repeatable."
+    ),
 ]
 
 

@@ -12,7 +12,7 @@ from matplotlib.colors import to_hex
 from localize.planner.project import Project
 from localize.planner.underlay import Underlay
 from localize.planning.picture import cell_colours, colour_scale
-from localize.times import times_s
+from localize.plots import walks_m
 from raytrace.drawing import COLOURS
 from raytrace.mapfile import Cell
 from raytrace.ray_picture import MECHANISM_COLOURS, by_mechanism
@@ -146,8 +146,7 @@ class Canvas:
         here = fixes[is_here]
         self.sources["fixes"].data = here[["x", "y"]].to_dict("list")
         self.sources["radii"].data = here[["x", "y", "radius"]][:: len(here) // MAX_RADII + 1].to_dict("list")
-        walks = []
-        if "walk" in fixes or "time_s" in fixes:
-            ordered = here if (times := times_s(here)) is None else here.iloc[times.argsort(kind="stable")]
-            walks = [walk for _, walk in ordered.groupby("walk")] if "walk" in here else [ordered]
-        self.sources["tracks"].data = {f"{axis}s": [list(walk[axis]) for walk in walks] for axis in "xy"}
+        walks = walks_m(here)
+        self.sources["tracks"].data = {
+            name: [walk_m[:, axis].tolist() for walk_m in walks] for axis, name in enumerate(("xs", "ys"))
+        }

@@ -10,7 +10,7 @@ import numpy as np
 import shapely
 
 from scenes.arrays import Floats
-from scenes.errors import InputError
+from scenes.errors import InputError, about, check_spelling
 from scenes.files import PathLike
 from scenes.tables import read_table
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_COLUMNS = (*_CORNERS, "weight", "floor")
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,9 @@ class Area:
 
 def read_areas(path: PathLike) -> list[Area]:
     """Read rectangles: `xmin,ymin,xmax,ymax,weight` and, optionally, `floor`."""
-    table, areas = read_table(path, numeric=(*_CORNERS, "weight", "floor")), []
+    table, areas = read_table(path, numeric=_COLUMNS), []
+    with about(path):
+        check_spelling("column", list(table.frame), _COLUMNS)
     columns = [*map(table.numbers, (*_CORNERS, "weight")), table.numbers("floor", default=np.nan)]
     for row, (*corners_m, weight, floor) in enumerate(np.column_stack(columns).tolist()):
         try:

@@ -6,14 +6,13 @@ from itertools import compress
 
 import numpy as np
 import xarray as xr
-from matplotlib import colormaps
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from localize.fingerprints import Fingerprints
 from localize.planning.expectation import COVERAGE, ERRORS, describe_outlook
 from raytrace.drawing import fill_walls, mark_aps
+from raytrace.map_picture import feature_scale
 from raytrace.mapfile import Cell
 from scenes.arrays import Floats
 from scenes.errors import unknown
@@ -23,13 +22,11 @@ MISSING_COLOUR = "#d9d9d9"
 
 
 def colour_scale(name: str, values: Floats) -> ScalarMappable:
-    """Light is good for powers and for errors alike. A few extreme cells do not flatten the rest."""
-    if name == "aoa":
-        return ScalarMappable(Normalize(-180.0, 180.0), colormaps["twilight"])
-    known = values[np.isfinite(values)]
-    low, high = np.percentile(known, [0.5, 99.5]) if known.size else (0.0, 1.0)
-    colours = colormaps["YlOrBr" if name == "expected_error" else "viridis"]
-    return ScalarMappable(Normalize(low, high if high > low else low + 1.0), colours)
+    """Light is good for powers and for errors alike."""
+    scale = feature_scale(name, values)
+    if name == "expected_error":
+        scale.set_cmap("YlOrBr")
+    return scale
 
 
 def cell_colours(values: Floats, cell: Floats, scale: ScalarMappable) -> Floats:

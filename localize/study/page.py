@@ -48,7 +48,7 @@ class Page:
             shown = shown.assign(
                 **{name: shown[name].map(("{:.1%}" if name in _SHARES else "{:.3f}").format, "ignore")}
             )
-        cells = shown.rename(columns=HEADINGS).astype(object).fillna("").astype(str)
+        cells = shown.rename(columns=HEADINGS).map(lambda cell: "" if pd.isna(cell) else str(cell))
         self.parts.append(f'<div class="wide">{cells.to_html(index=False, border=0, justify="left")}</div>')
 
     def figure(self, figure: Figure, name: str, caption: str) -> None:

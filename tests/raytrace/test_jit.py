@@ -1,4 +1,4 @@
-"""Two things that rest on Numba's internals."""
+"""What rests on Numba's internals."""
 
 import os
 import subprocess
@@ -34,3 +34,25 @@ def test_editing_a_callee_changes_a_cached_kernel(tmp_path):
         )
         command = [sys.executable, "-c", "import outer; print(outer.get())"]
         assert subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).strip() == value
+
+
+@pytest.mark.parametrize("writable", ["HOME", "XDG_CACHE_HOME", None])
+def test_20_a_read_only_install_compiles_once_into_the_users_cache_or_else_each_run(tmp_path, writable):
+    (package := tmp_path / "localize").mkdir()
+    (package / "__init__.py").touch()
+    (package / "twice.py").write_text(
+        "from raytrace.jit import kernel\n@kernel\ndef twice(x): return 2 * x\n"
+    )
+    (blocked := package / "__pycache__").touch()  # A file in a folder's place stops even root from writing.
+    environment = {"PATH": "", "HOME": str(blocked), "PYTHONPATH": str(Path(jit.__file__).parents[1])}
+    environment |= {writable: str(tmp_path)} if writable else {}
+    command = [sys.executable, "-c", "from localize.twice import twice; assert twice(2) == 4"]
+
+    def notice():
+        return subprocess.check_output(command, cwd=tmp_path, env=environment, stderr=subprocess.STDOUT)
+
+    if writable:
+        assert b"once" in notice()
+        assert notice() == b""
+    else:
+        assert b"each run" in notice()
