@@ -14,7 +14,8 @@ from localize.times import times_s
 from raytrace.drawing import COLOURS, fill_walls, mark_aps
 from scenes.arrays import Floats
 
-MAX_RADII = 60  # More circles than this would hide the plan.
+MAX_RADII = 60  # More circles than this would hide the plan,
+TRACK_RADII = 12  # and than this, a track.
 
 
 def draw_plan(axes: Axes, fingerprints: Fingerprints, floor: int, *, names: bool = True) -> None:
@@ -105,11 +106,12 @@ def _draw_fixes(axes: Axes, fixes: pd.DataFrame, has_truth: bool) -> None:
     axes.scatter(
         fixes["x_est"], fixes["y_est"], s=size / 2, color=COLOURS[0], linewidths=0, label="fix", zorder=4
     )
-    if len(fixes) <= MAX_RADII and fixes["radius_m"].notna().any():
-        widths_m = 2.0 * fixes["radius_m"].to_numpy()
+    some = slice(None, None, len(fixes) // TRACK_RADII + 1 if walks else 1)
+    if len(widths_m := 2.0 * fixes["radius_m"].to_numpy()[some]) <= MAX_RADII and np.isfinite(widths_m).any():
+        centres_m = estimates_m[some]
         style: dict[str, Any] = {"color": COLOURS[0], "alpha": 0.15}
         circles = EllipseCollection(
-            widths_m, widths_m, 0.0, units="xy", offsets=estimates_m, offset_transform=axes.transData, **style
+            widths_m, widths_m, 0.0, units="xy", offsets=centres_m, offset_transform=axes.transData, **style
         )
         axes.add_collection(circles, autolim=False)
         axes.scatter([], [], s=120, label="90% radius", **style)

@@ -109,15 +109,23 @@ def _quick_imports(*, with_dask: bool) -> Iterator[None]:
     # Sweeping the libraries' many long-lived objects, while they load and at exit, costs half a second.
     gc.set_threshold(_OBJECTS_PER_SWEEP)
     atexit.register(gc.freeze)
-    # Where Dask is installed, xarray spends another half second importing it, to learn that no array is its.
-    if with_dask or "xarray" in sys.modules or "dask" in sys.modules:
+    if with_dask or {"xarray", "dask"} & sys.modules.keys() or not _xarray_imports_dask():
         yield
         return
-    sys.modules["dask"] = None  # type: ignore[assignment]
+    sys.modules["dask"] = None  # type: ignore[assignment]  # As if it were not installed.
     try:
         yield
     finally:
         del sys.modules["dask"]
+
+
+def _xarray_imports_dask() -> bool:
+    """Its releases up to 2026.9 spend half a second on that, only to learn that no array is Dask's."""
+    from importlib import metadata, util
+
+    if not util.find_spec("dask"):
+        return False
+    return tuple(map(int, metadata.version("xarray").split(".")[:2])) <= (2026, 9)
 
 
 def _parameter(name: str, kind: Any, typer_info: Any, **default: Any) -> inspect.Parameter:
