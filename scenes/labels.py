@@ -8,27 +8,32 @@ from functools import cache
 # Patterns match whole words, without accents. `\w*` admits endings and German or Dutch compounds.
 _ROLES = {
     "wall": r"\w*walls?|\w*wand|\w*waende|\w*wande|mauer\w*|murs?|muros?|muri|muur|muren|pared(es)?|paredes?"
-    r"|paret[ei]|cloisons?|tabiq\w+|tramezz\w+|partitions?|scian\w*|vagg\w*|vegg\w*|стен\w*|перегород\w*|墙|壁",
+    r"|paret[ei]|cloisons?|tabiq\w+|tramezz\w+|partitions?|scian\w*|vagg\w*|vegg\w*|стен\w*|перегород\w*|墙|壁|牆"
+    r"|duvar\w*|sten[ay]|zdi|zdivo|alvenarias?|seinat?|vaeg\w*",
     "exterior": r"exterior|external|facades?|fassade\w*|fachadas?|cerramientos?|envelope|aussenwa\w+"
     r"|curtain ?walls?",
     "core": r"cores?|shafts?",
     "column": r"columns?|cols|pillars?|pilar(es)?|piliers?|poteaux?|stutzen?|pilastr[io]|колонн\w*|柱",
     "cubicle": r"cubicles?",
-    "door": r"doors?|doorways?|tur(en)?|tuer(en)?|portes?|puertas?|portas?|deur(en)?|drzwi|двер\w*|门",
+    "door": r"doors?|doorways?|tur(en)?|tuer(en)?|portes?|puertas?|portas?|deur(en)?|drzwi|двер\w*|门|門"
+    r"|kap[iı](lar[iı]?)?|dvere|dorr?(ar|er)?",  # noqa: RUF001
     "window": r"windows?|wind|win|glaz\w*|glass|glas|fenster\w*|fenetres?|ventanas?|finestr[ae]|janelas?"
-    r"|c?cr[iy]stal\w*|vidrios?|vitr\w+|okn[oa]|окн\w*|窗",
+    r"|c?cr[iy]stal\w*|vidrios?|vitr\w+|okn[oa]|окн\w*|窗|窓|pencere\w*|fonster|vindu\w*|ramen",
     "opening": r"openings?",
     "railing": r"\w*rail(s|ings?)?|hral|balustrades?|fences?|gelander|barandillas?",
-    "stairs": r"stair\w*|strs|steps|escalators?|treppe\w*|escaliers?|escaleras?",
+    "stairs": r"stair\w*|strs|steps|escalators?|treppe\w*|escaliers?|escaleras?|merdiven\w*",
     "floor": r"floors?|flooring|ground|slabs?|boden|suelo",
     "ceiling": r"ceilings?|clng|roofs?|decke|dach|plafond|techo",
     "furniture": r"furn\w*|mobel\w*|mobili\w+|muebles?|\w*chairs?|tables?|desks?|sofas?|couch(es)?|beds?"
     r"|shel(f|ves)"
     r"|bookcases?|bookshel\w+|cabinets?|cupboards?|wardrobes?|lamps?|\w*bulbs?|plants?|heaters?|radiators?"
-    r"|monitors?|signs?|sinks?|fixtures?|clutter",
+    r"|monitors?|signs?|sinks?|fixtures?|clutter|家具"
+    r"|fridges?|refrigerators?|televisions?|tv|ovens?|stoves?|\w*washers?|bathtubs?"
+    r"|trees?|bush(es)?|shrubs?|vegetation|cars?(?! park)|persons?|people",
     "annotation": r"anno\w*|dims?|dimensions?|texts?|iden|tags?|notes?|labels?|grids?|axis|axes|title\w*"
-    r"|defpoints"
-    r"|cotas?|symb\w*",
+    r"|defpoints|cotas?|symb\w*|标注|轴线",
+    # What a BIM model holds that is no matter, under the names that its mesh exports keep.
+    "void": r"ifc (spaces?|opening element|zone|annotation|grid|virtual element)",
     # Drawn on the plan, but above or below the storey, or no longer there.
     "elsewhere": r"stem|foundations?|fndn|footings?|ftg|demo\w*|below|above|abov|ovhd|overhead",
 }
@@ -57,25 +62,37 @@ _MATERIALS = {
 OPENINGS = ("door", "window", "opening")
 
 
-def _words(name: str) -> str:
-    """ "xref$0$A-ExtWall_01" becomes "a ext wall"."""
+def words_of(name: str) -> str:
+    """Without digits or accents: "xref$0$A-ExtWall_01" becomes "a ext wall"."""
     spaced = re.sub(
-        r"(?<=[a-z])(?=[A-Z])|(?<=[墙壁柱门窗])|(?=[墙壁柱门窗])", " ", re.split(r"\$\d+\$|\|", name)[-1]
+        r"(?<=[a-z])(?=[A-Z])|(?<=[墙壁牆柱门門窗窓])|(?=[墙壁牆柱门門窗窓])",
+        " ",
+        re.split(r"\$\d+\$|\|", name)[-1],
     )
     letters = "".join(c for c in unicodedata.normalize("NFKD", spaced) if not unicodedata.combining(c))
     return " ".join(re.findall(r"[^\W\d_]+", letters.casefold()))
 
 
 @cache
-def role_in(name: str) -> str:
-    """The part of a building that a name speaks of, or "". The last word counts: a wall lamp is no wall."""
-    words = _words(name)
-    ends = {
+def roles_in(name: str) -> dict[str, int]:
+    """Each part of a building that a name speaks of, and where. A wall with doors is only a wall."""
+    words = re.split(r" (?:with|without|mit|ohne|avec|sans) ", words_of(name))[0]
+    return {
         role: match.end()
         for role, pattern in _ROLES.items()
         for match in re.finditer(rf"\b(?:{pattern})\b", words)
     }
+
+
+@cache
+def role_in(name: str) -> str:
+    """The part of a building that a name speaks of, or "". The last word counts: a wall lamp is no wall."""
+    ends = roles_in(name)
     role = max(ends, key=ends.__getitem__, default="")
+    if (ifc := re.match(r"Ifc[A-Za-z]+(?=[^A-Za-z])", name)) and role_in(ifc[0]):
+        return role_in(ifc[0])
+    if role in OPENINGS and "furniture" in ends:  # A cabinet's door.
+        return "furniture"
     if role == "wall":  # An exterior wall, a glass wall or a foundation wall is more than a wall.
         return next((more for more in ("elsewhere", "exterior", "core", "cubicle") if more in ends), role)
     return role
@@ -84,7 +101,7 @@ def role_in(name: str) -> str:
 @cache
 def material_in(name: str) -> str | None:
     """The built-in material that a name speaks of."""
-    words = _words(name)
+    words = words_of(name)
     return next((key for key, pattern in _MATERIALS.items() if re.search(rf"\b(?:{pattern})\b", words)), None)
 
 

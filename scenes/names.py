@@ -18,4 +18,5 @@ def column_key(name: str) -> str:
 
 def listing(names: list[str]) -> str:
     more = f" and {len(names) - MAX_LISTED} more" if len(names) > MAX_LISTED else ""
-    return ", ".join(map(repr, names[:MAX_LISTED])) + more
+    # A long name is cut to a pattern, which `--material` and `--layers` still match.
+    return ", ".join(repr(n if len(n) <= 60 else n[:50] + "*") for n in names[:MAX_LISTED]) + more

@@ -11,6 +11,7 @@ from scenes.errors import InputError, about, parsing
 from scenes.limits import MAX_PLAN_BYTES, check_size
 from scenes.settings import Settings
 
+NO_LAYERS = "is no DXF, so --layers and --crop do not apply; --material KEY=none leaves parts out"
 # Readers load on demand, because their libraries are slow to import.
 _READERS = {
     **dict.fromkeys((".geojson", ".json", ".zip"), "geojson"),
@@ -52,10 +53,8 @@ def reader_for(path: Path) -> ModuleType:
 def read_building(path: Path, settings: Settings) -> Building:
     with about(path):
         reader = reader_for(path)
-        if reader.__name__ != "scenes.readers.dxf" and (settings.layers or settings.crop):
-            raise InputError(
-                "is no DXF, so --layers and --crop do not apply; --material KEY=none leaves parts out"
-            )
+        if _READERS[path.suffix.lower()] not in ("dxf", "geojson") and (settings.layers or settings.crop):
+            raise InputError(NO_LAYERS)
         with parsing("a plan that can be repaired"), np.errstate(all="ignore"):
             building: Building = reader.build(reader.parse(path), settings)
     return building

@@ -2,27 +2,36 @@
 
 from collections import defaultdict
 from dataclasses import replace
-from fnmatch import fnmatchcase
 
 import numpy as np
 import shapely
 
 from scenes.arrays import Floats
 from scenes.building import Building, Storey
-from scenes.errors import InputError, unknown
-from scenes.labels import OPENINGS, Label, material_in, role_in
+from scenes.errors import InputError
+from scenes.labels import Label, role_in
 from scenes.limits import check_faces
-from scenes.names import listing, name_key
 from scenes.readers import mesh
+from scenes.readers.dxf_layers import (
+    WALL_ROLES,
+    named_layers,
+    opening_role,
+    other_storeys,
+    wall_label,
+    wall_layers,
+)
+from scenes.readers.dxf_marks import hinged, without_inner_lines, without_marks
 from scenes.readers.dxf_strokes import Drawing, Stroke
 from scenes.readers.dxf_strokes import read_drawing as parse
 from scenes.readers.dxf_survey import (
-    completes,
+    DETAIL_M,
+    MAX_OUTLINED_M,
     crop_text,
     doubling,
     lengths_of,
     plan_window,
     segments_of,
+    solid_outline,
     swings_of,
     within,
 )
@@ -30,7 +39,7 @@ from scenes.readers.mesh_files import Mesh
 from scenes.repair.candidates import MAX_SOLID_M
 from scenes.repair.clutter import sort_clutter
 from scenes.repair.draft import Draft
-from scenes.repair.openings import Symbols, fill_openings
+from scenes.repair.openings import LEAF_M, Symbols, fill_openings
 from scenes.repair.outlines import Span, prisms, rings_of, sheets
 from scenes.repair.pairing import MAX_WALL_M, pair_faces
 from scenes.repair.panels import Panel, Ply, fuse, polygons_in, weighted, widths_m
@@ -50,13 +59,11 @@ from scenes.units import (
 
 __all__ = ["build", "parse"]
 
-MAX_OUTLINED_M = 1.0  # A wider closed outline is a room, not a solid.
-DETAIL_M = 0.005
 MIN_EXTRUSION_M = 0.2
 MIN_STROKE_WIDTH_M = 0.04  # A thinner polyline is only a bold line.
+MIN_SWINGS = 3  # Fewer quarter circles that no name calls doors say nothing of the unit.
+MIN_UNNAMED_LEAF_M = 0.55
 _UNIT_PRIORS = {"m": 3.0, "mm": 3.0, "cm": 1.5, "in": 1.5, "ft": 0.5}
-_WALL_ROLES = ("wall", "exterior", "core", "column", "cubicle")
-_WALL_MATERIALS = ("concrete", "brick", "plasterboard", "stud_wall")
 
 
 def build(drawing: Drawing, settings: Settings) -> Building:
@@ -67,43 +74,58 @@ def build(drawing: Drawing, settings: Settings) -> Building:
     if _is_a_model(faces, drawing.strokes):
         if settings.crop:
             raise InputError("is a 3-D model, and --crop is for 2-D plans")
-        named = _named_layers(list(faces), settings) or list(faces)
+        named = named_layers(list(faces), settings) or list(faces)
         return mesh.build(Mesh([((layer,), faces[layer]) for layer in named], drawing.unit_m, "z"), settings)
-    strokes = drawing.strokes
+    return _from_lines(drawing, draft)
+
+
+def _from_lines(drawing: Drawing, draft: Draft) -> Building:
+    settings, strokes = draft.settings, drawing.strokes
     if settings.crop:
         strokes = _cropped(strokes, _parse_crop(settings.crop))
     by_layer = defaultdict(list)
     for stroke in strokes:
         if stroke.symbol < 0:
             by_layer[stroke.layer].append(stroke)
-    layers = _wall_layers(by_layer, drawing, draft)
-    strokes = [s for s in strokes if s.layer in layers or s.layer not in drawing.hidden]
-
-    def sort(strokes: list[Stroke]) -> tuple[list[Stroke], list[Stroke]]:
-        walls = [s for s in strokes if s.layer in layers and s.symbol < 0]
-        return walls, [s for s in strokes if _opening_role(s) and (s.symbol >= 0 or s.layer not in layers)]
-
-    walls, openings = sort(strokes)
-    swings = swings_of([stroke for stroke in openings if _opening_role(stroke) != "window"])
-    unit = _unit(segments_of(walls), swings, drawing, draft)
+    layers = wall_layers(by_layer, drawing, draft)
+    unread = drawing.hidden | other_storeys(list({*layers, *(s.layer for s in strokes)}), layers)
+    strokes = [s for s in strokes if s.layer in layers or s.layer not in unread]
+    # Broken lines are axes, or what lies above or below, unless the walls are drawn so.
+    walls = [s for s in strokes if s.layer in layers and s.symbol < 0]
+    if 0 < (count := sum(s.is_broken for s in walls)) < len(walls) / 2:
+        draft.note(count, "left out {} dashed or dotted lines")
+        walls = [s for s in walls if not s.is_broken]
+    openings = [s for s in strokes if opening_role(s) and (s.symbol >= 0 or s.layer not in layers)]
+    swings = swings_of([stroke for stroke in openings if opening_role(stroke) != "window"])
+    others = [s for s in strokes if s.layer not in layers and s.symbol < 0]
+    unnamed = hinged(walls + [s for s in others if not (len(swings) or role_in(s.layer))])
+    found = np.array([swing for swing, _ in unnamed]).reshape(-1, 3, 2)
+    unit = _unit(
+        segments_of(walls), swings if len(swings) or len(found) < MIN_SWINGS else found, drawing, draft
+    )
     unit_m = UNITS_M[unit]
+    is_door = (lengths_of(found) * unit_m >= MIN_UNNAMED_LEAF_M) & (lengths_of(found) * unit_m <= LEAF_M[1])
+    leaves = {k for (_, members), door in zip(unnamed, is_door, strict=True) if door for k in members}
+    swings = np.r_[swings, found[is_door]]
+    walls = without_marks([s for k, s in enumerate(walls) if k not in leaves] or walls, unit_m, draft)
     if not settings.crop:
-        others = [
+        near = [
             s._replace(points=s.points[:: 1 + len(s.points) // 8])  # Only to see what lies near what.
-            for s in strokes
-            if s.layer not in layers and s.symbol < 0 and role_in(s.layer) not in ("annotation", "furniture")
+            for s in others
+            if role_in(s.layer) not in ("annotation", "furniture")
         ]
-        window, views = plan_window(segments_of(walls), segments_of(others), swings, unit_m)
+        window, views = plan_window(segments_of(walls), segments_of(near), swings, unit_m)
         if window is not None:
             what = f"{views} other drawings on the sheet" if views else "stray lines far from it"
             draft.tell(f"took the plan within --crop={crop_text(window)}, and left out {what}")
-            walls, openings = sort(_cropped(strokes, window))
+            walls, openings = _cropped(walls, window), _cropped(openings, window)
             swings = swings[within(swings, window)]
     check_extent(float(np.ptp(segments_of(walls), axis=(0, 1)).max()) * unit_m, unit)
     check_faces(len(segments_of(walls)))
+    walls, panes = without_inner_lines(walls, unit_m, draft)
     storeys = [Storey(height_m=settings.ceiling_m)]
     panels = _walls(walls, unit_m, draft)
-    panels = fill_openings(panels, _symbols(openings, swings * unit_m, unit_m), draft)
+    panels = fill_openings(panels, _symbols(openings + panes, swings * unit_m, unit_m), draft)
     return draft.finish(sort_clutter(panels, storeys, draft, furniture=False), storeys)
 
 
@@ -114,16 +136,11 @@ def _is_a_model(faces: dict[str, Floats], strokes: list[Stroke]) -> bool:
     ]
     if not standing:
         return False
-    lines = segments_of([stroke for stroke in strokes if role_in(stroke.layer) in _WALL_ROLES])
+    lines = segments_of([stroke for stroke in strokes if role_in(stroke.layer) in WALL_ROLES])
     return (
         not len(lines)
         or np.ptp(np.concatenate(standing), axis=(0, 1))[:2].max() > 0.7 * np.ptp(lines, axis=(0, 1)).max()
     )
-
-
-def _opening_role(stroke: Stroke) -> str:
-    role = stroke.role or role_in(stroke.layer)
-    return role if role in OPENINGS else ""
 
 
 def _parse_crop(text: str) -> Floats:
@@ -153,72 +170,6 @@ def _cropped(strokes: list[Stroke], box: Floats) -> list[Stroke]:
                 stroke._replace(points=shapely.get_coordinates(piece)) for piece in pieces if piece.length
             ]
     return kept
-
-
-def _named_layers(layers: list[str], settings: Settings) -> list[str]:
-    """The layers that `--layers` names. One flag may list several, with commas."""
-    keys = {name_key(layer): layer for layer in layers}
-    named = []
-    for text in settings.layers:
-        for pattern in [text] if name_key(text) in keys else text.split(","):
-            wanted = name_key(pattern)
-            found = [
-                layer
-                for key, layer in keys.items()
-                if wanted in (key, key.rpartition("$")[2]) or fnmatchcase(key, wanted)
-            ]
-            if not found:
-                raise InputError(f"--layers: {unknown('layer', pattern.strip(), layers)}")
-            named += found
-    return named
-
-
-def _wall_layers(by_layer: dict[str, list[Stroke]], drawing: Drawing, draft: Draft) -> set[str]:
-    """By `--layers`; else by name and `--material`; else those without a telling name, doubled if any is."""
-    drawn = {layer: ends for layer, strokes in by_layer.items() if len(ends := segments_of(strokes))}
-    if not drawn:
-        if drawing.solids:
-            raise InputError(
-                "holds only ACIS solids, which are not read; export it as OBJ or IFC, or as a 2-D plan"
-            )
-        raise InputError(
-            "has no lines in its model space" + (" within --crop" if draft.settings.crop else "")
-        )
-    palette = draft.palette
-    chosen = _named_layers(list(drawn), draft.settings)
-    if not chosen:
-        shown = [layer for layer in drawn if layer not in drawing.hidden] or list(drawn)
-        plain = [layer for layer in shown if not role_in(layer)]
-        chosen = [layer for layer in shown if role_in(layer) in _WALL_ROLES]
-        has_walls = any(role_in(layer) != "column" for layer in chosen)
-        by_material = [layer for layer in plain if material_in(layer) in _WALL_MATERIALS]
-        # Beside a wall layer, bare plaster is a finish.
-        chosen += [
-            layer for layer in by_material if not (has_walls and name_key(layer) in ("plaster", "putz"))
-        ]
-        if not has_walls and not by_material:
-            chosen += [layer for layer in plain if doubling(drawn[layer]).distance] or plain
-        elif walls := [drawn[layer] for layer in chosen]:
-            chosen += [layer for layer in plain if completes(drawn[layer], np.concatenate(walls))]
-        chosen += [
-            layer
-            for layer in drawn
-            if palette.assigned(layer, wildcard=False) and role_in(layer) not in OPENINGS
-        ]
-        chosen = chosen or [layer for layer in shown if role_in(layer) == "window"]
-    chosen = [layer for layer in dict.fromkeys(chosen) if not palette.is_left_out(_label(layer))]
-    if not chosen:
-        raise InputError(
-            f"has no layer that looks like walls; name one with --layers, from {listing(list(drawn))}"
-        )
-    unused = [layer for layer in drawn if layer not in chosen and role_in(layer) not in OPENINGS]
-    draft.tell(f"took the walls from the layers {listing(chosen)}")
-    draft.note(len(unused), "left out {} layers: " + listing(unused))
-    return set(chosen)
-
-
-def _label(layer: str) -> Label:
-    return Label(role_in(layer) if role_in(layer) in (*_WALL_ROLES, "window") else "wall", (layer,))
 
 
 def _unit(ends: Floats, swings: Floats, drawing: Drawing, draft: Draft) -> str:
@@ -258,11 +209,11 @@ def _walls(strokes: list[Stroke], unit_m: float, draft: Draft) -> list[Panel]:
             solids[key] += [part for part in parts if widths_m(part) <= MAX_SOLID_M]
             lines[key] += [ring for part in parts if widths_m(part) > MAX_SOLID_M for ring in rings_of(part)]
         elif width_m >= MIN_STROKE_WIDTH_M:
-            plies = (Ply(_label(stroke.layer), width_m),)
+            plies = (Ply(wall_label(stroke.layer), width_m),)
             slabs += [
                 replace(s, plies=plies, thickness_m=width_m) for s in sheets(points_m, key[1], plies[0].label)
             ]
-        elif (outline := _solid_outline(points_m)) is not None:
+        elif (outline := solid_outline(points_m)) is not None:
             solids[key].append(outline)
         else:
             lines[key].append(points_m)
@@ -278,10 +229,10 @@ def _walls(strokes: list[Stroke], unit_m: float, draft: Draft) -> list[Panel]:
             for cover in covered.geometries[covered.query(line, "intersects")]:
                 line = line.difference(cover)
             for piece in shapely.get_parts(line):
-                loose += sheets(shapely.get_coordinates(piece), span_m, _label(layer))
+                loose += sheets(shapely.get_coordinates(piece), span_m, wall_label(layer))
     faces = stack(loose, draft.palette, slack_m=DETAIL_M)
     for (layer, span_m), shape in filled.items():
-        faces += prisms(shape, span_m, _label(layer), caps=not draft.adds_slabs)
+        faces += prisms(shape, span_m, wall_label(layer), caps=not draft.adds_slabs)
     # Only where loose lines are the way that walls are drawn may two of them be a very thick wall.
     is_doubled = (
         sum(map(len, lines.values())) > 3 * sum(map(len, solids.values()))
@@ -292,19 +243,12 @@ def _walls(strokes: list[Stroke], unit_m: float, draft: Draft) -> list[Panel]:
     return stack(paired + slabs, draft.palette)
 
 
-def _solid_outline(points_m: Floats) -> shapely.Polygon | None:
-    if len(points_m) < 4 or np.abs(points_m[0] - points_m[-1]).max() > 2.0 * DETAIL_M:
-        return None
-    outline = shapely.Polygon(points_m[:-1])
-    return outline if outline.is_valid and DETAIL_M / 10.0 < widths_m(outline) <= MAX_OUTLINED_M else None
-
-
 def _symbols(strokes: list[Stroke], swings_m: Floats, unit_m: float) -> Symbols:
     """A window block is one line along its length. Other strokes stay as they are drawn."""
     blocks = defaultdict(list)
     loose = defaultdict(list)
     for stroke in strokes:
-        role = _opening_role(stroke)
+        role = opening_role(stroke)
         label = Label(role, (stroke.layer,) if role_in(stroke.layer) in (role, "opening") else ())
         if stroke.symbol >= 0 and role == "window":
             blocks[label.kind, stroke.symbol].append((label, stroke.points * unit_m))

@@ -3,12 +3,14 @@
 import codecs
 import io
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import ezdxf.lldxf.encoding
 import ezdxf.path
 import ezdxf.recover
 import numpy as np
@@ -34,6 +36,9 @@ from scenes.repair.panels import valid
 
 CURVE_SAG = 0.002  # Of a curve's size: about 10 degrees a segment.
 _UNREAD_ROLES = ("furniture", "annotation")
+_BROKEN = re.compile(
+    "dash|hidden|center|phantom|dot|divide|border|acad_iso|verdeckt|strich|mitte|trazo", re.I
+)
 _CURVES = ("LWPOLYLINE", "POLYLINE", "ARC", "CIRCLE", "ELLIPSE", "SPLINE", "SOLID", "TRACE")
 
 logging.getLogger("ezdxf").addHandler(logging.NullHandler())
@@ -47,6 +52,7 @@ class Stroke(NamedTuple):
     fill: shapely.Geometry | None = None  # Of a hatch or a solid.
     width: float = 0.0
     span: tuple[float, float] | None = None  # Bottom and top, where it is extruded.
+    is_broken: bool = False  # Dashed or dotted.
 
 
 @dataclass
@@ -84,13 +90,33 @@ def read_drawing(path: Path) -> Drawing:
         unit_m = (
             conversion_factor(InsertUnits(document.units), InsertUnits.Meters) if document.units else None
         )
-        hidden = {layer.dxf.name for layer in document.layers if layer.is_off() or layer.is_frozen()}
+        hidden = {
+            _decoded(layer.dxf.name) for layer in document.layers if layer.is_off() or layer.is_frozen()
+        }
         check_nesting(document.modelspace(), _members, "blocks", MAX_STROKES)
-        return _collect(Drawing(unit_m, hidden), document.modelspace(), {})
+        return _collect(Drawing(unit_m, hidden), document.modelspace(), {}, _Layers(document))
+
+
+def _decoded(name: str) -> str:
+    r"""Files before 2007 write what their code page lacks as \U+5899."""
+    return ezdxf.lldxf.encoding.decode_dxf_unicode(name)
+
+
+class _Layers(dict[str, tuple[str, str, bool]]):
+    """By any spelling of a layer's name: its own, its line type, and whether it is frozen."""
+
+    def __init__(self, document: Any) -> None:
+        self.table = document.layers
+
+    def __missing__(self, name: str) -> tuple[str, str, bool]:
+        if name not in self.table:
+            return self.setdefault(name, (_decoded(name), "", False))
+        layer = self.table.get(name)
+        return self.setdefault(name, (_decoded(layer.dxf.name), layer.dxf.linetype, layer.is_frozen()))
 
 
 def _role(insert: Any) -> str:
-    return role_in(insert.dxf.name) or role_in(insert.dxf.layer)
+    return role_in(_decoded(insert.dxf.name)) or role_in(_decoded(insert.dxf.layer))
 
 
 def _members(layout: Any) -> Iterator[tuple[Any, int]]:
@@ -101,17 +127,21 @@ def _members(layout: Any) -> Iterator[tuple[Any, int]]:
             yield entity.block(), entity.mcount
 
 
-def _collect(drawing: Drawing, entities: Iterable[Any], blocks: dict[str, Drawing]) -> Drawing:
+def _collect(
+    drawing: Drawing, entities: Iterable[Any], blocks: dict[str, Drawing], layers: _Layers
+) -> Drawing:
     """Each block is read once, into `blocks`, and then placed as often as it is inserted."""
     for entity in entities:
         kind = entity.dxftype()
-        layer = entity.dxf.get("layer", "0") if entity.is_supported_dxf_attrib("layer") else "0"
+        if not entity.is_supported_dxf_attrib("layer") or entity.dxf.invisible:
+            continue
+        layer, linetype, is_frozen = layers[entity.dxf.layer]
         if kind == "INSERT" and entity.block() is not None:
             name = entity.dxf.name
-            if (role := _role(entity)) in _UNREAD_ROLES:
+            if (role := _role(entity)) in _UNREAD_ROLES or (is_frozen and layer != "0"):
                 continue
             if name not in blocks:
-                blocks[name] = _collect(Drawing(), entity.block(), blocks)
+                blocks[name] = _collect(Drawing(), entity.block(), blocks, layers)
             block = blocks[name]
             triangles = drawing.placed[0] + entity.mcount * sum(
                 len(part) for parts in block.faces.values() for part in parts
@@ -139,7 +169,9 @@ def _collect(drawing: Drawing, entities: Iterable[Any], blocks: dict[str, Drawin
             if (fill := _even_odd(rings)).area:
                 drawing.strokes.append(Stroke(layer, np.concatenate(rings), fill=fill))
         elif kind == "LINE" or kind in _CURVES:
-            drawing.strokes += _strokes(entity, layer)
+            own = entity.dxf.linetype
+            is_broken = bool(_BROKEN.search(linetype if own.upper() == "BYLAYER" else own))
+            drawing.strokes += [stroke._replace(is_broken=is_broken) for stroke in _strokes(entity, layer)]
     return drawing
 
 
@@ -169,6 +201,7 @@ def _place(drawing: Drawing, block: Drawing, matrix: Floats, layer: str, role: s
                 fill,
                 stroke.width * scale,
                 (span[0], span[1]) if span else None,
+                stroke.is_broken,
             )
         )
     for own, parts in block.faces.items():

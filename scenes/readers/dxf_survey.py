@@ -10,8 +10,10 @@ from scipy.spatial import KDTree
 from scenes.arrays import Bools, Floats
 from scenes.errors import InputError
 from scenes.readers.dxf_strokes import Stroke
-from scenes.repair.panels import PARALLEL_COS, components, dots, weighted
+from scenes.repair.panels import PARALLEL_COS, components, dots, weighted, widths_m
 
+MAX_OUTLINED_M = 1.0  # A wider closed outline is a room, not a solid.
+DETAIL_M = 0.005
 MAX_PROBES = 2000
 MAX_SLENDERNESS = 0.2  # A parallel line within this share of a line's length is its other face.
 MAX_JOINT_GAP = 0.003  # Of the extent, since the unit is not known yet.
@@ -43,6 +45,13 @@ def segments_of(strokes: Sequence[Stroke]) -> Floats:
 
 def lengths_of(ends: Floats) -> Floats:
     return np.linalg.norm(ends[:, 1] - ends[:, 0], axis=1)
+
+
+def solid_outline(points_m: Floats) -> shapely.Polygon | None:
+    if len(points_m) < 4 or np.abs(points_m[0] - points_m[-1]).max() > 2.0 * DETAIL_M:
+        return None
+    outline = shapely.Polygon(points_m[:-1])
+    return outline if outline.is_valid and DETAIL_M / 10.0 < widths_m(outline) <= MAX_OUTLINED_M else None
 
 
 class Doubling(NamedTuple):

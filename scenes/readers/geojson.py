@@ -13,9 +13,17 @@ from scenes.labels import OPENINGS, Label
 from scenes.limits import check_faces
 from scenes.materials import SLABS
 from scenes.names import listing
+from scenes.readers import NO_LAYERS
 from scenes.readers.geojson_features import Feature, Plan
 from scenes.readers.geojson_features import read_features as parse
-from scenes.readers.geojson_frame import implied_storeys, in_metres, span_m, stated_storeys
+from scenes.readers.geojson_frame import (
+    MAX_DEGREES,
+    implied_storeys,
+    in_metres,
+    named_crs,
+    span_m,
+    stated_storeys,
+)
 from scenes.readers.geojson_tags import (
     OPEN_AREAS,
     OUTLINES,
@@ -46,6 +54,15 @@ def build(plan: Plan, settings: Settings) -> Building:
     draft = Draft(settings)
     if all(feature.geometry == "Point" for feature in plan.features):
         raise InputError("has no lines or polygons, so no walls")
+    if _is_from_cad(plan):
+        from scenes.readers import dxf
+        from scenes.readers.dxf_strokes import Drawing, Stroke
+
+        lines = (feature for feature in plan.features if feature.geometry != "Point")
+        strokes = [Stroke(line.text("layer"), ring[:, :2]) for line in lines for ring in line.rings]
+        return dxf.build(Drawing(strokes=strokes), settings)
+    if settings.layers or settings.crop:
+        raise InputError(NO_LAYERS)
     features, crs, is_map = in_metres(plan, draft)
     stated = stated_storeys(plan.members)
     storeys = stated or implied_storeys(features, settings)
@@ -81,6 +98,14 @@ def build(plan: Plan, settings: Settings) -> Building:
     if any(level.solids or level.rooms for level in levels.values()):
         panels = sort_clutter(panels, standing, draft, furniture=False)
     return draft.finish(panels, standing, crs)
+
+
+def _is_from_cad(plan: Plan) -> bool:
+    """Whether it is a DXF that a GIS program saved unchanged, with its double lines and all its layers."""
+    keys = {key for feature in plan.features for key in feature.properties}
+    corners = np.concatenate([feature.rings[0][:, :2] for feature in plan.features])
+    is_edited = bool(keys & {"kind", "material", "thickness", "level"}) or named_crs(plan.members.get("crs"))
+    return {"layer", "entityhandle"} <= keys and not is_edited and np.ptp(corners, axis=0).max() > MAX_DEGREES
 
 
 def _is_in_space(feature: Feature) -> bool:

@@ -45,7 +45,7 @@ def in_metres(plan: Plan, draft: Draft) -> Frame:
     points = np.concatenate([ring[:, :2] for ring in rings])
     built = np.repeat([f.geometry != "Point" for f in plan.features for _ in f.rings], sizes)
     low, extent = points[built].min(axis=0), float(np.ptp(points[built], axis=0).max())
-    crs, units = _named_crs(plan.members.get("crs")), draft.settings.units
+    crs, units = named_crs(plan.members.get("crs")), draft.settings.units
     on_globe = bool((np.abs(points) <= (180.0, 90.0)).all())
     in_degrees = on_globe and 0.0 < extent < MAX_DEGREES
     is_map = in_degrees or bool(crs and not projection.is_true_to_scale(crs, *low))
@@ -79,7 +79,7 @@ def _with_top(feature: Feature) -> Feature:
     return replace(feature, properties=feature.properties | {"top": top_m})
 
 
-def _named_crs(member: Any) -> str | None:
+def named_crs(member: Any) -> str | None:
     """GIS programs label even a plan in metres as longitude and latitude, so that label means nothing."""
     while isinstance(member, dict):
         member = member.get("properties") or member.get("name")

@@ -55,6 +55,7 @@ _NOT_MATTER = (
     "IfcVirtualElement",
 )
 _UNIT_PRIORS = {"m": 1.0, "mm": 1.0, "cm": 0.1, "in": 0.05, "ft": 0.05}  # IFC files are seldom wrong.
+_CORES = ("concrete", "brick")
 MIN_LAYER_M = 0.0005
 CURVE_SAG_M, CURVE_ANGLE_RAD = 0.03, 0.8
 MAX_FRAME_M = 0.2
@@ -163,9 +164,22 @@ def _materials(material: Any, unit_m: float) -> tuple[Label, tuple[tuple[str, fl
             if layer.LayerThickness * unit_m >= MIN_LAYER_M
         )
         return Label(front=front), layers
-    return Label(
-        names=(material.Name,) if material and material.is_a("IfcMaterial") and material.Name else ()
-    ), ()
+    return Label(names=_unlayered(material)), ()
+
+
+def _unlayered(material: Any) -> tuple[str, ...]:
+    """The names in a list, a profile set or a set of constituents, with the core first."""
+    if material and material.is_a("IfcMaterialProfileSetUsage"):
+        material = material.ForProfileSet
+    lists = (
+        getattr(material, key, None) for key in ("Materials", "MaterialConstituents", "MaterialProfiles")
+    )
+    members = [getattr(member, "Material", member) for member in next(filter(None, lists), [material])]
+    names = [member.Name for member in members if getattr(member, "Name", None)]
+    ours = set(map(material_in, names))
+    if {"plasterboard", "air"} <= ours and not ours & set(_CORES):
+        return ("stud wall", *names)
+    return tuple(sorted(names, key=lambda name: material_in(name) not in _CORES))
 
 
 def build(model: Model, settings: Settings) -> Building:

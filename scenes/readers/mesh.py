@@ -7,7 +7,7 @@ import numpy as np
 from scenes.arrays import Floats
 from scenes.building import Building
 from scenes.errors import InputError
-from scenes.labels import Label, role_in
+from scenes.labels import Label, role_in, words_of
 from scenes.limits import MAX_COORDINATE, check_triangles
 from scenes.names import listing
 from scenes.readers.mesh_files import Mesh
@@ -24,7 +24,18 @@ from scenes.settings import Settings
 __all__ = ["build", "from_triangles", "label_of", "parse"]
 
 # Whether a thing is a wall, a floor or a ceiling is plain from its slope, and names often mislead.
-_NAMED_ROLES = ("door", "window", "column", "railing", "stairs", "cubicle", "furniture", "exterior", "core")
+_NAMED_ROLES = (
+    "door",
+    "window",
+    "column",
+    "railing",
+    "stairs",
+    "cubicle",
+    "furniture",
+    "exterior",
+    "core",
+    "void",
+)
 
 
 def _role_of(names: tuple[str, ...]) -> str:
@@ -33,6 +44,10 @@ def _role_of(names: tuple[str, ...]) -> str:
 
 def label_of(names: tuple[str, ...]) -> Label:
     role = _role_of(names)
+    if any(role_in(name) == "void" for name in names):
+        role = "void"
+    elif "opening" in map(words_of, names):  # Room scanners mark a doorway with a box in the wall.
+        return Label("opening")
     return Label(role if role in _NAMED_ROLES else "", tuple(dict.fromkeys(filter(None, names))))
 
 
@@ -82,7 +97,9 @@ def _wanted(parts: list[tuple[Label, Floats]], draft: Draft) -> list[tuple[Label
     for label, triangles in parts:
         if draft.palette.is_left_out(label):
             continue
-        if label.kind != "furniture":
+        if label.kind == "void" and not draft.palette.assigned(*label.names, wildcard=False):
+            draft.note(1, "left out {} spaces and openings, which are no matter")
+        elif label.kind != "furniture":
             kept.append((label, triangles))
         elif label.material or draft.palette.assigned(*label.names, label.kind, wildcard=False):
             kept.append((replace(label, kind="", names=(*label.names, label.kind)), triangles))

@@ -15,8 +15,8 @@ from scenes.materials import Layer, Slab
 from scenes.names import name_key
 from scenes.palette import LEAVE_OUT, Palette
 from scenes.repair.joints import bridge_gaps, close_joints
+from scenes.repair.levels import missing_levels
 from scenes.repair.panels import SLIVER_M, Batch, Panel, grown, level_panels, offset, valid
-from scenes.repair.storeys import missing_levels
 from scenes.settings import Settings
 
 DIGITS = 9  # Nanometres, so that a wall which was not touched comes out as it was typed.

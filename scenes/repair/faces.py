@@ -22,6 +22,7 @@ from scenes.repair.panels import (
     components,
     dots,
     fuse,
+    members_of,
     polygons_in,
     squared,
 )
@@ -179,9 +180,8 @@ def flat_faces(
     small_m2 = plane_sizes_m2[(plane_sizes_m2 > 0.0) & (plane_sizes_m2 < SCAN_FACET_M2)]
     if len(small_m2) > MAX_SCAN_FACETS and small_m2.sum() > plane_sizes_m2.sum() / 2.0:
         raise InputError(f"is mostly small facets ({len(small_m2):,}), as a scan is; fit planes to it first")
-    kept = kept[np.argsort(planes[kept], kind="stable")]
     faces = []
-    for members in np.split(kept, np.flatnonzero(np.diff(planes[kept])) + 1) if len(kept) else ():
+    for members in (kept[own] for own in members_of(planes[kept])):
         is_solid = bool(signs[members[0]])
         plies = (
             Ply(labels[owners[members[0]]], min(bulk_m[members].max(), MAX_SKIN_M) if is_solid else None),
@@ -213,14 +213,7 @@ def _union(flat_m: Floats, facets: Ints) -> shapely.Geometry:
         hull = shapely.linestrings(flat_m.reshape(-1, 2)).convex_hull
         if abs(hull.area - shapely.area(triangles).sum()) < 1e-9:
             return hull.simplify(WELD_M)
-    order = np.argsort(facets, kind="stable")
-    return fuse(
-        [
-            part
-            for own in np.split(triangles[order], np.flatnonzero(np.diff(facets[order])) + 1)
-            for part in _tiled(own)
-        ]
-    )
+    return fuse([part for own in members_of(facets) for part in _tiled(triangles[own])])
 
 
 def _tiled(triangles: Shapes) -> Shapes:

@@ -11,7 +11,7 @@ from scenes.arrays import Floats
 from scenes.labels import Label
 from scenes.repair.draft import Draft
 from scenes.repair.outlines import DOOR_HEAD_M
-from scenes.repair.panels import GAP_M, PARALLEL_COS, Panel, Ply, components, dots, upright
+from scenes.repair.panels import GAP_M, PARALLEL_COS, Panel, Ply, components, dots, members_of, upright
 from scenes.repair.stacking import stack
 
 WINDOW_SPAN_M = (0.9, 2.1)
@@ -167,7 +167,7 @@ def _runs_m(ends_m: Floats) -> Floats:
     is_parallel = np.abs(dots(along[a], along[b])) > np.cos(np.radians(2.0))
     bundles = components(len(lines), a[is_parallel], b[is_parallel])
     runs_m = []
-    for members in np.split(np.argsort(bundles), np.cumsum(np.bincount(bundles))[:-1]):
+    for members in members_of(bundles):
         direction = along[members[lengths_m[members].argmax()]]
         centre_m = np.average(ends_m[members].mean(axis=1), axis=0, weights=lengths_m[members])
         stops_m = (ends_m[members] - centre_m) @ direction

@@ -203,6 +203,12 @@ def components(count: int, a: Ints, b: Ints) -> Ints:
     return csgraph.connected_components(links, directed=False)[1].astype(np.int64)
 
 
+def members_of(groups: Ints) -> list[Ints]:
+    """The items of each group, in order."""
+    order = np.argsort(groups, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(groups[order])) + 1) if len(order) else []
+
+
 def grown(boxes_m: Floats, margin_m: Floats | float) -> Floats:
     """Boxes with a margin each, or one for each of their axes."""
     margins_m = np.asarray(margin_m)
@@ -216,6 +222,7 @@ class Batch:
     def __init__(self, panels: Sequence[Panel]) -> None:
         self.axes = np.array([panel.axes for panel in panels]).reshape(-1, 3, 3)
         self.normals = self.axes[:, 2]
+        self.is_steep = np.abs(self.normals[:, 2]) < WALL_MAX_NORMAL_Z
         self.offsets_m = np.array([panel.offset_m for panel in panels])
         self.thickness_m = np.array([panel.thickness_m for panel in panels])
         self.shapes: Shapes = np.array([panel.shape for panel in panels], dtype=object)

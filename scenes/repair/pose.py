@@ -89,12 +89,18 @@ def _stance(triangles: Floats) -> _Stance:
     planes = len(np.unique(np.abs(np.c_[normals, offsets][:2000]).round(2), axis=0))
     if not is_steep.any():
         return _Stance(size, odds * _shape_odds(size, slenderness), planes, slenderness, 1e-9)
-    foot = weighted(triangles[is_steep, :, 2].min(axis=1), areas[is_steep], 0.1)
-    head = weighted(triangles[is_steep, :, 2].max(axis=1), areas[is_steep], 0.9)
-    floors, gaps = _soundings(triangles[~is_steep], normals[~is_steep], size, (foot, head))
+    # Trees and ground round a building say nothing of its storeys.
+    is_wall = is_upright if areas[is_upright].sum() > 0.5 * areas[is_steep].sum() else is_steep
+    walls = triangles[is_wall]
+    foot = weighted(walls[..., 2].min(axis=1), areas[is_wall], 0.1)
+    head = weighted(walls[..., 2].max(axis=1), areas[is_wall], 0.9)
+    plot = np.ptp(walls, axis=(0, 1))
+    floors, gaps = _soundings(
+        triangles[~is_steep] - walls.min(axis=(0, 1)) * (1, 1, 0), normals[~is_steep], plot, (foot, head)
+    )
     is_covered = gaps.sum() > 0.15 * SOUNDINGS**2 * (head - foot)
     storey = weighted(gaps, gaps, 0.5) if is_covered else head - foot
-    is_partitioned = areas[is_upright].sum() > MIN_PARTITIONING * (head - foot) * np.sqrt(size[0] * size[1])
+    is_partitioned = areas[is_upright].sum() > MIN_PARTITIONING * (head - foot) * np.sqrt(plot[0] * plot[1])
     door_head = _door_head(triangles[is_upright] - (0.0, 0.0, foot), storey) if is_partitioned else None
     # Storeys repeat, where the rooms of a building on its side are of all sizes.
     evenness = gaps[np.abs(gaps - storey) < 0.15 * storey].sum() / gaps.sum() if is_covered else 1.0

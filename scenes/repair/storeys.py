@@ -9,8 +9,8 @@ import shapely
 
 from scenes.arrays import Bools, Floats, Ints
 from scenes.building import Storey
-from scenes.repair.panels import GRID_M, Batch, Panel, Ply, area_vectors, common, fuse, widths_m, without
-from scenes.sections import cut, cut_heights_m, enclosed
+from scenes.repair.panels import GRID_M, Batch, Panel, Ply, area_vectors
+from scenes.sections import cut
 from scenes.settings import Settings
 
 MIN_STOREY_M = 2.0
@@ -19,10 +19,8 @@ MIN_FLOOR_SHARE = 0.15  # Of the area within the walls.
 MIN_WALL_SHARE = 0.25  # Of the walls that the fullest height has.
 LEVEL_NORMAL_Z = 0.999
 STEP_M = 0.3
-MIN_COVER = 0.5  # A storey has a floor or a ceiling if this much of it is covered.
-MIN_INNER_COVER = 0.15  # Between storeys and high up, where the rest is an atrium, a court or a street.
-MAX_ROOM_HEIGHT_M = 8.0
 SLAB_REACH_M = 1.0  # A slab this near a level belongs to it.
+MAX_PLINTH_M = 2.3
 MAX_TIER_M = 6.0  # Walls that start anew higher up than this are the upper part of a hall.
 MIN_FRESH_SHARE = 0.3  # Of the walls over a level, those that start there.
 MIN_PARTITIONING = 1.2  # Length of walls over that of their hull.
@@ -67,9 +65,122 @@ def _peaks(heights_m: Floats, weights: Floats) -> tuple[Floats, Floats]:
     return heights_m[order][np.diff(bins[order], append=-1) != 0], np.bincount(bins, weights).astype(float)
 
 
-def _from_above(panels: list[Panel], chosen: Bools) -> shapely.Geometry:
+def from_above(panels: list[Panel], chosen: Bools) -> shapely.Geometry:
     shadows = [panel.cast(panel.shape, np.eye(3)) for panel in compress(panels, chosen)]
     return shapely.union_all([*shadows, shapely.Polygon()], grid_size=GRID_M)
+
+
+class _Model:
+    """What a model's panels say about a height."""
+
+    def __init__(self, panels: list[Panel], hints: Hints) -> None:
+        self.panels, self.hints, batch = panels, hints, Batch(panels)
+        self.low_m, self.high_m = batch.boxes_m[:, :, 2].T
+        self.steep, self.is_level = batch.is_steep, np.abs(batch.normals[:, 2]) > LEVEL_NORMAL_Z
+        self.areas_m2, self.top_m = batch.areas_m2, float(self.high_m[self.steep].max())
+        self.walls = [(panel.rings_m(), panel.normal) for panel in compress(panels, self.steep)]
+        self.fullest_m = max(map(self.standing_m, np.linspace(self.low_m[self.steep].min(), self.top_m, 25)))
+        self.feet_m, self.feet_m2 = _peaks(self.low_m[self.steep], self.areas_m2[self.steep])
+        self.foot_m = float(self.feet_m[self.feet_m2.argmax()])
+        own_m = np.c_[self.low_m, self.high_m, self.areas_m2][self.steep]
+        self.starts_m = sorted({*_fresh_starts_m(hints.spans_m), *_fresh_starts_m(own_m)})
+        self.slabs_m = self._slabs_m(batch)
+
+    def _slabs_m(self, batch: Batch) -> list[float]:
+        """The tops of large slabs. Of a ceiling, the slab over it and its finish, only the highest."""
+        level = self.is_level
+        tops_m, areas_m2 = _peaks((self.high_m + batch.thickness_m / 2.0)[level], self.areas_m2[level])
+        within_m2 = shapely.multipoints(batch.corners_m[self.steep[batch.owners], :2]).convex_hull.area
+        areas_m2 = np.minimum(areas_m2, within_m2 or np.inf)  # The ground all round is no better a floor.
+        is_large = areas_m2 >= MIN_FLOOR_SHARE * within_m2
+        slabs = list(zip(tops_m[is_large].tolist(), areas_m2[is_large].tolist(), strict=True))
+        return [
+            z_m
+            for z_m, area_m2 in slabs
+            # Footings may lie well under the floor, but are much smaller than it.
+            if not any(
+                0.0 < z - z_m < (MIN_STOREY_M if area > 2.0 * area_m2 else 1.2) and area > 0.4 * area_m2
+                for z, area in slabs
+            )
+        ]
+
+    def standing_m(self, z_m: float, on: shapely.Geometry | None = None) -> float:
+        lines = shapely.linestrings(cut(self.walls, z_m)[0])
+        return float(shapely.length(lines if on is None else lines[shapely.dwithin(on, lines, STEP_M)]).sum())
+
+    def has_walls(self, z_m: float, on: shapely.Geometry | None = None) -> bool:
+        return (
+            min(self.standing_m(z_m + up_m, on) for up_m in (0.6, MIN_STOREY_M))
+            >= MIN_WALL_SHARE * self.fullest_m
+        )
+
+    def is_partitioned(self, z_m: float) -> bool:
+        hull = shapely.multipoints(cut(self.walls, z_m + 1.0)[0].reshape(-1, 2)).convex_hull
+        return self.standing_m(z_m + 1.0) > MIN_PARTITIONING * hull.length
+
+    def use(self, z_m: float) -> tuple[int, float]:
+        """Of two close levels, such as a foundation and a floor, people walk on the one with doors."""
+        doors = int((np.abs(self.hints.sills_m - z_m) < STEP_M).sum())
+        return doors, float(self.feet_m2[np.abs(self.feet_m - z_m) < STEP_M].sum())
+
+    def floor_on(self, z_m: float) -> float | None:
+        """The floor that a slab stands for, if walls stand on it."""
+        if z_m <= self.foot_m + 1.0:
+            return z_m if self.has_walls(z_m) else None
+        # The roof of a low wing is no floor, however high the walls beside it go.
+        shape = from_above(self.panels, self.is_level & (np.abs(self.high_m - z_m) < SLAB_REACH_M))
+        shapely.prepare(shape)
+        if not self.has_walls(z_m, shape):
+            return None
+        # Walls pass through a suspended ceiling, and start anew on the floor above it.
+        start_m = next((start_m for start_m in self.starts_m if start_m > z_m - 2.0 * STEP_M), z_m)
+        is_hung = self.use(z_m)[1] < 0.1 * self.use(start_m)[1] or not self.use(z_m)[1]
+        return start_m if is_hung and 2.0 * STEP_M < start_m - z_m < MIN_STOREY_M else z_m
+
+    def tiers_m(self, floor_m: float) -> list[float]:
+        """A floor, and those over it on which the walls start anew."""
+        floors_m = [floor_m]
+        is_bare = not len(self.hints.named_m) and all(z_m < floor_m + MIN_STOREY_M for z_m in self.slabs_m)
+        for z_m in filter(self.has_walls, self.starts_m):
+            below_m = z_m - floors_m[-1]
+            above_m = min(z for z in (*self.starts_m, self.top_m) if z > z_m + 1.0) - z_m
+            has_rooms = self.use(z_m)[0] or (self.is_partitioned(z_m) and self.is_partitioned(floors_m[-1]))
+            # Cladding on a base of masonry starts anew too, but is the higher of the two.
+            is_alike = above_m < 1.3 * below_m and self.standing_m(z_m + 1.0) > self.fullest_m / 2.0
+            if MIN_STOREY_M <= below_m <= MAX_TIER_M and (has_rooms or (is_bare and is_alike)):
+                floors_m.append(z_m)
+        return floors_m
+
+    def floors_m(self) -> list[float]:
+        _, named_m, sills_m = self.hints
+        likely_m = [
+            z for z in sorted(named_m.tolist(), key=self.use)[::-1] if self.use(z)[0] > 1 or self.has_walls(z)
+        ]
+        likely_m += [z_m for z_m in map(self.floor_on, self.slabs_m) if z_m is not None]
+        likely_m += filter(self.has_walls, sorted(set(sills_m.round(2).tolist()), key=self.use)[-1:])
+        floors_m: list[float] = []
+        for z_m in likely_m:
+            if all(abs(z_m - other_m) >= MIN_STOREY_M for other_m in floors_m) and z_m < self.top_m:
+                floors_m.append(z_m)
+        foot_m, is_unnamed = self.foot_m, not len(named_m) + len(sills_m)
+        if not floors_m:
+            floors_m.append(
+                max((z for z in self.slabs_m if foot_m - MIN_STOREY_M < z <= foot_m), default=foot_m)
+            )
+        elif is_unnamed and foot_m <= min(floors_m) - MIN_STOREY_M and self.has_walls(foot_m):
+            floors_m.append(foot_m)
+        lowest_m, *upper_m = sorted(floors_m)
+        if not upper_m:
+            return self.tiers_m(lowest_m)
+        is_plinth = is_unnamed and upper_m[0] - lowest_m < MAX_PLINTH_M and not self.is_partitioned(lowest_m)
+        return upper_m if is_plinth else [lowest_m, *upper_m]
+
+    def roof_m(self, floor_m: float) -> float:
+        upper = self.steep & (self.high_m > floor_m + min(MIN_STOREY_M, 0.5 * (self.top_m - floor_m)))
+        heads_m, weights = _peaks(self.high_m[upper], self.areas_m2[upper])
+        return next(
+            (z_m for z_m in self.slabs_m if z_m >= floor_m + MIN_STOREY_M), float(heads_m[weights.argmax()])
+        )
 
 
 def find_storeys(panels: list[Panel], settings: Settings, hints: Hints) -> list[Storey]:
@@ -77,130 +188,17 @@ def find_storeys(panels: list[Panel], settings: Settings, hints: Hints) -> list[
 
     A model without upper floors has a storey for each tier of its walls.
     """
-    spans_m, named_m, sills_m = hints
-    batch = Batch(panels)
-    low_m, high_m = batch.boxes_m[:, :, 2].T
-    steep = np.array([panel.is_steep for panel in panels], dtype=bool)
-    if not steep.any():
-        return [Storey(0, float(low_m.min()) if panels else 0.0, settings.ceiling_m)]
-    walls = [(panel.rings_m(), panel.normal) for panel in panels if panel.is_steep]
-
-    def standing_m(z_m: float, on: shapely.Geometry | None = None) -> float:
-        lines = shapely.linestrings(cut(walls, z_m)[0])
-        return float(shapely.length(lines if on is None else lines[shapely.dwithin(on, lines, STEP_M)]).sum())
-
-    fullest_m = max(map(standing_m, np.linspace(low_m[steep].min(), high_m[steep].max(), 25)))
-
-    def has_walls(z_m: float, on: shapely.Geometry | None = None) -> bool:
-        return (
-            min(standing_m(z_m + 0.6, on), standing_m(z_m + MIN_STOREY_M, on)) >= MIN_WALL_SHARE * fullest_m
-        )
-
-    level = np.abs(batch.normals[:, 2]) > LEVEL_NORMAL_Z
-    tops_m, areas_m2 = _peaks((high_m + batch.thickness_m / 2.0)[level], batch.areas_m2[level])
-    within_m2 = shapely.multipoints(batch.corners_m[steep[batch.owners], :2]).convex_hull.area
-    is_large = areas_m2 >= MIN_FLOOR_SHARE * within_m2
-    slabs = list(zip(tops_m[is_large].tolist(), areas_m2[is_large].tolist(), strict=True))
-    # Of a ceiling, the slab over it and the finish on that, people stand on the highest.
-    candidates = [
-        z_m
-        for z_m, area_m2 in slabs
-        if not any(0.0 < z - z_m < 1.2 and area > 0.4 * area_m2 for z, area in slabs)
-    ]
-    feet_m, weights = _peaks(low_m[steep], batch.areas_m2[steep])
-    foot_m = float(feet_m[weights.argmax()])
-
-    def use(z_m: float) -> tuple[int, float]:
-        """Of two close levels, such as a foundation and a floor, people walk on the one with doors."""
-        return int((np.abs(sills_m - z_m) < STEP_M).sum()), float(
-            weights[np.abs(feet_m - z_m) < STEP_M].sum()
-        )
-
-    def floor_at(z_m: float) -> shapely.Geometry:
-        """The roof of a low wing is no floor, however high the walls beside it go."""
-        shape = _from_above(panels, level & (np.abs(high_m - z_m) < SLAB_REACH_M))
-        shapely.prepare(shape)
-        return shape
-
-    likely_m = [z_m for z_m in sorted(named_m.tolist(), key=use)[::-1] if use(z_m)[0] > 1 or has_walls(z_m)]
-    likely_m += [z_m for z_m in candidates if has_walls(z_m, floor_at(z_m) if z_m > foot_m + 1.0 else None)]
-    likely_m += filter(has_walls, sorted(set(sills_m.round(2).tolist()), key=use)[-1:])
-    floors_m: list[float] = []
-    for z_m in likely_m:
-        if all(abs(z_m - other_m) >= MIN_STOREY_M for other_m in floors_m) and z_m < high_m[steep].max():
-            floors_m.append(z_m)
-    if not floors_m:
-        floors_m.append(
-            max((z_m for z_m in candidates if foot_m - MIN_STOREY_M < z_m <= foot_m), default=foot_m)
-        )
-    elif not len(named_m) + len(sills_m) and foot_m <= min(floors_m) - MIN_STOREY_M and has_walls(foot_m):
-        floors_m.append(foot_m)
-    floors_m.sort()
-
-    def is_partitioned(z_m: float) -> bool:
-        hull = shapely.multipoints(cut(walls, z_m + 1.0)[0].reshape(-1, 2)).convex_hull
-        return standing_m(z_m + 1.0) > MIN_PARTITIONING * hull.length
-
-    if len(floors_m) == 1:
-        own_m = np.c_[low_m, high_m, batch.areas_m2][steep]
-        is_bare = not len(named_m) and all(z_m < floors_m[0] + MIN_STOREY_M for z_m in candidates)
-        starts_m = sorted({*_fresh_starts_m(spans_m), *_fresh_starts_m(own_m)})
-        for z_m in filter(has_walls, starts_m):
-            below_m = z_m - floors_m[-1]
-            above_m = min(z for z in (*starts_m, high_m[steep].max(), np.inf) if z > z_m + 1.0) - z_m
-            # Cladding on a base of masonry starts anew too, but has no rooms or doors, and is the higher.
-            is_storey = use(z_m)[0] or (is_partitioned(z_m) and is_partitioned(floors_m[-1]))
-            if MIN_STOREY_M <= below_m <= MAX_TIER_M and (is_storey or (is_bare and above_m < 1.3 * below_m)):
-                floors_m.append(z_m)
-
-    upper = steep & (high_m > floors_m[-1] + min(MIN_STOREY_M, 0.5 * (high_m[steep].max() - floors_m[-1])))
-    heads_m, weights = _peaks(high_m[upper], batch.areas_m2[upper])
-    roofs_m = [z_m for z_m in candidates if z_m >= floors_m[-1] + MIN_STOREY_M]
-    top_m = roofs_m[0] if roofs_m else float(heads_m[weights.argmax()])
+    if not any(panel.is_steep for panel in panels):
+        return [Storey(0, float(Batch(panels).corners_m[:, 2].min()) if panels else 0.0, settings.ceiling_m)]
+    model = _Model(panels, hints)
+    floors_m = model.floors_m()
+    top_m = model.roof_m(floors_m[-1])
     heights_m = np.diff([*floors_m, top_m])
     ground = int(np.abs(floors_m).argmin()) if min(floors_m) < 0.0 < top_m else 0
     return [
         Storey(k - ground, round(z_m, 6) + 0.0, round(float(heights_m[k]), 6))
         for k, z_m in enumerate(floors_m)
     ]
-
-
-def missing_levels(panels: list[Panel], storeys: list[Storey]) -> dict[float, tuple[str, shapely.Geometry]]:
-    """The floors and ceilings that the storeys lack: their kind and shape, by height."""
-    batch = Batch(panels)
-    low_m, high_m = batch.boxes_m[:, :, 2].T
-    steep = np.array([panel.is_steep for panel in panels], dtype=bool)
-    is_plate = (high_m - low_m < LEVEL_M) & (widths_m(batch.shapes) > 1.0)
-
-    missing: dict[float, tuple[str, shapely.Geometry]] = {}
-    for storey in storeys:
-        bottom_m, top_m = storey.elevation_m, storey.elevation_m + storey.height_m
-        walls = [
-            (p.rings_m(), p.normal) for p in compress(panels, steep & (low_m < top_m) & (high_m > bottom_m))
-        ]
-        inside = enclosed(np.concatenate([cut(walls, z_m)[0] for z_m in cut_heights_m(storey)]))
-        middle_m = (bottom_m + top_m) / 2.0
-        for kind, z_m, near, is_outer in (
-            (
-                "floor",
-                bottom_m,
-                (low_m < middle_m) & (high_m > bottom_m - SLAB_REACH_M),
-                storey is storeys[0],
-            ),
-            ("ceiling", top_m, (high_m > middle_m) & (low_m < top_m + SLAB_REACH_M), storey is storeys[-1]),
-        ):
-            covered_m2 = common(inside, _from_above(panels, near & ~steep)).area
-            is_low = storey.height_m < MAX_ROOM_HEIGHT_M
-            if covered_m2 >= (MIN_COVER if is_outer and is_low else MIN_INNER_COVER) * inside.area:
-                continue
-            shape = inside
-            if (partial := is_plate & (np.abs(low_m - z_m) < STEP_M)).any():
-                # What there is of it stays, and the rest joins it in its plane.
-                z_m = float(low_m[np.argmax(batch.areas_m2 * partial)])
-                shape = without(inside, _from_above(panels, partial))
-            z_m = round(z_m, 9)
-            missing[z_m] = (kind, fuse([shape, missing[z_m][1]]) if z_m in missing else shape)
-    return missing
 
 
 def name_kinds(panels: list[Panel], storeys: list[Storey]) -> list[Panel]:

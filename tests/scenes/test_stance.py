@@ -98,3 +98,20 @@ def test_a_building_that_is_higher_than_it_is_wide_stays_standing(
     assert [storey.height_m for storey in load(tmp_path / "tower.stl").storeys] == pytest.approx(
         [3] * storeys
     )
+
+
+@pytest.mark.parametrize(
+    ("spans_m", "extra_m", "expected_m"),
+    [
+        ([(-1.3, 3), (3, 6)], [(-0.6, -1.6, 13, 1.5, -1.3), (0, -0.2, 12, 8, 0), (0, 2.8, 12, 8, 3)], [0, 3]),
+        ([(0, 4), (4, 8)], [(0, 2.5, 12, 8, 2.55)], [0, 4]),
+    ],
+    ids=["footings", "suspended ceiling"],
+)
+def test_not_every_slab_is_a_floor(spans_m, extra_m, expected_m):
+    meshes = {f"slab{k}": box((x0, x0, z0), (x1, y1, z1)) for k, (x0, z0, x1, y1, z1) in enumerate(extra_m)}
+    for k, wall in enumerate(tiers(spans_m, partitions=True).surfaces):
+        meshes[f"wall{k}"] = box(
+            *np.sort([wall.outline_m[0] + wall.normal / 10, wall.outline_m[2] - wall.normal / 10], 0)
+        )
+    assert [storey.elevation_m for storey in scenes.from_trimesh(meshes).storeys] == pytest.approx(expected_m)
