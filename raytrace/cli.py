@@ -60,7 +60,7 @@ def map_command(
     import raytrace
     from scenes.points import read_points
     from scenes.stations import random_stations
-    from scenes.tables import write_table
+    from scenes.writers.table import write_table
 
     if points and random:
         raise InputError("give --points or --random, not both")
@@ -110,7 +110,7 @@ def paths_command(
 
     import raytrace
     from scenes.points import read_points
-    from scenes.tables import write_table
+    from scenes.writers.table import write_table
 
     check_outputs([*site.files, points], (output, TABLE))
     points_m, given = read_points(points, site)

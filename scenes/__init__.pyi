@@ -1,5 +1,6 @@
 from .access_points import AccessPoint as AccessPoint
 from .access_points import read_access_points as read_access_points
+from .antenna_files import parse_antenna as parse_antenna
 from .antennas import Antenna as Antenna
 from .building import Building as Building
 from .building import Storey as Storey

@@ -81,7 +81,10 @@ def named_pattern(name: str) -> Pattern:
 
 @dataclass(frozen=True)
 class Antenna:
-    """Rolled about its boresight, then tilted down, then turned anticlockwise from +x."""
+    """A gain pattern and a polarisation, as mounted. `parse_antenna` makes one from a name or a file.
+
+    It is rolled about its boresight, then tilted down, then turned anticlockwise from +x.
+    """
 
     pattern: Pattern = named_pattern("isotropic")  # noqa: RUF009 (frozen)
     polarisation: str = "vertical"

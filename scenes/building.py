@@ -81,7 +81,10 @@ class Storey:
 
 @dataclass(frozen=True, eq=False)
 class Building:
-    """Where coplanar surfaces overlap, the smaller one counts: a door drawn over a wall is a door."""
+    """Flat surfaces and the storeys between them, in metres with z up. Every plan is read into one.
+
+    Where coplanar surfaces overlap, the smaller one counts: a door drawn over a wall is a door.
+    """
 
     surfaces: tuple[Surface, ...] = ()
     storeys: tuple[Storey, ...] = (Storey(),)

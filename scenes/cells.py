@@ -7,6 +7,7 @@ from scenes.errors import InputError
 
 BLANKS = ["", "nan", "NaN", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-"]
 NUMBER = r"[-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
+FORMULA_START = r"[=+\-@\t\r]"
 _GROUPED = r"[-+]?[1-9]\d{0,2}(?:(?:,\d{3})+\.\d+|(?:\.\d{3})+,\d+|(?:[ '\u2019]\d{3})+(?:[.,]\d+)?)"
 _THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 # The unit that may be typed beside a heading or a value, by the last word of the column's name.

@@ -14,8 +14,9 @@ from scenes.settings import Settings
 
 
 def from_shapely(shapes: Any, **settings: Any) -> Building:
-    """Lines are wall centre lines, narrow polygons are solid walls and wide ones are rooms, in metres.
+    """A building from shapely geometries in metres, repaired as a GeoJSON plan is.
 
+    Lines are wall centre lines, narrow polygons are solid walls and wide ones are rooms.
     Give one geometry or many. A mapping sorts them by kind.
     Keywords are settings, such as `material={"wall": "brick:0.12"}`.
     """
@@ -30,7 +31,10 @@ def from_shapely(shapes: Any, **settings: Any) -> Building:
 
 
 def from_trimesh(meshes: Any, **settings: Any) -> Building:
-    """A trimesh mesh or scene, or a mapping of names to meshes, in metres with z up unless settings say."""
+    """A building from a trimesh mesh, a scene, or a mapping of names to meshes, repaired as a mesh file is.
+
+    Keywords are settings. It is in metres with z up, unless `units` or `up` say otherwise.
+    """
     parts: Parts
     if isinstance(meshes, Mapping):
         parts = [((str(name),), np.asarray(part.triangles)) for name, part in meshes.items()]

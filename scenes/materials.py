@@ -16,7 +16,7 @@ RANGE_SLACK = 1.5
 
 @dataclass(frozen=True)
 class Material:
-    """Relative permittivity a f^b and conductivity c f^d S/m, with f in GHz: ITU-R P.2040."""
+    """A substance with relative permittivity a f^b and conductivity c f^d S/m, with f in GHz: ITU-R P.2040."""
 
     name: str
     permittivity: float
@@ -54,6 +54,8 @@ class Material:
 
 @dataclass(frozen=True)
 class Layer:
+    """One material in a slab."""
+
     material: Material
     thickness_m: float
 

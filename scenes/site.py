@@ -81,7 +81,10 @@ def _check_distances(building: Building, aps: Sequence[AccessPoint]) -> None:
 def load_site(
     source: PathLike, *, aps: PathLike | Sequence[AccessPoint] | None = None, **overrides: Any
 ) -> Site:
-    """Load a site file, a plan file or a bundled name. Keywords override settings, as flags do."""
+    """Load a site file, a plan file or a bundled name. Keywords override settings, as flags do.
+
+    `aps`, a table or a list, takes the place of the site's own.
+    """
     path = _locate(source)
     plan, settings = path, Settings()
     if path.suffix.lower() == ".toml":

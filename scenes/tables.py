@@ -1,4 +1,4 @@
-"""The one reader and the one writer of tables: APs, points, scans and results."""
+"""The one reader of tables: APs, points, scans and surveys."""
 
 import csv
 import io
@@ -17,16 +17,14 @@ import pandas as pd
 
 from scenes import limits
 from scenes.arrays import Floats
-from scenes.cells import BLANKS, NUMBER, as_numbers, unit_pattern
+from scenes.cells import BLANKS, FORMULA_START, as_numbers, unit_pattern
 from scenes.errors import InputError, about
-from scenes.files import PathLike, whole_file
+from scenes.files import PathLike
 from scenes.names import column_key, name_key
-from scenes.sheets import MAX_SHEET_ROWS, read_sheets
+from scenes.sheets import read_sheets
 
 HEADER_SEARCH_LINES = 50
-_NOT_IN_XML = r"[\x00-\x08\x0b\x0c\x0e-\x1f]"
 _DELIMITERS = ",;\t|"
-_FORMULA_START = r"[=+\-@\t\r]"
 _TOTALS = ("total", "totals", "sum", "average", "mean")
 
 
@@ -196,7 +194,7 @@ def _read_rows(header: _Header, names: list[str], numbers: set[int]) -> pd.DataF
             holds = ~np.isnan(column.to_numpy())
         else:
             codes, distinct = pd.factorize(column.fillna(""))
-            distinct = distinct.astype(str).str.replace(f"^'(?={_FORMULA_START})", "", regex=True)
+            distinct = distinct.astype(str).str.replace(f"^'(?={FORMULA_START})", "", regex=True)
             column, holds = distinct[codes], (distinct.str.strip() != "")[codes]
         if i == width and holds.any():
             raise InputError(f"line {frame.index[holds.argmax()]} has more cells than the header")
@@ -209,32 +207,3 @@ def _read_rows(header: _Header, names: list[str], numbers: set[int]) -> pd.DataF
             [n for n, line in enumerate(io.BytesIO(body), header.line + 1) if line.strip()]
         )
     return pd.DataFrame(columns, frame.index).loc[filled]
-
-
-def _inert(cells: pd.Series) -> pd.Series:
-    """Keep a spreadsheet from running text as a formula. `read_table` takes the apostrophe off again."""
-    risky = {
-        cell: f"'{cell}"
-        for cell in cells.unique()
-        if isinstance(cell, str) and re.match(_FORMULA_START, cell) and not re.fullmatch(NUMBER, cell)
-    }
-    return cells.astype(object).replace(risky) if risky else cells
-
-
-def write_table(frame: pd.DataFrame, path: PathLike) -> None:
-    """Write a CSV file whole, gzipped if its name ends in .gz, or a workbook if it ends in .xlsx."""
-    # Six decimals of a degree would be a tenth of a metre.
-    safe = frame.round({name: 9 if str(name).startswith(("lon", "lat")) else 6 for name in frame})
-    for name in frame.select_dtypes(exclude=["number", "bool"]):
-        safe[name] = _inert(frame[name])
-    header = list(_inert(pd.Series(frame.columns)))
-    with whole_file(path) as draft:
-        if Path(path).suffix.lower() != ".xlsx":
-            safe.to_csv(draft, index=False, header=header, lineterminator="\n")
-        elif len(frame) >= MAX_SHEET_ROWS:
-            raise InputError(f"{path}: {len(frame)} rows do not fit in a workbook; write a .csv file")
-        else:
-            safe = safe.replace(_NOT_IN_XML, "", regex=True)
-            book = io.BytesIO()  # A zip file on a full disk would complain again as it is collected.
-            safe.to_excel(book, index=False, header=[re.sub(_NOT_IN_XML, "", name) for name in header])
-            draft.write_bytes(book.getvalue())

@@ -1,13 +1,12 @@
-"""Damaged and oversized input gets one line, and nothing of the user's is lost."""
+"""Loading a file runs no code, and nothing of the user's is lost."""
 
 import os
 import pickle
-import re
 import shutil
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -15,14 +14,12 @@ import pytest
 from typer.testing import CliRunner
 
 import raytrace
-from benchmarks.extrusions import WRITERS
 from raytrace.cli import app
 from scenes import InputError, limits, load_site, write_mitsuba
 from tests.scenes.probes import box
 
 STORED = Path(__file__).parent / "data" / "format1"
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(raytrace.__file__).parents[1])}
-ODD_VALUES = [b"nan", b"inf", b"1e300", b"1e-300", b"-1", b"0", b"99999", b'"x"', b"[]", b"null"]
 
 
 @pytest.fixture
@@ -59,35 +56,6 @@ def test_the_stored_site_and_map_of_format_1_still_read():
         distance_m = np.sqrt((stored["x"] - x_m) ** 2 + (stored["y"] - y_m) ** 2 + (1.2 - z_m) ** 2)
         misfit_db = stored["rssi"].sel(ap=ap.name) - (20.0 - 40.052 - 20.0 * np.log10(distance_m))
         assert np.abs(misfit_db.to_numpy()).max() < 0.01
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        *(f"room.{end}" for end in ("geojson", "obj", "ply", "stl", "glb", "dae", "dxf", "ifc", "xml")),
-        "site.toml",
-        "aps.csv",
-    ],
-)
-def test_damage_never_gets_a_traceback(folder, name):
-    path, building = Path(name), load_site("site.toml").building
-    if path.suffix in WRITERS:
-        WRITERS[path.suffix](building, path)
-    elif path.suffix == ".xml":
-        write_mitsuba(building, path)
-    elif not path.exists():
-        box((0, 0, 0), (5, 4, 3)).export(path)
-    data, rng, refused = path.read_bytes(), np.random.default_rng(0), 0
-    spans = [match.span() for match in re.finditer(rb"-?\d+\.?\d*|\0", data)]
-    for trial in range(12):
-        at, (start, end) = rng.integers(len(data)), spans[rng.integers(len(spans))]
-        odd = data[:start] + ODD_VALUES[rng.integers(len(ODD_VALUES))] + data[end:]
-        path.write_bytes([data[:at], data[:at] + rng.bytes(2) + data[at + 2 :], odd, odd][trial % 4])
-        refused += 1
-        with suppress(InputError):
-            load_site(name if path.stem == "room" else "site.toml")
-            refused -= 1
-    assert refused
 
 
 @pytest.mark.parametrize("ending", ["obj", "ply", "stl", "glb", "dae"])

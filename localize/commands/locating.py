@@ -97,7 +97,7 @@ def _locate_file(
     """Write and sum up the fixes of a file of scans, and return them."""
     from localize.accuracy import describe, with_errors
     from raytrace.mapfile import load_map
-    from scenes.tables import write_table
+    from scenes.writers.table import write_table
 
     check_outputs([map_file, scan_file], (output, TABLE), (plot, PICTURE))
     radio_map = load_map(map_file)

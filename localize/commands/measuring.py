@@ -85,7 +85,7 @@ def convert(
 ) -> None:
     """Write a log as the other commands read it: one row per scan."""
     from localize.scans import ap_names
-    from scenes.tables import write_table
+    from scenes.writers.table import write_table
 
     check_outputs([log_file], (output, TABLE))
     if not (aps := ap_names(scans := read_log(log_file, column, not_heard))):

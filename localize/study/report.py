@@ -12,7 +12,7 @@ from localize.study.paper_report import add_paper
 from localize.study.results import Results
 from scenes.errors import InputError
 from scenes.files import PathLike, check_output, whole_file
-from scenes.tables import write_table
+from scenes.writers.table import write_table
 
 TABLE_NAME, PAGE_NAME = "results.csv", "report.html"
 

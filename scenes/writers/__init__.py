@@ -1,1 +1,1 @@
-"""Saving a building for other programs, or for editing."""
+"""Saving tables, and saving a building for other programs or for editing."""

@@ -17,7 +17,7 @@ DIGITS = 6
 
 
 def write_geojson(building: Building, path: PathLike) -> None:
-    """Upright walls become centre lines with a bottom and a top; the rest are polygons in space."""
+    """Save a plan that reads back the same: upright walls as centre lines, the rest as polygons in space."""
     with whole_file(path) as draft:
         draft.write_text(geojson_text(building), "utf-8")
 

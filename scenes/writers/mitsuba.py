@@ -20,7 +20,7 @@ MAX_FLOAT32_M = 1e4  # Where steps are still about a millimetre.
 
 
 def write_mitsuba(building: Building, path: PathLike, *, frequency_hz: float = 2.4e9) -> None:
-    """Write the scene, and its meshes into a folder beside it.
+    """Save a scene for Sionna RT, with its meshes in a folder beside it.
 
     Sionna's walls have one layer, so a layered wall becomes one of its mean permittivity at `frequency_hz`.
     """

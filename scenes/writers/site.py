@@ -11,8 +11,8 @@ from scenes.antenna_files import parse_antenna
 from scenes.antennas import PATTERNS, Antenna
 from scenes.files import PathLike, check_output, whole_file
 from scenes.site import SITE_FORMAT_VERSION, Site
-from scenes.tables import write_table
 from scenes.writers.geojson import geojson_text
+from scenes.writers.table import write_table
 
 # The saved plan already shows what these settings did.
 _SPENT = {"material", "units", "up", "layers", "crop", "slabs", "ceiling_m"}
@@ -23,7 +23,7 @@ def site_files(path: Path) -> tuple[Path, Path, Path]:
 
 
 def write_site(site: Site, path: PathLike) -> None:
-    """Write NAME.toml, NAME.plan.geojson and NAME.aps.csv."""
+    """Save a site to edit and load again, as NAME.toml, NAME.plan.geojson and NAME.aps.csv."""
     path, plan, table = site_files(Path(path))
     for output in (path, plan, table):
         check_output(output, site.files)

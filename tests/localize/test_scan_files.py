@@ -4,7 +4,7 @@ import pytest
 
 from localize import read_scans
 from scenes import InputError
-from scenes.tables import write_table
+from scenes.writers.table import write_table
 
 CLEAN = pd.DataFrame({"x": [1200.5, 3.0], "rssi:Café": [-50.5, np.nan], "range:b": [2.25, 4.0]})
 

@@ -8,7 +8,8 @@ import pytest
 
 from scenes import InputError, load_site, read_access_points
 from scenes.points import read_points
-from scenes.tables import read_table, write_table
+from scenes.tables import read_table
+from scenes.writers.table import write_table
 from tests.scenes.probes import feature, ring, save_plan
 
 PLAN = 'plan = "plan.geojson"\n'
@@ -120,3 +121,21 @@ def test_a_name_is_never_a_formula_and_reads_back_as_it_was(tmp_path, name):
     shown = (pd.read_csv if name.endswith("csv") else pd.read_excel)(tmp_path / name, dtype=str)["name"]
     assert [text[0] for text in shown] == ["'"] * 4 + ["0"]
     assert [ap.name for ap in read_access_points(tmp_path / name)] == names
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.csv.gz"])
+def test_a_written_table_is_what_pandas_would_write(tmp_path, name):
+    frame = pd.DataFrame(
+        {
+            "a, b": [1e-6, np.nan, -np.inf, 1e20],
+            "single": np.array([-60.1, np.nan, 0, 1], dtype=np.float32),
+            "count": pd.array([1, None, 3, 1], dtype="Int64"),
+            "flag": [True, False, True, True],
+            "text": ['say "é"', "two\nlines", None, "NaN;=1"],
+            "kind": pd.Categorical(["x", None, "y", "x"]),
+        }
+    )
+    write_table(frame, tmp_path / name)
+    frame.round(6).to_csv(tmp_path / "pandas.csv", index=False)
+    ours, theirs = (pd.read_csv(tmp_path / file) for file in (name, "pandas.csv"))
+    pd.testing.assert_frame_equal(ours, theirs, check_exact=True)

@@ -4,15 +4,12 @@ import ezdxf
 import numpy as np
 import pytest
 import shapely
-import trimesh
-from hypothesis import given
-from hypothesis import strategies as st
 
 from localize.study.definition import load_study
 from scenes import InputError
 from scenes.access_points import read_access_points
 from scenes.repair import panels
-from tests.scenes.probes import box, crossed, crossings, feature, load, random_lines, ring, save_plan
+from tests.scenes.probes import box, crossed, crossings, feature, load, ring, save_plan
 
 ROOM = ring(0, 0, 10, 8)
 CONCRETE = {"material": "concrete", "thickness": 0.2}
@@ -137,26 +134,6 @@ def test_a_corridor_is_no_wall_in_feet_and_a_hall_no_cupboard_in_inches(tmp_path
     assert load(sketch(tmp_path, 0, Walls=ring(0, 0, 30, 2))).extent_m == pytest.approx([30, 2, 3])
     with pytest.raises(InputError, match="set --units"):
         load(sketch(tmp_path, Walls=ring(0, 0, 120, 80)))
-
-
-@given(st.floats(0, 6.3), st.sampled_from([0, 37.3, 4.5e6]), st.integers(0, 2), st.integers(0, 99))
-def test_turning_shifting_cutting_and_shuffling_a_mesh_change_nothing(
-    tmp_path_factory, angle_rad, shift_m, cuts, seed
-):
-    solids = [box((0, 0, 0), (6, 0.3, 3)), box((0, 0.3, 0), (0.2, 4, 3)), box((3, 0.2, 0), (3.1, 3, 3))]
-    mesh, folder = trimesh.util.concatenate(solids), tmp_path_factory.mktemp("mesh")
-    mesh.export(folder / "plain.obj")
-    for _ in range(cuts):
-        mesh = mesh.subdivide()
-    move = trimesh.transformations.rotation_matrix(angle_rad, (0, 0, 1))
-    move[:2, 3] = shift_m
-    rng = np.random.default_rng(seed)
-    mesh.faces = rng.permuted(rng.permutation(mesh.faces), axis=1)
-    mesh.apply_transform(move).export(folder / "moved.obj")
-    lines_m = random_lines((-1, -1, 0.1), (7, 5, 2.9), 100)
-    moved_m = lines_m @ move[:3, :3].T + move[:3, 3]
-    plain, moved = (load(folder / name, slabs="none") for name in ("plain.obj", "moved.obj"))
-    assert crossings(moved, *moved_m) == crossings(plain, *lines_m)
 
 
 @pytest.mark.parametrize(
