@@ -17,8 +17,9 @@ from scenes.arrays import Complexes, Floats, Ints
 from scenes.errors import InputError
 
 MAX_VALUES = 200_000_000  # 3.2 GB
-_BLOCK_VALUES = 1 << 18  # Paths x samples at a time, to stay in the cache
+_BLOCK_VALUES = 1 << 16  # Paths x samples at a time, to stay in the cache
 _TAIL_TAPS = 8
+_PEAK_RAD = 1e-4  # Within this, sinc is 1 to nine digits.
 
 
 class _Arrivals(NamedTuple):
@@ -51,16 +52,11 @@ def frequency_response(
     The phases of a diffuse tail are drawn from `rng`, or else from the seed 0.
     """
     arrivals, offsets = _arrivals(paths), _samples(offsets_hz, "offsets_hz")
-    steps_hz = np.diff(offsets)
-    is_even = len(offsets) > 2 and np.ptp(steps_hz) <= 1e-12 * np.abs(offsets).max()
+    steps_hz, step = np.unique(np.diff(offsets, prepend=0.0), return_inverse=True)
 
     def shape(delays_ns: Floats) -> Complexes:
-        slopes = -2e-9j * np.pi * delays_ns[:, None]
-        if not is_even:
-            return np.exp(slopes * offsets)
-        # Evenly spaced phasors are powers of one, and a product is far cheaper than an exponential.
-        phasors = np.repeat(np.exp(slopes * steps_hz.mean()), len(offsets), axis=1)
-        phasors[:, :1] = np.exp(slopes * offsets[0])
+        # Subcarriers are a few different steps apart, and a product is far cheaper than an exponential.
+        phasors = np.exp(-2e-9j * np.pi * delays_ns[:, None] * steps_hz).take(step, axis=1)
         return np.cumprod(phasors, axis=1, out=phasors)
 
     offset = xr.Variable("offset", offsets, {"units": "Hz"})
@@ -122,7 +118,20 @@ def _delay_axis(arrivals: _Arrivals, bandwidth_hz: float, delays_ns: ArrayLike |
 
 
 def _pulse(delay: xr.Variable, bandwidth_hz: float) -> Callable[[Floats], Floats]:
-    return lambda delays_ns: np.sinc(1e-9 * bandwidth_hz * (delay.to_numpy() - delays_ns[:, None]))
+    """sinc(bandwidth x lag), with the sine of each difference made from two sines that are known."""
+    rad_per_ns = 1e-9 * np.pi * bandwidth_hz
+    taps_rad = rad_per_ns * delay.to_numpy()
+    sines, cosines = np.sin(taps_rad), np.cos(taps_rad)
+
+    def pulse(delays_ns: Floats) -> Floats:
+        paths_rad = rad_per_ns * delays_ns[:, None]
+        lags_rad, values = taps_rad - paths_rad, sines * np.cos(paths_rad)
+        values -= cosines * np.sin(paths_rad)
+        is_peak = np.abs(lags_rad) < _PEAK_RAD
+        values[is_peak] = lags_rad[is_peak] = 1.0
+        return np.divide(values, lags_rad, out=values)
+
+    return pulse
 
 
 def _sum_per_link(
@@ -132,7 +141,8 @@ def _sum_per_link(
     size = (len(arrivals.aps), arrivals.points, axis.size)
     if np.prod(size, dtype=float) > MAX_VALUES:
         raise InputError(
-            f"{size[0]} APs x {size[1]} points x {size[2]} samples are over {MAX_VALUES:,} values"
+            f"{size[0]} APs x {size[1]} points x {size[2]} samples are over {MAX_VALUES:,} values;"
+            " give fewer points or samples"
         )
     link, delays_ns = arrivals.link, arrivals.delays_ns
     total = np.zeros((size[0] * size[1], axis.size), dtype=weights.dtype)
