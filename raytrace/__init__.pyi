@@ -8,11 +8,11 @@ from .diffuse import diffuse_features as diffuse_features
 from .drawing import save_figure as save_figure
 from .fingerprints import trace_points as trace_points
 from .map_picture import map_figure as map_figure
-from .mapfile import SCAN_FEATURES as SCAN_FEATURES
 from .mapfile import load_map as load_map
 from .mapfile import save_map as save_map
 from .maps import trace_map as trace_map
 from .paths import trace_paths as trace_paths
+from .plan_picture import plan_figure as plan_figure
 from .ray_picture import rays_figure as rays_figure
 from .scans import scan_table as scan_table
 from .streaming import write_map as write_map

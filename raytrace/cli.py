@@ -59,6 +59,7 @@ def map_command(
 
     import raytrace
     from scenes.points import read_points
+    from scenes.receivers import READINGS
     from scenes.stations import random_stations
     from scenes.writers.table import write_table
 
@@ -83,11 +84,7 @@ def map_command(
         traced = raytrace.trace_points(site, points_m, progress=progress)
     scans = raytrace.scan_table(traced, rng=rng)
     # A table of measured scans can serve as the points, and its readings must not mix with the traced ones.
-    kept = [
-        name
-        for name in given
-        if name.partition(":")[0].casefold() not in raytrace.SCAN_FEATURES or ":" not in name
-    ]
+    kept = [name for name in given if name.partition(":")[0].casefold() not in READINGS or ":" not in name]
     write_table(given[kept].join(scans[scans.columns.difference(kept, sort=False)]), output)
     say_notes(site.assumptions())
     say(f"Wrote {output}: {len(scans):,} scans of {len(site.aps)} APs")

@@ -16,6 +16,7 @@ from raytrace.kernels.layout import (
     Records,
 )
 from scenes.arrays import Complexes, Floats
+from scenes.errors import InputError
 from scenes.materials import Slab
 
 OPAQUE_AMPLITUDE = 1e-15  # 300 dB down is nothing at all, so metal lets no path through.
@@ -39,6 +40,8 @@ def slab_response(slab: Slab, frequency_hz: float, cos_incidence: ArrayLike) -> 
     This is the recursion over interfaces of ITU-R P.2040, which stays finite inside metal.
     """
     cosine = np.atleast_1d(np.asarray(cos_incidence, dtype=np.float64))
+    if not (frequency_hz > 0.0 and ((cosine > 0.0) & (cosine <= 1.0)).all()):
+        raise InputError("frequency_hz must be over 0, and cos_incidence over 0 (grazing) and at most 1")
     through = np.ones((2, *cosine.shape), dtype=np.complex128)
     reflected, excess_m = np.zeros_like(through), np.zeros_like(cosine)
     if slab.loss_db is not None:

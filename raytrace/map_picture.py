@@ -1,5 +1,6 @@
 """Pictures of a radio map."""
 
+import json
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -89,9 +90,8 @@ def feature_scale(feature: str, values: Any) -> ScalarMappable:
     if feature == "aoa":
         return ScalarMappable(Normalize(-180.0, 180.0), colormaps["twilight"])
     heard = values[np.isfinite(values)]
-    low, high = (
-        np.percentile(heard, [0.2, 99.9]) if heard.size else (0.0, 1.0)
-    )  # Deep fades would flatten it.
+    # Without the extremes, since deep fades would flatten it.
+    low, high = np.percentile(heard, [0.2, 99.9]) if heard.size else (0.0, 1.0)
     return ScalarMappable(Normalize(low, high if high > low else low + 1.0), colormaps["viridis"])
 
 
@@ -108,8 +108,8 @@ def _draw_panel(
     names = radio_map["ap"].to_numpy().tolist()
     if "ap_x" in radio_map.coords:  # A surveyed map does not know where its APs are.
         positions_m = np.column_stack([radio_map[f"ap_{axis}"] for axis in "xyz"])
-        # An AP hangs above the receivers of its own floor.
-        own_level = np.maximum(np.searchsorted(radio_map["z"].to_numpy() - 1.0, positions_m[:, 2]) - 1, 0)
+        height_m = json.loads(radio_map.attrs.get("settings", "{}")).get("height", 0.0)
+        own_level = np.searchsorted(radio_map["z"].to_numpy()[1:] - height_m, positions_m[:, 2])
         shown = np.flatnonzero(own_level == level) if ap is None else [ap]
         mark_aps(axes, positions_m[shown], [names[row] for row in shown] if ap is None else ())
     floor = f", floor {radio_map['floor'].item(level)}" if radio_map.sizes["floor"] > 1 else ""

@@ -40,7 +40,6 @@ FEATURES = {
     "line_of_sight": Feature("1", "line of sight", "int8"),
     "path_count": Feature("1", "number of paths", "int32"),
 }
-SCAN_FEATURES = ("rssi", "range", "delay", "aoa")
 GRID_DIMS = ("floor", "y", "x")
 WALL_COLUMNS = ("x0", "y0", "x1", "y1", "thickness")
 

@@ -32,8 +32,8 @@ def trace_map(site: Site, *, profiles: Sequence[str] = (), progress: Progress | 
 
     `profiles` is as in `trace_points`.
     """
+    check_size(site, count_cells(site), "raise --spacing, or stream the map to a file with write_map")
     points_m = grid_points_m(site)
-    check_size(site, points_m[..., 0].size, "raise --spacing, or stream the map to a file with write_map")
     features = trace_features(site, points_m.reshape(-1, 3), progress, profiles)
     features = {name: array.reshape(-1, *points_m.shape[:3]) for name, array in features.items()}
     return empty_map(site, points_m).assign(feature_variables(features, ("ap", *GRID_DIMS)))
@@ -62,17 +62,26 @@ def empty_map(site: Site, points_m: Floats) -> xr.Dataset:
     )
 
 
-def grid_points_m(site: Site) -> Floats:
-    """The (floor, y, x, 3) receivers: the fewest cells that cover the walls' bounding box, centred on it."""
+def _cells_per_axis(site: Site) -> Floats:
     spacing_m, (low_m, high_m) = site.settings.spacing_m, site.building.bounds_m[:, :2]
     counts = np.maximum(np.ceil((high_m - low_m - PLANE_TOLERANCE_M) / spacing_m), 1.0)
     if (cells := counts.prod() * len(site.building.storeys)) > MAX_CELLS:
         raise InputError(
             f"--spacing {spacing_m:g} m gives {cells:,.0f} cells, and the limit is {MAX_CELLS:,}; raise it"
         )
+    return counts
+
+
+def count_cells(site: Site) -> int:
+    return int(_cells_per_axis(site).prod()) * len(site.building.storeys)
+
+
+def grid_points_m(site: Site) -> Floats:
+    """The (floor, y, x, 3) receivers: the fewest cells that cover the walls' bounding box, centred on it."""
+    spacing_m, middles_m = site.settings.spacing_m, site.building.bounds_m[:, :2].mean(axis=0)
     x_m, y_m = (
         (middle_m + (np.arange(count) - (count - 1.0) / 2.0) * spacing_m).round(9)
-        for middle_m, count in zip((low_m + high_m) / 2.0, counts, strict=True)
+        for middle_m, count in zip(middles_m, _cells_per_axis(site), strict=True)
     )
     z_m = [_receiver_z_m(site, storey) for storey in site.building.storeys]
     return np.stack(np.meshgrid(z_m, y_m, x_m, indexing="ij")[::-1], axis=-1)

@@ -84,8 +84,12 @@ def _tile_columns(found: TilePaths, vertices: bool) -> Columns:
 
 def tile_events(found: TilePaths) -> tuple[Records, Ints]:
     """The EVENT records of a tile's paths, one path after another, and how many each path has."""
-    beams = found.tree.beams[found.paths["beam"]]
-    counts = found.paths["transmissions"].astype(np.int64) + beams["reflections"] + beams["diffractions"]
+    beams, beam = found.tree.beams, found.paths["beam"]
+    counts = (
+        found.paths["transmissions"].astype(np.int64)
+        + beams["reflections"][beam]
+        + beams["diffractions"][beam]
+    )
     events = np.zeros(counts.sum(), EVENT)
     tracer, model = found.tracer, found.tracer.model
     list_events(

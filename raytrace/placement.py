@@ -5,7 +5,7 @@ import shapely
 
 from raytrace.geometry import model_of
 from raytrace.neighbours import overlapping_boxes
-from scenes.arrays import Floats
+from scenes.arrays import Floats, Ints
 from scenes.building import PLANE_TOLERANCE_M, WALL_MAX_NORMAL_Z, Building
 from scenes.sections import footprint
 
@@ -54,13 +54,19 @@ def mount(building: Building, points_m: Floats) -> Floats:
     return points_m + moves_m
 
 
+def storey_indices(building: Building, heights_m: Floats) -> Ints:
+    """`Building.storey_at` for many heights, as indices into its storeys."""
+    levels_m = np.sort([storey.elevation_m for storey in building.storeys])
+    indices = np.array([building.storeys.index(building.storey_at(level_m)) for level_m in levels_m])
+    return indices[np.searchsorted(levels_m[1:], heights_m, side="right")]
+
+
 def _wall_votes(
     building: Building, insides: dict[int, shapely.Geometry], points_m: Floats, normal: Floats
 ) -> Floats:
     """+1 where only the normal's side is indoors, and -1 where only the other is."""
     votes = np.zeros(len(points_m))
-    middles_m = np.array([storey.elevation_m + storey.height_m / 2.0 for storey in building.storeys])
-    storeys = np.abs(points_m[:, 2:] - middles_m).argmin(axis=1)
+    storeys = storey_indices(building, points_m[:, 2])
     for storey in np.unique(storeys):
         if storey not in insides:
             insides[storey] = footprint(building, building.storeys[storey])

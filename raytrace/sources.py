@@ -29,11 +29,11 @@ from scenes.arrays import Floats
 from scenes.errors import InputError
 from scenes.site import Site
 
-MAX_BEAMS = 4_000_000  # Per AP; about 1.5 GB.
+MAX_BEAMS = 8_000_000  # Per AP; about 3 GB. The largest real plan that we know takes 2.5 million.
 BEAMS_PER_CALL = 4096  # Kernels cannot be interrupted, so each call is short.
 _LEAST_GAIN = 1e-100  # Even with no power cut, a path that carries nothing is no path.
-_MAX_WAVES = 30 * MAX_BEAMS  # In the Z-buffer; about 2 GB.
-_MANY_RECEIVERS = 300
+_MAX_WAVES = 120_000_000  # In the Z-buffer; about 2 GB.
+_MANY_RECEIVERS = (300, 30_000)  # From which the last fans repay their walls: the AP's, and an edge's
 _RING_LIMITS_M = (0.25, 1.25)
 
 
@@ -54,32 +54,32 @@ def grown(array: Records, used: int, room: int) -> Records:
 
 def _is_too_large(site: Site, beams: Records, done: int) -> bool:
     """Past the limit, or so far set to pass it that there is no need to wait."""
-    if len(beams) < MAX_BEAMS // 4 or beams[-1]["reflections"] >= site.settings.reflections - 2:
+    if len(beams) < MAX_BEAMS // 8 or beams[-1]["reflections"] >= site.settings.reflections - 2:
         return len(beams) > MAX_BEAMS
     # Three generations at least are to come. Allow each beam half the children that those so far had.
     children = 0.5 * (len(beams) - done) / done
     return len(beams) + (len(beams) - done) * children * (1.0 + 0.5 * children) > MAX_BEAMS
 
 
-def make_source(
-    site: Site,
-    ap: AccessPoint,
-    position_m: Floats,
-    receivers: int,
-    prune: bool,
-    check_stop: Callable[[], None],
-) -> Source:
-    """`position_m` is where the AP is mounted, relative to the model's origin."""
-    geometry = model_of(site.building).geometry(with_edges=site.settings.diffractions > 0)
+def direct_source(site: Site, ap: AccessPoint, position_m: Floats, prune: bool) -> Source:
+    """A source with the AP's own beam alone. `position_m` is where it is mounted, from the model's origin."""
     (nudge_m,) = nudges_m(position_m[None], is_ap=True)
-    physics, azb = _physics(site, ap, nudge_m, prune), _empty_zbuffer(site, ap, len(geometry.edges))
-    azb.band["lists_last_walls"] = receivers >= _MANY_RECEIVERS
-    tree = Tree(np.zeros(1, layout.BEAM), np.zeros(0, layout.SIDE))
-    tree.beams["origin_m"], tree.beams["ap_z_m"] = position_m + nudge_m, position_m[2]
-    (
-        tree.beams[["gain", "edge_gain", "last_edge_gain", "fan_gain"]],
-        tree.beams[["parent", "panel", "edge", "fan"]],
-    ) = 1.0, NONE
+    root = np.zeros(1, layout.BEAM)
+    root["origin_m"], root["ap_z_m"] = position_m + nudge_m, position_m[2]
+    root[["gain", "edge_gain", "last_edge_gain", "fan_gain"]] = 1.0
+    root[["parent", "panel", "edge", "fan"]] = NONE
+    tree = Tree(root, np.zeros(0, layout.SIDE))
+    return Source(_physics(site, ap, nudge_m, prune), tree, _empty_zbuffer(site, ap, position_m[2]))
+
+
+def grow_source(
+    site: Site, ap: AccessPoint, direct: Source, receivers: int, check_stop: Callable[[], None]
+) -> Source:
+    """Add all other beams that can reach the radio's floor."""
+    geometry = model_of(site.building).geometry(with_edges=site.settings.diffractions > 0)
+    physics, tree, azb = direct
+    azb = azb._replace(fan_of_edge=np.full(len(geometry.edges), NONE))
+    azb.band["lists_last_walls"] = np.searchsorted(_MANY_RECEIVERS, receivers)
     room = 2 * len(geometry.panels) + len(geometry.edges) + BEAMS_PER_CALL
     outlines_m, used, done, band = np.empty(OUTLINES_SHAPE), np.array([1, 0]), 0, azb.band[0]
     while done < used[0]:
@@ -134,11 +134,12 @@ def _most_amplitudes(antenna: Antenna) -> Floats:
     return np.abs(POLARISATIONS[antenna.polarisation]) if is_upright else np.ones(2)
 
 
-def _empty_zbuffer(site: Site, ap: AccessPoint, edges: int) -> Zbuffer:
+def _empty_zbuffer(site: Site, ap: AccessPoint, z_m: float) -> Zbuffer:
     model = model_of(site.building)
     upright = model.upright_walls(site.building.storey_at(ap.position_m[2]))
     band = np.zeros(1, layout.BAND)
     band["low_m"], band["high_m"] = upright.low_m, upright.high_m
+    band[["core_low_m", "core_high_m", "core_is_clear"]] = upright.core(z_m)
     band["rings_per_m"] = 1.0 / np.clip(model.diagonal_m / RINGS, *_RING_LIMITS_M)
     band["sent"], band["pickup"] = _most_amplitudes(ap.antenna), _most_amplitudes(site.rx_antenna)
     return Zbuffer(
@@ -149,8 +150,8 @@ def _empty_zbuffer(site: Site, ap: AccessPoint, edges: int) -> Zbuffer:
         upright.spans,
         wall_matrices(model.slabs, site.frequency_hz(ap), upright.kinds),
         upright.wall_of_panel,
-        fan_of_edge=np.full(edges, NONE),
-        fans=np.empty(0, layout.FAN),
+        fan_of_edge=np.full(0, NONE),
+        fans=np.empty(1, layout.FAN),
         cells=np.empty(0, layout.CELL),
         waves=np.empty((0, 4), np.float32),
         lists=np.empty(CELLS, layout.CELL_LIST),

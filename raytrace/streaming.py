@@ -1,28 +1,24 @@
 """Maps of any size, written tile by tile, so that memory stays small and an interrupted run can resume.
 
-Tiles go into a journal beside the output, an SQLite file, because a NetCDF file does not survive a kill
-while it is open. The map is put together from the journal at the end, one AP at a time.
+Tiles go into a journal, and the map is put together from that at the end, one AP at a time.
 """
 
-import hashlib
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import h5netcdf
+import h5py
 import numpy as np
 
 from raytrace.executors import estimate_s, run
 from raytrace.fingerprints import check_size, feature_reducer
-from raytrace.jit import source_digest
+from raytrace.journal import job_name, open_journal
 from raytrace.mapfile import FEATURES, GRID_DIMS, save_map
-from raytrace.maps import empty_map, grid_points_m
+from raytrace.maps import count_cells, empty_map, grid_points_m
 from raytrace.patient_file import PatientFile
 from raytrace.tracer import Tracer
-from scenes.errors import InputError
 from scenes.files import PathLike, check_output, whole_file
 from scenes.progress import Progress
 from scenes.site import Site
@@ -46,11 +42,11 @@ def write_map(
     `notify` is told how long a large job should take, and when one resumes.
     """
     check_output(path)
+    check_size(site, count_cells(site), "raise --spacing", MAX_STREAMED_LINKS)
     points_m = grid_points_m(site)
-    check_size(site, points_m[..., 0].size, "raise --spacing", MAX_STREAMED_LINKS)
     tracer, frame = Tracer(site, points_m.reshape(-1, 3)), empty_map(site, points_m)
     tasks, links = len(site.aps) * len(tracer.tiles), len(site.aps) * len(tracer.points_m)
-    with _journal(Path(path), _job_name(tracer, frame)) as journal:
+    with open_journal(Path(path), job_name(tracer)) as journal:
         done = set(journal.execute("SELECT ap, tile FROM tiles"))
         if notify and done:
             notify(f"Resuming: {len(done) / tasks:.0%} was traced before")
@@ -80,67 +76,20 @@ def _roughly(duration_s: float) -> str:
     return f"about {max(duration_s / size_s, 1.0):.0f} {unit}"
 
 
-def _job_name(tracer: Tracer, frame: Any) -> str:
-    """A digest of all that the tiles depend on."""
-    site, geometry = tracer.site, tracer.geometry
-    texts = [source_digest(Path(__file__).parent), frame.attrs["settings"], repr(tracer.model.slabs)]
-    texts += [repr((ap.position_m, ap.frequency_hz, ap.power_dbm, str(ap.antenna))) for ap in site.aps]
-    arrays = [
-        tracer.points_m,
-        *tracer.tiles[:1],
-        site.rx_antenna.pattern.gain,
-        *(ap.antenna.pattern.gain for ap in site.aps),
-    ]
-    arrays += [
-        records[name] for records in (geometry.panels, geometry.pieces) for name in records.dtype.names or ()
-    ]
-    digest = hashlib.sha256("\n".join(texts).encode())
-    for array in arrays:
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()
-
-
-@contextmanager
-def _journal(output: Path, job: str) -> Iterator[sqlite3.Connection]:
-    """The journal of this job, which is kept only if the block fails after some tiles are in it."""
-    path, is_worth_keeping = output.with_name(f".{output.name}.resume"), False
-    try:
-        with closing(sqlite3.connect(path, timeout=0.0)) as journal:
-            journal.executescript(
-                "PRAGMA locking_mode = EXCLUSIVE; PRAGMA page_size = 16384; BEGIN EXCLUSIVE;"
-                "CREATE TABLE IF NOT EXISTS job (name TEXT);"
-                "CREATE TABLE IF NOT EXISTS tiles (ap INT, tile INT, features BLOB, PRIMARY KEY (ap, tile));"
-            )
-            if journal.execute("SELECT name FROM job").fetchall() != [(job,)]:
-                journal.executescript("DELETE FROM job; DELETE FROM tiles;")
-                journal.execute("INSERT INTO job VALUES (?)", (job,))
-            try:
-                yield journal
-            except BaseException:
-                journal.commit()
-                is_worth_keeping = journal.execute("SELECT 1 FROM tiles").fetchone() is not None
-                raise
-    except sqlite3.Error as error:
-        is_worth_keeping = error.sqlite_errorcode not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-        cause = "another run is writing it" if error.sqlite_errorcode == sqlite3.SQLITE_BUSY else error
-        raise InputError(f"{output}: cannot be written: {cause}") from None
-    finally:
-        if not is_worth_keeping:
-            path.unlink(missing_ok=True)
-
-
 def _add_features(path: Path, journal: sqlite3.Connection, tracer: Tracer, shape: tuple[int, ...]) -> None:
     """Only the part of the grid that hears an AP is written. The rest reads as unheard, and takes no room."""
     unheard = np.array(tuple(np.nan if _ROW[name].kind == "f" else 0 for name in FEATURES), _ROW)
     chunks = (1, 1, *(min(size, _CHUNK_CELLS) for size in shape[1:]))
     with PatientFile(path, "r+") as stream, h5netcdf.File(stream, "r+") as file:
-        variables = {}
         for name, kind in FEATURES.items():
             fill = np.nan if _ROW[name].kind == "f" else None
-            variables[name] = file.create_variable(
+            variable = file.create_variable(
                 name, ("ap", *GRID_DIMS), kind.dtype, fillvalue=fill, chunks=chunks
             )
-            variables[name].attrs.update(units=kind.units, long_name=kind.long_name)
+            variable.attrs.update(units=kind.units, long_name=kind.long_name)
+    # Plain HDF5 from here on, since h5netcdf spends a millisecond on each write.
+    with PatientFile(path, "r+") as stream, h5py.File(stream, "r+") as file:
+        variables = {name: file[name] for name in FEATURES}
         for ap in range(len(tracer.site.aps)):
             heard = journal.execute(
                 "SELECT tile, features FROM tiles WHERE ap = ? AND features NOT NULL", (ap,)

@@ -12,8 +12,8 @@ from raytrace.kernels import layout
 from raytrace.kernels.layout import TILE_SIZE, Physics, Records, Scratch, Tree, aligned_zeros
 from raytrace.kernels.results import finish_paths
 from raytrace.kernels.tiles import trace_tile
-from raytrace.placement import mount
-from raytrace.sources import BEAMS_PER_CALL, Source, grown, make_source
+from raytrace.placement import mount, storey_indices
+from raytrace.sources import BEAMS_PER_CALL, Source, direct_source, grow_source, grown
 from raytrace.tiling import pack_tile, split_into_tiles, start_tile
 from scenes.access_points import AccessPoint
 from scenes.arrays import Floats, Ints
@@ -24,6 +24,7 @@ from scenes.site import Site
 
 MAX_DISTANCE_M = 1.5e7  # Farther than the Earth is wide
 MAX_TILE_PATHS = 30_000_000  # About 2 GB
+_MOST_SCOUTED_TILES = 64
 
 
 @dataclass(frozen=True)
@@ -58,17 +59,20 @@ class Tracer:
         self.points_m = mount(site.building, points_m) - self.model.origin_m
         if (distance_m := np.abs(self.points_m).max()) > MAX_DISTANCE_M:
             raise InputError(f"a point is {distance_m / 1e3:,.0f} km from the building; give it in metres")
-        self.tiles = tiles or split_into_tiles(self.points_m, 2.0 * self.threads / len(site.aps))
+        storeys = storey_indices(site.building, points_m[:, 2])
+        self.tiles = tiles or split_into_tiles(self.points_m, storeys, 2.0 * self.threads / len(site.aps))
         self.stop = threading.Event()  # Set it to end the tasks that are running.
         self._packed = [pack_tile(self.points_m[rows]) for rows in self.tiles]
         self._local = threading.local()
 
     def source(self, ap: int) -> Source:
         """What all tasks of an AP share."""
-        receivers = len(self.points_m)
-        return make_source(
-            self.site, self.site.aps[ap], self.aps_m[ap], receivers, self.prune, self._check_stop
-        )
+        direct = direct_source(self.site, self.site.aps[ap], self.aps_m[ap], self.prune)
+        if self.prune and len(self.tiles) <= _MOST_SCOUTED_TILES:
+            # No link's cut ends below where its direct path puts it, so no weaker beam need be made.
+            cuts = [self.trace(ap, direct, tile).tile["cut_gain"].min() for tile in range(len(self.tiles))]
+            direct.physics.radio["floor_gain"] = min(cuts)
+        return grow_source(self.site, self.site.aps[ap], direct, len(self.points_m), self._check_stop)
 
     def trace(self, ap: int, source: Source, tile_index: int) -> TilePaths:
         (physics, tree, azb), own, points = source, self._thread_arrays(), self.tiles[tile_index]

@@ -21,10 +21,12 @@ from raytrace.kernels.layout import (
     Records,
 )
 from raytrace.neighbours import group_boxes
+from raytrace.packing import are_level
 from scenes.arrays import Floats
 from scenes.materials import Slab
 
 _ROUNDING_M = 1e-9
+_CLEARANCE_M = 1e-3
 _SAMPLES_PER_BIN = 8
 
 
@@ -40,12 +42,21 @@ class UprightWalls(NamedTuple):
     wall_of_panel: Records  # Or LEVEL, or NONE for a panel that is slanted or outside the band
     slants: Records
 
+    def core(self, z_m: float) -> tuple[float, float, bool]:
+        """The heights round z that no slanted panel enters, if that is most of the band; else the band."""
+        middles_m, halves_m = self.slants["centre_m"][:, 2], self.slants["half_m"][:, 2] + _CLEARANCE_M
+        low_m = (middles_m + halves_m)[middles_m < z_m].max(initial=self.low_m)
+        high_m = (middles_m - halves_m)[middles_m >= z_m].min(initial=self.high_m)
+        if low_m <= z_m <= high_m and high_m - low_m > 0.5 * (self.high_m - self.low_m):
+            return low_m, high_m, True
+        return self.low_m, self.high_m, False
+
 
 def upright_walls(geometry: Geometry, floor_m: float, ceiling_m: float) -> UprightWalls:
     """For the storey that lies roughly between these heights."""
     panels = geometry.panels
     is_upright = np.abs(panels["normal"][:, 2]) < MAX_LEAN
-    is_level = np.hypot(*panels["normal"][:, :2].T) < MAX_LEAN
+    is_level = are_level(panels)
     # On an upright panel v is the height.
     pieces = geometry.pieces
     rises_m = np.array([pieces["low_slope"], pieces["high_slope"]]) * (pieces["u1_m"] - pieces["u0_m"])

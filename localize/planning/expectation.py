@@ -112,7 +112,7 @@ def simulated_errors_m(
     progress: Progress | None = None,
 ) -> Floats:
     """The error of one noisy scan from each of these nodes; NaN where it gets no fix."""
-    from raytrace.receiver import simulate_readings
+    from raytrace.scans import simulate_readings
 
     locator, errors_m = Locator(threads=threads).fit(nodes), np.empty(len(origins))
     size = max(_BLOCK_READINGS // len(nodes.aps), 1)

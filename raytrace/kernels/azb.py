@@ -41,7 +41,6 @@ from raytrace.kernels.slabs import bound_bin
 from raytrace.kernels.vectors import Vector, larger, smaller, vector
 from raytrace.kernels.waves import Wave, after, both, heard_gain, load_wave, most_gain, store_wave
 
-_ANY_PART = 1e18  # Too large to bind, which leaves the bound on the whole.
 _FAR_M = 1e9
 
 
@@ -162,7 +161,7 @@ def _fill(azb: Zbuffer, fan: Record, lists_walls: bool) -> None:
         while True:
             ring = lowest_bit(left)  # RINGS if none is left
             if lists.slant_ring < RINGS and lists.slant_ring <= ring:
-                wave = Wave(_ANY_PART, 0.0, _ANY_PART, wave.whole)
+                wave = Wave(wave.pure, wave.leaked, wave.horizontal, -abs(wave.whole))
             store_wave(azb.waves[unsigned(band.waves_used)], wave)
             band.waves_used += 1
             if not left or not _is_heard(fan, wave, range_m):

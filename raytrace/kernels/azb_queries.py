@@ -4,22 +4,10 @@ import math
 
 from raytrace.jit import device, double, inlined, unsigned
 from raytrace.kernels.bits import count_bits
-from raytrace.kernels.fans import (
-    cells_of_line,
-    flat,
-    ring_of,
-)
-from raytrace.kernels.layout import (
-    BOUND_BINS,
-    CELLS,
-    MAX_SLOPE,
-    SLOPE_BINS,
-    Record,
-    Records,
-    Zbuffer,
-)
+from raytrace.kernels.fans import cells_of_line, flat, ring_of
+from raytrace.kernels.layout import BOUND_BINS, CELLS, MAX_SLOPE, SLOPE_BINS, Record, Records, Zbuffer
 from raytrace.kernels.vectors import Vector, larger, smaller
-from raytrace.kernels.waves import Wave, heard_gain, load_wave, most_gain
+from raytrace.kernels.waves import Wave, heard_gain, load_wave, most_gain, without_slants
 
 _ROUNDING_M = 1e-9
 _SINE_PER_SLOPE = math.hypot(1.0, MAX_SLOPE) / MAX_SLOPE  # Relative to the steepest ray's
@@ -55,20 +43,26 @@ def gain_beyond(fan: Record, range_m: float) -> float:
     return double(fan.heard_gain[unsigned(ring_of(fan, range_m))])
 
 
-@device
-def weigh_slopes(band: Record, bounds: Records, beam: Record, packet: Record) -> None:
-    """Per bin of a ray's slope, the most of each part of a wave that survives the floors and is picked up.
+@inlined
+def turned_weights(band: Record, beam: Record, slope: float) -> tuple[float, float, float, float]:
+    """The most of each part of a fan's wave that a ray of this slope has.
 
     Upright walls turn polarisation in proportion to the slope, and the fan allows for the steepest. A part
     that was sent vertical is turned twice on its way to `leaked`.
     """
-    is_vertical = beam.diffractions == 0 and band.sent[1] == 0.0
+    turn = smaller(slope * _SINE_PER_SLOPE, 1.0)
+    horizontal = turn if beam.diffractions == 0 and band.sent[1] == 0.0 else 1.0
+    return 1.0, turn * horizontal, horizontal, 1.0
+
+
+@device
+def weigh_slopes(band: Record, bounds: Records, beam: Record, packet: Record) -> None:
+    """Per bin of a ray's slope, the most of each part of a wave that survives the floors and is picked up."""
     weights = packet.slope_weights
     for slope in range(SLOPE_BINS):
-        turn = smaller((slope + 1.0) * (_SINE_PER_SLOPE / BOUND_BINS), 1.0)
-        weights[0, slope], weights[3, slope] = band.pickup[0], 1.0
-        weights[1, slope] = band.pickup[0] * turn * (turn if is_vertical else 1.0)
-        weights[2, slope] = band.pickup[1] * (turn if is_vertical else 1.0)
+        _, leaked, horizontal, _ = turned_weights(band, beam, (slope + 1.0) / BOUND_BINS)
+        weights[0, slope], weights[1, slope] = band.pickup[0], band.pickup[0] * leaked
+        weights[2, slope], weights[3, slope] = band.pickup[1] * horizontal, 1.0
     for level in range(packet.levels):
         amplitudes = bounds[packet.level_faces[level]].level_amplitude
         for part in range(4):
@@ -77,10 +71,12 @@ def weigh_slopes(band: Record, bounds: Records, beam: Record, packet: Record) ->
 
 
 @inlined
-def gain_at(azb: Zbuffer, fan: Record, own_cell: int, ring: int, weights: Records, slope: int) -> float:
-    """Most that a receiver can hear there. Past the fan's last cell that is nothing: any answer will do."""
-    wave = wave_at(azb, fan, min(own_cell, fan.cells - 1), ring)
-    return heard_gain(wave, (weights[0, slope], weights[1, slope], weights[2, slope], weights[3, slope]))
+def gain_at(azb: Zbuffer, fan: Record, packet: Record, i: int) -> float:
+    """Most that one receiver can hear. Past the fan's last cell that is nothing: any answer will do."""
+    place, weights = packet.point_place, packet.slope_weights
+    wave, slope = wave_at(azb, fan, min(place[0, i], fan.cells - 1), place[1, i]), unsigned(place[2, i])
+    parts = (weights[0, slope], weights[1, slope], weights[2, slope], weights[3, slope])
+    return heard_gain(without_slants(wave, place[3, i] != 0), parts)
 
 
 @device

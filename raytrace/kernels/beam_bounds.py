@@ -6,21 +6,9 @@ import numpy as np
 
 from raytrace.jit import device, double, inlined
 from raytrace.kernels.azb import mirror_fan, source_fan
-from raytrace.kernels.azb_queries import (
-    gain_on_line,
-    holds_for,
-    least_range_m,
-)
-from raytrace.kernels.beams import (
-    least_length_m,
-    source_ends_m,
-)
-from raytrace.kernels.edge_bounds import (
-    MOST_EDGE_GAIN,
-    diffraction_bound,
-    last_edge,
-    source_region,
-)
+from raytrace.kernels.azb_queries import gain_on_line, holds_for, least_range_m
+from raytrace.kernels.beams import least_length_m, source_ends_m
+from raytrace.kernels.edge_bounds import MOST_EDGE_GAIN, diffraction_bound, last_edge, source_region
 from raytrace.kernels.layout import (
     BOUND_MARGIN,
     LEVEL,
@@ -35,16 +23,7 @@ from raytrace.kernels.layout import (
     Zbuffer,
 )
 from raytrace.kernels.slabs import bound_bin
-from raytrace.kernels.vectors import (
-    along,
-    cross,
-    dot,
-    larger,
-    minus,
-    scaled,
-    smaller,
-    vector,
-)
+from raytrace.kernels.vectors import along, cross, dot, larger, minus, scaled, smaller, vector
 from raytrace.kernels.waves import Wave
 
 OVERLAP_GAIN = 4.0  # Two edges close together weigh 1/2 like one, and not 1/4.
@@ -123,7 +102,11 @@ def bound_reflection(
         if not child.diffractions and not may_diffract:
             least_per_m2 = least_gain_per_m2(radio, child, False)
         child.fan = mirror_fan(
-            azb, parent.fan, wall, least_per_m2, may_diffract or not is_last or band.lists_last_walls
+            azb,
+            parent.fan,
+            wall,
+            least_per_m2,
+            may_diffract or not is_last or band.lists_last_walls > child.diffractions,
         )
         child.fan_depth += 1
     range_m = least_range_m(child, centre_m, half_m)

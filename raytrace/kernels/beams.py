@@ -5,13 +5,7 @@ each path is checked against the true outlines later.
 """
 
 from raytrace.jit import device, inlined, unsigned
-from raytrace.kernels.layout import (
-    MAX_CORNERS,
-    NONE,
-    Geometry,
-    Record,
-    Records,
-)
+from raytrace.kernels.layout import MAX_CORNERS, NONE, Geometry, Record, Records
 from raytrace.kernels.vectors import (
     Vector,
     along,

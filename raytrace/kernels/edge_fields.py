@@ -118,12 +118,10 @@ def weigh_free_edge(
     for i in range(lanes(packet)):
         (a, c), (b, d) = _free_field(packet, i, (1.0 + 0j, 0j)), _free_field(packet, i, (0j, 1.0 + 0j))
         total = power(a) + power(b) + power(c) + power(d)
-        most = 0.5 * (
-            total + math.sqrt(larger(total * total - 4.0 * power(a * d - b * c), 0.0))
-        )  # The norm, squared
+        norm_squared = 0.5 * (total + math.sqrt(larger(total * total - 4.0 * power(a * d - b * c), 0.0)))
         needed = packet.cut_gain[i] * (packet.stages_m[0, i] + packet.stages_m[1, i]) ** 2
         packet.gain[i] = smaller(
-            packet.gain[i], math.inf if peak_gain_m2 * most * packet.wall_gain[i] >= needed else 0.0
+            packet.gain[i], math.inf if peak_gain_m2 * norm_squared * packet.wall_gain[i] >= needed else 0.0
         )
 
 

@@ -5,12 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from raytrace.jit import device, inlined, narrow
-from raytrace.kernels.layout import (
-    CELLS,
-    RINGS,
-    Record,
-    Records,
-)
+from raytrace.kernels.layout import CELLS, RINGS, Record, Records
 from raytrace.kernels.vectors import larger, smaller
 
 Flat = tuple[float, float]  # A vector in plan

@@ -66,6 +66,7 @@ PANEL = _record(
     end_piece="i4",
     first_corner="i4",
     end_corner="i4",  # No corners: the panel does not reflect.
+    is_deck="?",
 )
 
 # A trapezoid u0 <= u < u1 between two lines v = v0 + slope (u - u0). Half-open, so that pieces tile exactly.
@@ -91,6 +92,7 @@ class Geometry(NamedTuple):
     pieces: Records
     corners_m: NDArray[np.float64]  # (n, 3), anticlockwise round each panel's normal
     groups: Records  # A BOX round each GROUP_SIZE panels
+    decks: NDArray[np.int64]  # The panels that part storeys
     edges: Records
 
 
@@ -186,10 +188,13 @@ SPAN = _record(high_m="f8", kind="u4", is_open="?")  # Open: a ray can pass over
 BAND = _record(
     low_m="f8",
     high_m="f8",
+    core_low_m="f8",  # The heights round the AP that are clear of slanted panels,
+    core_high_m="f8",
+    core_is_clear="?",  # or else the whole band
     sent=("f8", 2),  # Most vertical and horizontal amplitude, at the AP
     pickup=("f8", 2),  # and at the receiver
     rings_per_m="f8",
-    lists_last_walls="?",  # Whether a fan that has no children lists its walls. It pays for many receivers.
+    lists_last_walls="i8",  # A fan with no children lists its walls if it has fewer diffractions than this.
     fans_used="i8",
     cells_used="i8",
     waves_used="i8",
@@ -259,6 +264,8 @@ PACKET = _record(
     gain=_LANE,  # A bound that tightens as more of the path is known
     cut_gain=_LANE,
     wall_gain=_LANE,  # The bound on its slabs when it was chosen
+    later_gain=_LANE,  # On its spreading and edges, and then on what comes after a leg's start
+    exit_gain=_LANE,  # On all of it, if it leaves the band's core
     point=("u8", _ROW),
     # What the last test against a panel found
     hit_fraction=_LANE,
@@ -290,7 +297,7 @@ PACKET = _record(
     cluster_gain=("f8", TILE_CLUSTERS),  # Of spreading and the last edge
     cluster_most_m2=("f8", TILE_CLUSTERS),  # Of the rest
     point_gain=("f8", CLUSTER_SIZE),
-    point_place=("i4", (3, CLUSTER_SIZE)),  # In the fan: cell, ring and the bin of the ray's slope
+    point_place=("i4", (4, CLUSTER_SIZE)),  # In the fan: cell, ring, bin of slope, and if clear of slants
     point_slack=("f8", CLUSTER_SIZE),  # UNBOUNDED where the fan does not hold, or else 0
     chosen=("u4", CLUSTER_SIZE + LANES),
     cutting_sides=("i8", TILE_CLUSTERS),  # A bit for each side of the beam that leaves part of a cluster out
@@ -299,6 +306,7 @@ PACKET = _record(
     edge_steps=("i8", 2),  # Where the route diffracts; past its end if it does not
     level_faces=("u8", MAX_STEPS),
     slope_weights=("f8", (4, SLOPE_BINS)),
+    stays_in_core="?",  # Whether the route's floors and ceilings let it
     levels="i8",
     steps="i8",
     count="i8",
@@ -347,7 +355,7 @@ LINK = _record(
     line_of_sight="?",
 )
 
-EVENT = _record(point_m=_VECTOR, mechanism="i8", face="i8")  # Only a crossing has a face.
+EVENT = _record(point_m=_VECTOR, mechanism="i8", face="i8")  # An edge has the face of its sheet 0.
 
 
 def aligned_zeros(count: int, dtype: np.dtype[Any]) -> Records:

@@ -2,15 +2,18 @@
 
 import numpy as np
 
-from raytrace.jit import inlined, kernel, unsigned
+from raytrace.jit import device, inlined, kernel, unsigned
 from raytrace.kernels.layout import (
     DIFFRACTED,
+    NO_SLAB,
     NONE,
+    PACKET_SIZE,
     REFLECTED,
     SPEED_OF_LIGHT_M_PER_S,
     THROUGH,
     Geometry,
     Physics,
+    Record,
     Records,
     Scratch,
     Voxels,
@@ -19,7 +22,7 @@ from raytrace.kernels.packets import load_receivers, vertex_m
 from raytrace.kernels.routes import find_corners, load_route
 from raytrace.kernels.slabs import face_of, power
 from raytrace.kernels.svp import find_crossings
-from raytrace.kernels.vectors import along, larger, minus, put, smaller
+from raytrace.kernels.vectors import Vector, along, larger, minus, put, smaller
 
 _PHASE_STEPS = 1024
 _PHASE_STEP_RAD = 2.0 * np.pi / _PHASE_STEPS
@@ -72,6 +75,46 @@ def sum_links(tiles: Records, paths: Records, links: Records) -> None:
 
 
 @kernel
+def sum_first_arrivals(paths: Records, faintest_gain: Records, bandwidth_hz: float, sums: Records) -> None:
+    """Per link: the first detectable delay, and the weights and weighted lags of what merges with it."""
+    first_s, weights, weighted_lags_s = sums[0], sums[1], sums[2]
+    for path in paths:
+        if power(path.amplitude) >= faintest_gain[path.point]:
+            first_s[path.point] = min(first_s[path.point], path.delay_s)
+    for path in paths:
+        lag_s = path.delay_s - first_s[path.point]
+        if 0.0 <= lag_s * bandwidth_hz < 1.0:
+            weight = power(path.amplitude) * (1.0 - lag_s * bandwidth_hz) ** 2
+            weights[path.point] += weight
+            weighted_lags_s[path.point] += weight * lag_s
+
+
+@inlined
+def _set_event(event: Record, point_m: Vector, mechanism: int, face: int) -> None:
+    put(event.point_m, point_m)
+    event.mechanism, event.face = mechanism, face
+
+
+@device
+def _list_path(geometry: Geometry, beams: Records, scratch: Scratch, i: int, events: Records) -> int:
+    packet, count = scratch.packet[0], 0
+    for leg in range(packet.steps + 1):
+        start_m, end_m = vertex_m(packet, leg, i), vertex_m(packet, leg + 1, i)
+        beam = beams[packet.route[leg]]
+        if beam.panel != NONE:
+            _set_event(events[count], start_m, REFLECTED, face_of(packet.codes[leg, i]))
+        elif beam.edge != NONE:
+            _set_event(events[count], start_m, DIFFRACTED, geometry.edges[beam.edge].faces[0])
+        count += leg > 0
+        for crossing in scratch.crossings[packet.first_crossing[leg] : packet.first_crossing[leg + 1]]:
+            if face_of(crossing.code[i]) != NO_SLAB:
+                point_m = along(start_m, minus(end_m, start_m), crossing.fraction[i])
+                _set_event(events[count], point_m, THROUGH, face_of(crossing.code[i]))
+                count += 1
+    return count
+
+
+@kernel
 def list_events(
     geometry: Geometry,
     voxels: Voxels,
@@ -82,25 +125,19 @@ def list_events(
     paths: Records,
     events: Records,
 ) -> None:
-    """Trace each path again, alone, and list its reflections, crossings and diffractions in order."""
-    packet, crossings, count = scratch.packet[0], scratch.crossings, 0
-    for path in paths:
+    """Trace the paths again, and list each one's reflections, crossings and diffractions in order."""
+    packet, listed = scratch.packet[0], 0
+    packet.count = 0
+    for index in range(len(paths)):
+        path = paths[index]
+        packet.point[packet.count], packet.gain[packet.count] = path.point, np.inf
+        packet.count += 1
+        if packet.count < PACKET_SIZE and index + 1 < len(paths) and paths[index + 1].beam == path.beam:
+            continue
         load_route(beams, int(path.beam), packet)
-        packet.count, packet.point[0], packet.gain[0] = 1, path.point, np.inf
         load_receivers(tiles[0], packet)
         find_corners(geometry, physics.bounds, beams, packet)
         find_crossings(geometry, voxels, physics.bounds, beams, scratch)
-        for leg in range(packet.steps + 1):
-            start_m, end_m = vertex_m(packet, leg, 0), vertex_m(packet, leg + 1, 0)
-            for slot in range(packet.first_crossing[leg], packet.first_crossing[leg + 1]):
-                fraction = crossings[slot].fraction[0]
-                put(events[count].point_m, along(start_m, minus(end_m, start_m), fraction))
-                events[count].mechanism = THROUGH
-                events[count].face = face_of(crossings[slot].code[0])
-                count += 1
-            if leg < packet.steps:
-                put(events[count].point_m, end_m)
-                events[count].mechanism = (
-                    DIFFRACTED if beams[packet.route[leg + 1]].panel == NONE else REFLECTED
-                )
-                count += 1
+        for i in range(packet.count):
+            listed += _list_path(geometry, beams, scratch, i, events[listed:])
+        packet.count = 0

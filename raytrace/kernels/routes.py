@@ -4,14 +4,7 @@ import math
 
 from raytrace.jit import device, inlined, unsigned
 from raytrace.kernels.layout import FACE_SHIFT, NONE, REFLECTED, Geometry, Record, Records
-from raytrace.kernels.packets import (
-    bound_hit,
-    hit_panel,
-    lanes,
-    measure_leg,
-    set_vertex,
-    vertex_m,
-)
+from raytrace.kernels.packets import bound_hit, hit_panel, lanes, measure_leg, set_vertex, vertex_m
 from raytrace.kernels.vectors import Vector, along, column, dot, minus, norm, set_column, vector
 
 _END_MARGIN_M = 1e-7  # The slope is undefined in such a corner.

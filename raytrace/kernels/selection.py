@@ -5,13 +5,8 @@ import math
 import numpy as np
 
 from raytrace.jit import device, inlined, narrow, unsigned
-from raytrace.kernels.azb_queries import (
-    gain_at,
-    gain_beyond,
-    holds_for,
-    least_range_m,
-)
-from raytrace.kernels.beams import least_length_m, may_reach_box
+from raytrace.kernels.azb_queries import gain_at, gain_beyond, holds_for, least_range_m
+from raytrace.kernels.beams import TOUCH_M, least_length_m, may_reach_box
 from raytrace.kernels.bits import lowest_bit
 from raytrace.kernels.edge_bounds import MOST_EDGE_GAIN, Frame, LitEdge, diffraction_bound, region
 from raytrace.kernels.fans import cell_of, fan_view, ring_of
@@ -124,28 +119,29 @@ def bound_points_by_edge(lit: LitEdge, frame: Frame, tile: Record, first: int, p
 @device
 def list_level_faces(geometry: Geometry, azb: Zbuffer, beams: Records, packet: Record) -> None:
     """The floors and ceilings that the route meets after its fan's source, where each is all one slab."""
-    packet.levels = 0
+    band = azb.band[0]
+    packet.levels, packet.stays_in_core = 0, band.core_is_clear
     for step in range(1, packet.steps + 1):
         beam = beams[packet.route[step]]
         if beam.edge != NONE:
             packet.levels = 0
-        if (
-            beam.panel != NONE
-            and azb.wall_of_panel[beam.panel] == LEVEL
-            and geometry.panels[beam.panel].face != NONE
-        ):
+        elif azb.wall_of_panel[beam.panel] == LEVEL:
             panel = geometry.panels[beam.panel]
-            image_m = along(vector(beam.origin_m), vector(beam.axis), 0.5 * (beam.low_m + beam.high_m))
-            packet.level_faces[packet.levels] = panel.face ^ (
-                dot(vector(panel.normal), image_m) > panel.offset_m
+            packet.stays_in_core &= (
+                band.core_low_m - TOUCH_M <= panel.centre_m[2] <= band.core_high_m + TOUCH_M
             )
-            packet.levels += 1
+            if panel.face != NONE:
+                image_m = along(vector(beam.origin_m), vector(beam.axis), 0.5 * (beam.low_m + beam.high_m))
+                is_behind = dot(vector(panel.normal), image_m) > panel.offset_m
+                packet.level_faces[packet.levels] = panel.face ^ is_behind
+                packet.levels += 1
 
 
 @device
 def _place_in_fan(band: Record, fan: Record, beam: Record, tile: Record, first: int, packet: Record) -> None:
     origin_m, ap_z_m, lead_range_m = vector(beam.origin_m), beam.ap_z_m, beam.lead_range_m
     view, heights_m = fan_view(fan), (band.low_m, band.high_m)
+    clear_m = (band.core_low_m, band.core_high_m if packet.stays_in_core else -np.inf)
     for i in range(CLUSTER_SIZE):
         x_m, y_m, z_m = column(tile.points_m, unsigned(first + i))
         offset_m = (x_m - origin_m[0], y_m - origin_m[1])
@@ -153,6 +149,7 @@ def _place_in_fan(band: Record, fan: Record, beam: Record, tile: Record, first: 
         slope = rise_m / (lead_range_m + range_m)
         packet.point_place[0, i], packet.point_place[1, i] = cell_of(view, offset_m), ring_of(view, range_m)
         packet.point_place[2, i] = narrow(smaller(slope, MAX_SLOPE) * BOUND_BINS)
+        packet.point_place[3, i] = (z_m >= clear_m[0]) & (z_m <= clear_m[1])
         packet.point_slack[i] = (
             0.0 if (slope <= MAX_SLOPE) & (z_m >= heights_m[0]) & (z_m <= heights_m[1]) else UNBOUNDED
         )
@@ -194,9 +191,7 @@ def take_points(
         i = packet.chosen[entry]
         point, gain, left = unsigned(first + i), fresh_m2 * packet.point_gain[i], 1.0
         if has_fan:
-            cell, ring, slope = packet.point_place[0, i], packet.point_place[1, i], packet.point_place[2, i]
-            heard = gain_at(azb, fan, cell, ring, packet.slope_weights, unsigned(slope))
-            left = fan_gain * heard + packet.point_slack[i]
+            left = fan_gain * gain_at(azb, fan, packet, i) + packet.point_slack[i]
         packet.point[unsigned(count)], packet.gain[unsigned(count)] = point, gain
         packet.wall_gain[unsigned(count)] = smaller(left, beam.gain)
         count += gain * left >= tile.cut_gain[point]

@@ -98,15 +98,15 @@ def _walk(voxels: Voxels, panels: Records, visits: Records, walk: int, start_m: 
 
 
 @device
-def _record_hits(bounds: Records, packet: Record, crossings: Records, panel_index: int) -> int:
+def _record_hits(bounds: Records, packet: Record, crossings: Records, panel_index: int, is_deck: bool) -> int:
     """Append each hit to its path's own crossings, and count the paths that can still reach their cut."""
-    alive = 0
+    alive, unweighed = 0, 0 if is_deck else -1  # Decks are in the bound already.
     for i in range(packet.count):
         code, slot = packet.hit_code[i], packet.next_slot[i]
         crossing = crossings[unsigned(slot)]
         crossing.fraction[i], crossing.code[i] = packet.hit_fraction[i], panel_index << PANEL_SHIFT | code
         packet.next_slot[i] = slot + (face_of(code) != NO_SLAB)
-        alive += bound_hit(bounds, packet, i, code, THROUGH)
+        alive += bound_hit(bounds, packet, i, code & unweighed, THROUGH)
     return alive
 
 
@@ -164,7 +164,7 @@ def find_crossings(
             if plane == before[0] or plane == before[1] or plane == after[0] or plane == after[1]:
                 continue
             if hit_panel(geometry.pieces, geometry.panels[index], packet, leg):
-                alive = _record_hits(bounds, packet, crossings, index)
+                alive = _record_hits(bounds, packet, crossings, index, geometry.panels[index].is_deck)
                 if not alive:
                     return False
         slots = _close_leg(packet, crossings, slots)

@@ -5,9 +5,8 @@ whatever else is in the tile.
 """
 
 from raytrace.jit import device, kernel
-from raytrace.kernels.azb_queries import (
-    weigh_slopes,
-)
+from raytrace.kernels.azb_queries import weigh_slopes
+from raytrace.kernels.decks import weigh_decks
 from raytrace.kernels.edge_bounds import last_edge
 from raytrace.kernels.edge_fields import weigh_free_edge
 from raytrace.kernels.fields import find_fields, store_paths
@@ -47,14 +46,19 @@ def _trace_packet(
     voxels: Voxels,
     physics: Physics,
     beams: Records,
+    azb: Zbuffer,
     tile: Record,
     scratch: Scratch,
     paths: Records,
 ) -> None:
     packet, radio = scratch.packet[0], physics.radio[0]
     load_receivers(tile, packet)
+    for i in range(packet.count):
+        packet.later_gain[i] = packet.gain[i]
     if not find_corners(geometry, physics.bounds, beams, packet):
         return
+    if len(geometry.decks) and radio.prune:
+        weigh_decks(geometry, physics.bounds, azb, beams, packet)
     if radio.prune:
         weigh_free_edge(geometry, physics, beams, packet, BOUND_MARGIN * radio.peak_gain_m2)
     if drop_weak_paths(packet, scratch.crossings, 0) and find_crossings(
@@ -114,6 +118,6 @@ def trace_tile(
                     bound_points(beam, tile, first_point, packet)
                 take_points(azb, tree.sides, beam, tile, first_point, packet, peak_gain_m2)
             if packet.count > PACKET_SIZE - CLUSTER_SIZE or (packet.count and cluster == clusters - 1):
-                _trace_packet(geometry, voxels, physics, tree.beams, tile, scratch, paths)
+                _trace_packet(geometry, voxels, physics, tree.beams, azb, tile, scratch, paths)
                 packet.count = 0
     return end

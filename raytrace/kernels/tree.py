@@ -3,12 +3,7 @@
 import math
 
 from raytrace.jit import device, inlined, kernel
-from raytrace.kernels.beam_bounds import (
-    bound_lit_edge,
-    bound_reflection,
-    bound_root,
-    first_edge_bound,
-)
+from raytrace.kernels.beam_bounds import bound_lit_edge, bound_reflection, bound_root, first_edge_bound
 from raytrace.kernels.beams import (
     MAX_SIDES,
     MIN_SIDE_M,
@@ -19,12 +14,8 @@ from raytrace.kernels.beams import (
     may_reach_box,
     planes_at,
 )
-from raytrace.kernels.edge_bounds import (
-    MOST_EDGE_GAIN,
-    MOST_FREE_EDGE_GAIN,
-    edge_frame,
-    source_region,
-)
+from raytrace.kernels.decks import gain_through_decks
+from raytrace.kernels.edge_bounds import MOST_EDGE_GAIN, MOST_FREE_EDGE_GAIN, edge_frame, source_region
 from raytrace.kernels.layout import (
     GROUP_SIZE,
     NO_ROOM,
@@ -37,13 +28,7 @@ from raytrace.kernels.layout import (
     Zbuffer,
 )
 from raytrace.kernels.utd import TURN_RAD
-from raytrace.kernels.vectors import (
-    along,
-    dot,
-    mirrored,
-    put,
-    vector,
-)
+from raytrace.kernels.vectors import along, dot, mirrored, put, vector
 
 
 @inlined
@@ -104,6 +89,10 @@ def _reflect(
                 child.reflections += 1
                 put(child.origin_m, along(origin_m, normal, -2.0 * height_m))
                 put(child.axis, mirrored(axis, normal))
+                if physics.radio[0].prune:
+                    child.gain *= gain_through_decks(
+                        geometry, physics.bounds, tree.sides, parent, child, outlines_m[current, :count]
+                    )
                 bound_reflection(geometry, physics, azb, parent, child, outlines_m[current, :count])
                 if child.fan == NO_ROOM:
                     return False
@@ -116,7 +105,7 @@ def _reflect(
 
 @device
 def _diffract(
-    geometry: Geometry, physics: Physics, tree: Tree, azb: Zbuffer, index: int, used: Records
+    geometry: Geometry, physics: Physics, tree: Tree, azb: Zbuffer, index: int, ends_m: Records, used: Records
 ) -> bool:
     parent, radio = tree.beams[index], physics.radio[0]
     for edge_index in range(len(geometry.edges)):
@@ -141,6 +130,9 @@ def _diffract(
         rise_m = max(low_m - source.high_m, source.low_m - high_m, 0.0)
         child.lead_m += math.sqrt(source.near_m * source.near_m + rise_m * rise_m)
         if radio.prune:
+            put(ends_m[0], along(start_m, axis, low_m))
+            put(ends_m[1], along(start_m, axis, high_m))
+            child.gain *= gain_through_decks(geometry, physics.bounds, tree.sides, parent, child, ends_m)
             if parent.diffractions:
                 child.edge_gain = first_edge_bound(geometry, physics, tree, child)
                 child.gain *= child.edge_gain
@@ -185,7 +177,7 @@ def grow_tree(
             and beam.diffractions < radio.diffractions
             and beam.reflections <= radio.diffracted_reflections
         ):
-            has_room = _diffract(geometry, physics, tree, azb, index, used)
+            has_room = _diffract(geometry, physics, tree, azb, index, outlines_m[0, :2], used)
         if not has_room:  # Its fans stay, and the next call finds them.
             used[0], used[1] = beams, sides
             return index

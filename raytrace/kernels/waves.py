@@ -1,11 +1,10 @@
 """Bounds on a polarised wave, and on the 2 x 2 matrices that walls multiply it by."""
 
+import math
 from typing import NamedTuple
 
 from raytrace.jit import double, inlined
-from raytrace.kernels.layout import (
-    Records,
-)
+from raytrace.kernels.layout import Records
 from raytrace.kernels.vectors import larger, smaller
 
 
@@ -15,7 +14,7 @@ class Wave(NamedTuple):
     pure: float  # Of the part that has been vertical all along
     leaked: float  # Of the rest of the vertical part
     horizontal: float
-    whole: float
+    whole: float  # Negative behind a slanted panel, for whose rays the other three do not hold
 
 
 @inlined
@@ -56,11 +55,18 @@ def both(first: Wave, second: Wave) -> Wave:
 @inlined
 def most_gain(wave: Wave) -> float:
     """Most power in a wave, whatever its polarisation."""
-    return smaller(wave.whole**2, (wave.pure + wave.leaked) ** 2 + wave.horizontal**2)
+    parts = (wave.pure + wave.leaked) ** 2 + wave.horizontal**2
+    return smaller(wave.whole**2, parts if wave.whole >= 0.0 else math.inf)
+
+
+@inlined
+def without_slants(wave: Wave, is_clear: bool) -> Wave:
+    """The wave for a ray that is known to pass over or under all slanted panels, if it is."""
+    return Wave(wave.pure, wave.leaked, wave.horizontal, abs(wave.whole) if is_clear else wave.whole)
 
 
 @inlined
 def heard_gain(wave: Wave, weights: tuple[float, float, float, float]) -> float:
     """Most power that the receiver takes from a wave, given the most that it takes of each part."""
     amplitude = wave.pure * weights[0] + wave.leaked * weights[1] + wave.horizontal * weights[2]
-    return smaller(amplitude, wave.whole * weights[3]) ** 2
+    return smaller(amplitude if wave.whole >= 0.0 else math.inf, abs(wave.whole) * weights[3]) ** 2

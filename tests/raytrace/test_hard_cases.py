@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import raytrace
-from scenes import Antenna, Surface, load_site, parse_slab
+from scenes import Antenna, Building, Storey, Surface, load_site, parse_slab
 from scenes.antenna_files import parse_antenna
 from tests.raytrace import rooms
 
@@ -167,6 +168,14 @@ def test_an_ap_on_the_inner_wall_of_an_l_faces_indoors():
     ring_m = [(0, 0), (20, 0), (20, 4), (4, 4), (4, 20), (0, 20), (0, 0)]
     found = rooms.paths(rooms.walls(ring_m, "concrete"), (12, 4, 2), [(12, 2, 1)], reflections=0)
     assert found.transmissions[0] == 0
+
+
+def test_an_ap_high_on_the_wall_of_a_tall_storey_is_mounted_by_that_storey():
+    hall = rooms.walls([(0, 0), (20, 0), (20, 4), (4, 4), (4, 20), (0, 20), (0, 0)], "concrete", top_m=9)
+    loft = rooms.walls([(0, 0), (20, 0), (20, 20), (0, 20), (0, 0)], "concrete", bottom_m=9, top_m=12)
+    site = rooms.site([], (12, 4, 8.5), reflections=0)
+    site = replace(site, building=Building((*hall, *loft), (Storey(1, 9, 3), Storey(0, 0, 9))))
+    assert raytrace.trace_paths(site, [(12, 2, 1)]).transmissions[0] == 0
 
 
 @pytest.mark.parametrize("diffractions", [0, 1, 2])

@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 
 import raytrace
+from raytrace.paths import tile_events
+from raytrace.tracer import Tracer
 from scenes import Surface, load_site, parse_slab
 from scenes.site import BUNDLED
 from tests.raytrace import rooms
@@ -78,3 +80,12 @@ def test_clutter_attenuates_but_neither_reflects_nor_diffracts():
     shelf = Surface(rooms.walls([(0, -1), (0, 1)], "wood")[0].outline_m, parse_slab("wood"), reflects=False)
     found = rooms.paths([shelf], (-2, 0, 1), [(2, 0, 1), (-2, 0.5, 1)], vertices=True)
     assert list(found.mechanisms) == ["T", ""]
+
+
+def test_every_event_names_the_slab_that_it_meets():
+    surfaces = rooms.walls([(0, -3), (0, 3)], "brick") + rooms.walls([(4, -3), (4, 3)], "glass")
+    tracer = Tracer(rooms.site(surfaces, (-2, 0, 1)), np.array([(2.0, 0.5, 1.0), (6.0, 1.0, 2.0)]))
+    events, _ = tile_events(tracer.trace(0, tracer.source(0), 0))
+    assert set(events["mechanism"]) == {0, 1, 2}
+    is_brick = np.array([slab == surfaces[0].slab for slab in tracer.model.slabs])[events["face"] // 2 - 1]
+    np.testing.assert_allclose(events["point_m"][:, 0] + tracer.model.origin_m[0], 4 * ~is_brick, atol=1e-6)
