@@ -9,7 +9,7 @@ from localize import Fingerprints
 from localize.calibration.correction import Corrector
 from localize.calibration.places import Survey
 from localize.calibration.trends import expect_from_map
-from localize.calibration.validation import USUAL_INDEPENDENCE, tempered
+from localize.calibration.validation import validated
 from scenes import Site
 from scenes.sections import section
 
@@ -50,7 +50,7 @@ class Baselines:
         if scans is None:
             return base
         corrector = Corrector(base, {self.feature: expected}, Survey.of(scans, base.aps))
-        return tempered(corrector.fingerprints(), USUAL_INDEPENDENCE)
+        return validated(corrector, None, None)[0]
 
 
 def _cross(first: np.ndarray, second: np.ndarray) -> np.ndarray:

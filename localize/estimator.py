@@ -53,7 +53,9 @@ class Estimator(ABC):
         return self._finished(self._locate(table, self.features(table), progress).set_axis(table.index))
 
     def _finished(self, fixes: pd.DataFrame) -> pd.DataFrame:
-        fixes.loc[fixes["status"] != FIXED, fixes.columns.difference(["status", "coasted"])] = np.nan
+        fixes.loc[fixes["status"] != FIXED, fixes.columns.difference(["status", "coasted", "jumped"])] = (
+            np.nan
+        )
         if crs := self.fingerprints_.crs:
             fixes["lon_est"], fixes["lat_est"] = to_lonlat(crs, fixes["x_est"], fixes["y_est"])
         return fixes.astype({"floor_est": "Int64"})

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from localize.noise import Noise, noise_from_json
 from localize.scans import COLUMN_FEATURES, ap_names, reading_columns, readings, true_positions_m
+from raytrace.diffuse import diffuse_ratio
 from scenes.arrays import Bools, Floats, Ints
 from scenes.errors import InputError
 from scenes.receivers import Profile, parse_profile
@@ -43,6 +44,10 @@ class Fingerprints:
     crs: str | None = None
     profile: Profile = Profile()  # noqa: RUF009 (frozen)
     doors: Mapping[int, Bools] = field(default_factory=dict)  # By floor, the walls that a walk may cross.
+    # By feature, the (n_aps, n_nodes) share of scans that hear each AP.
+    heard_shares: Mapping[str, Values] = field(default_factory=dict)
+    radius_factor: float = 1.0  # What makes the posterior's 90% radius hold 90% of real fixes.
+    tail: tuple[float, float] = (0.0, 0.0)  # The reverberation, ns, and diffuse level, dB, that were traced.
 
     def __post_init__(self) -> None:
         positions_m = np.asarray(self.positions_m, dtype=np.float64)
@@ -51,7 +56,9 @@ class Fingerprints:
         if not len(positions_m):
             raise InputError("the map has no free cell")
         shape = (len(self.aps), len(positions_m))
-        for feature, values in self.values.items():
+        if not 0.0 < self.radius_factor < np.inf:
+            raise InputError(f"radius_factor must be positive, got {self.radius_factor}")
+        for feature, values in (*self.values.items(), *self.heard_shares.items()):
             if values.shape != shape:
                 raise InputError(f"{feature} must have shape (n_aps, n_nodes) = {shape}, got {values.shape}")
         floors = np.broadcast_to(np.asarray(self.floors, dtype=np.int64), len(positions_m))
@@ -62,7 +69,7 @@ class Fingerprints:
 
     @classmethod
     def from_map(cls, radio_map: "xr.Dataset") -> Self:
-        """The free cells of a radio map. `<feature>_noise_factor` and `log_prior` are read if it has them."""
+        """The free cells of a radio map, with whatever a calibration or a survey has added to it."""
         from raytrace.mapfile import GRID_DIMS, Cell, map_walls_m
 
         settings = json.loads(radio_map.attrs.get("settings", "{}"))
@@ -90,6 +97,9 @@ class Fingerprints:
             array = radio_map[name].broadcast_like(cells).transpose(..., *dims).to_numpy()
             return array.reshape(*array.shape[: -len(dims)], -1).compress(free.ravel(), axis=-1)
 
+        def by_feature(suffix: str) -> dict[str, Values]:
+            return {name: at_nodes(name + suffix) for name in COLUMN_FEATURES if name + suffix in radio_map}
+
         ap_floors = floors[:1]
         if "ap_z" in radio_map.coords and "z" in radio_map.coords:
             levels_m = radio_map["z"].to_numpy() - settings.get("height", 0.0)
@@ -97,17 +107,15 @@ class Fingerprints:
         return cls(
             aps=[str(name) for name in radio_map["ap"].to_numpy()],
             positions_m=np.column_stack([x_m[column], y_m[row]]),
-            values={name: at_nodes(name) for name in COLUMN_FEATURES if name in radio_map},
+            values=by_feature(""),
             floors=floors[level],
             spacing_m=spacing_m,
             walls_m=walls_m,
             doors=doors,
             noise=noise_from_json(radio_map.attrs.get("noise", "{}")),
-            noise_factors={
-                name: at_nodes(f"{name}_noise_factor")
-                for name in COLUMN_FEATURES
-                if f"{name}_noise_factor" in radio_map
-            },
+            noise_factors=by_feature("_noise_factor"),
+            heard_shares=by_feature("_heard"),
+            radius_factor=float(radio_map.attrs.get("radius_factor", 1.0)),
             log_prior=at_nodes("log_prior").astype(np.float64) if "log_prior" in radio_map else None,
             ap_positions_m=(
                 np.column_stack([radio_map["ap_x"], radio_map["ap_y"]])
@@ -117,6 +125,7 @@ class Fingerprints:
             ap_floors=ap_floors,
             crs=radio_map.attrs.get("crs"),
             profile=parse_profile(settings.get("profile", "ideal")),
+            tail=(settings.get("reverberation", 0.0), settings.get("diffuse_db", 0.0)),
         )
 
     @classmethod
@@ -130,6 +139,15 @@ class Fingerprints:
             values={feature: readings(scans, feature, aps).T for feature in columns if columns[feature]},
             floors=scans["floor"].fillna(0).to_numpy() if "floor" in scans else np.zeros(1, dtype=np.int64),
         )
+
+    def ray_lags_ns(self) -> Values | None:
+        """From the first path to the centre of the power, without any tail: no radio ranges on that."""
+        if not {"first_arrival", "weighted_delay"} <= self.values.keys():
+            return None
+        if not self.tail[0]:
+            return self.values["weighted_delay"]
+        ratio = diffuse_ratio(self.values["first_arrival"], 1e-9, *self.tail)
+        return (self.values["weighted_delay"] - self.tail[0] * ratio / (1.0 + ratio)).clip(0.0)
 
     @cached_property
     def order(self) -> Ints:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from localize.fingerprints import Fingerprints, Values
 from localize.kernels.bounds import node_boxes, tile_boxes
+from localize.kernels.hearing import hearing_channels
 from localize.kernels.scoring import FEATURE, IMPOSSIBLE, TILE, Tiles
 from localize.kernels.sweep import LOST_MASS, Atlas, new_sweep, score_block
 from localize.kernels.vectors import Singles
@@ -59,13 +60,20 @@ class Likelihood:
         variants = [_variants(fingerprints, feature, self.noise[feature]) for feature in features]
         runs = sum(map(len, variants))
         shape = (len(self.nodes), n_aps * runs, TILE)
+        # Features are mostly heard together, so one of them speaks for all.
+        shares = fingerprints.heard_shares.get(column_feature(features[0]))
+        hearing = (
+            np.empty((0, *self.nodes.shape)) if shares is None else hearing_channels(shares)[:, self.nodes]
+        )
         self.tiles = Tiles(
             np.empty(shape, np.float32),
             np.ones((1, *shape[1:]), np.float32),
             log_prior.reshape(-1, TILE),
             np.zeros((len(self.nodes), runs), dtype=bool),
+            np.ascontiguousarray(hearing.swapaxes(0, 1), dtype=np.float32),
         )
         model, first = np.zeros(len(features), FEATURE), 0
+        model["has_hearing"][0] = shares is not None
         for index, (feature, levels) in enumerate(self.noise.items()):
             _describe(model[index], feature, levels)
             model[index]["step"], model[index]["roughness"] = _usual_changes(
@@ -79,10 +87,10 @@ class Likelihood:
         self.atlas = Atlas(self.tiles, tile_boxes(self.tiles), node_boxes(self.tiles), model, n_aps, margin)
 
     def _fill_channels(self, feature: str, variant: Variant, first: int) -> None:
-        filler = _wrapped(np.array(unheard_value(feature, variant.values)), feature)
+        filler = wrapped(np.array(unheard_value(feature, variant.values)), feature)
         is_weighted = self.tiles.is_weighted[:, first // len(variant.values)]
         for ap, row in enumerate(variant.values):
-            tiled = _wrapped(row, feature)[self.nodes]
+            tiled = wrapped(row, feature)[self.nodes]
             no_path = np.isnan(tiled)
             if variant.factors is not None:
                 factors = np.broadcast_to(variant.factors, variant.values.shape)[ap]
@@ -104,7 +112,7 @@ class Likelihood:
 
     def readings(self, scans: pd.DataFrame) -> Singles:
         """The (n_scans, n_features, n_aps) readings."""
-        parts = [_wrapped(readings(scans, name, self.fingerprints.aps), name) for name in self.features]
+        parts = [wrapped(readings(scans, name, self.fingerprints.aps), name) for name in self.features]
         return np.ascontiguousarray(np.stack(parts, axis=1), dtype=np.float32)
 
     def blocks(self, scans: pd.DataFrame, *, margin: float = math.inf) -> Iterator[tuple[slice, Singles]]:
@@ -136,8 +144,7 @@ def _variants(fingerprints: Fingerprints, feature: str, noise: Noise) -> list[Va
     """The map as it is; and for ranges, also as a poorer receiver sees it."""
     source, values = column_feature(feature), fingerprints.values
     variants = [Variant(values[source], fingerprints.noise_factors.get(source))]
-    if source == "range" and noise.late and {"first_arrival", "weighted_delay"} <= values.keys():
-        lag_ns = values["weighted_delay"]
+    if source == "range" and noise.late and (lag_ns := fingerprints.ray_lags_ns()) is not None:
         late_m = SPEED_OF_LIGHT_M_PER_NS * (values["first_arrival"] + LATE_SHARE * lag_ns)
         variants.append(Variant(late_m, np.hypot(1.0, lag_ns / LATE_NOISE_NS)))
     return variants
@@ -162,5 +169,6 @@ def _usual_changes(fingerprints: Fingerprints, values: Values) -> tuple[float, f
     return step, 0.5 * bend
 
 
-def _wrapped(values: Values, feature: str) -> Values:
+def wrapped(values: Values, feature: str) -> Values:
+    """Angles from -180 to 180 degrees, and anything else as it is."""
     return (values + 180.0) % 360.0 - 180.0 if feature == "aoa" else values

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 NO_MATCH = "no fix: the readings match no place on the map"
 MISFIT_LIMIT = 2.6  # Standard deviations.
-_MISFIT_DOUBTS = (0.3, 0.5)  # A level may be far below the usual one, but not as far above it.
+_MISFIT_DOUBTS = (0.4, 0.5)  # A level may be far below the usual one, but not as far above it.
 _BLOCK_VALUES = 2**28  # Kernels cannot be interrupted, so a call is kept to a fraction of a second.
 
 
@@ -54,6 +54,7 @@ class Locator(Estimator):
 
         self._each_block(fix, len(scans), _BLOCK_VALUES // likelihood.tiles.values.size, progress)
         fixes = pd.DataFrame(out, columns=FIX_COLUMNS)
+        fixes["radius_m"] *= self.fingerprints_.radius_factor
         if layout.floors[0] == layout.floors[-1]:
             del fixes["floor_probability"]
         misfit = _misfit(likelihood, readings, levels) > MISFIT_LIMIT

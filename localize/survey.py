@@ -8,27 +8,28 @@ import xarray as xr
 from scipy.spatial import KDTree
 
 from localize.calibration.correction import Corrector
-from localize.calibration.coverage import usual_gap_m
-from localize.calibration.places import Survey
+from localize.calibration.places import Survey, usual_gap_m
 from localize.calibration.storage import with_correction
 from localize.calibration.trends import expect_from_survey
-from localize.calibration.validation import cross_validate, tempered
+from localize.calibration.validation import validated
 from localize.fingerprints import Fingerprints
 from localize.scans import ap_names
 from localize.walkways import STOREY_GAP_M, stacked_m
 from raytrace.mapfile import FORMAT_VERSION, VERSION_ATTRIBUTE, Cell, grid_variables
+from scenes import projection
 from scenes.arrays import Floats
 from scenes.errors import InputError
 
 LEAST_SPACING_M = 0.4
 MAX_GRID_VALUES = 2e7  # APs times cells. A larger grid is stored as a list of its surveyed cells,
 MAX_LISTED = 5e7  # and this many values are too many for that.
+_MAX_EXTENT_DEG = 0.1  # No site spans this many degrees, and none is under this many metres.
 
 
 def survey_map(
     scans: pd.DataFrame, *, spacing_m: float | None = None, threads: int | None = None
 ) -> xr.Dataset:
-    """Interpolate scans with `x`, `y` and optionally `floor` over the cells near them.
+    """Interpolate scans with `x` and `y` (or `lon` and `lat`) and any `floor` over the cells near them.
 
     By default the cells are a little closer than the survey's places. The `validation` attribute holds the
     cross-validated errors.
@@ -36,6 +37,7 @@ def survey_map(
     aps = ap_names(scans)
     if not aps:
         raise InputError("has no readings; it needs columns such as rssi:<ap>")
+    scans, crs = _in_metres(scans)
     survey = Survey.of(scans, aps)
     heard = np.any([np.isfinite(values).any(axis=0) for values in survey.values.values()], axis=0)
     aps = [name for name, is_heard in zip(aps, heard, strict=True) if is_heard]
@@ -43,9 +45,26 @@ def survey_map(
     base = _cells(survey, aps, spacing_m)
     expected = {name: expect_from_survey(survey, name, len(base)) for name in survey.values}
     corrector = Corrector(base, expected, survey)
-    validation = cross_validate(corrector, None, threads)
+    corrected, validation = validated(corrector, None, threads)
     empty = _empty_map(base).assign_attrs(scans=len(survey), validation=json.dumps(validation._asdict()))
-    return with_correction(empty, tempered(corrector.fingerprints(), validation.independence))
+    return with_correction(empty.assign_attrs({"crs": crs} if crs else {}), corrected)
+
+
+def _in_metres(scans: pd.DataFrame) -> tuple[pd.DataFrame, str | None]:
+    """Longitude and latitude get a frame of their own. So do x and y, if their extent shows degrees."""
+    east, north = names = projection.position_columns(scans.columns)
+    if not set(names) <= set(scans.columns) or (stated := scans[list(names)].dropna()).empty:
+        return scans, None
+    is_on_earth = (stated.abs().max() <= np.array([180.0, 90.0])).all()
+    if east == "x" and not (is_on_earth and 0.0 < np.ptp(stated, axis=0).max() < _MAX_EXTENT_DEG):
+        return scans, None
+    if not is_on_earth:
+        raise InputError(
+            f"its positions are not degrees; for metres, add --column x={east} --column y={north}"
+        )
+    crs = projection.local_crs(*stated.median())
+    x_m, y_m = projection.to_metres(crs, scans[east], scans[north])
+    return scans.assign(x=x_m, y=y_m), crs
 
 
 def _cells(survey: Survey, aps: list[str], spacing_m: float | None) -> Fingerprints:

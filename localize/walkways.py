@@ -1,5 +1,7 @@
 """Where a station can go: steps between nearby nodes that cross no wall. Doors count as open."""
 
+from typing import NamedTuple
+
 import numpy as np
 import shapely
 from scipy import sparse
@@ -10,6 +12,14 @@ from scenes.arrays import Bools, Floats, Ints
 
 STOREY_GAP_M = 1e5  # Floors are set this far apart, so that nothing on one is near another.
 REACH = 2.3  # In lattice steps. Knight's moves get through doorways that the rows and columns miss.
+
+
+class Walkways(NamedTuple):
+    """A random walk over the nodes. What is left of a row's chances is that of staying."""
+
+    chances: sparse.csr_array  # Of each step, and symmetric.
+    lengths_m: sparse.csr_array
+    step_m2: float  # The variance that a step adds on each axis.
 
 
 def stacked_m(points_m: Floats, floors: Ints) -> Floats:
@@ -39,11 +49,7 @@ def solid_walls_m(fingerprints: Fingerprints, floor: int) -> Floats:
     return np.hstack([shapely.get_coordinates(shapely.get_point(parts, end)) for end in (0, -1)])
 
 
-def walkways(fingerprints: Fingerprints) -> tuple[sparse.csr_array, float]:
-    """The symmetric chance of each step of a random walk, and the variance that a step adds on each axis.
-
-    What is left of a row's chances is that of staying.
-    """
+def walkways(fingerprints: Fingerprints) -> Walkways:
     positions_m, floors, count = fingerprints.positions_m, fingerprints.floors, len(fingerprints)
     reach_m = REACH * fingerprints.pitch_m
     tree = KDTree(stacked_m(positions_m, floors))
@@ -61,5 +67,9 @@ def walkways(fingerprints: Fingerprints) -> tuple[sparse.csr_array, float]:
     degrees = np.bincount(pairs.ravel(), minlength=count)
     chances = 1.0 / (1.0 + np.maximum(degrees[pairs].max(axis=1), np.median(degrees)))
     squares_m2 = np.square(np.subtract(*positions_m[pairs.T])).sum(axis=1)
-    steps = sparse.csr_array((chances[is_open], tuple(pairs[is_open].T)), shape=(count, count))
-    return (steps + steps.T).tocsr(), max(float(chances @ squares_m2) / count, 1e-6)
+    both_ways = tuple(np.hstack([pairs[is_open].T, pairs[is_open].T[::-1]]).astype(np.int32))
+    chance_matrix, lengths_m = (
+        sparse.csr_array((np.tile(values[is_open], 2), both_ways), shape=(count, count))
+        for values in (chances, np.sqrt(squares_m2))
+    )
+    return Walkways(chance_matrix, lengths_m, max(float(chances @ squares_m2) / count, 1e-6))

@@ -1,5 +1,6 @@
 """Between longitude and latitude (WGS 84) and the metres of a building with a `crs`."""
 
+from collections.abc import Container
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -52,11 +53,15 @@ def _transform(crs: str | None, a: Floats, b: Floats, direction: str) -> tuple[F
     return first, second
 
 
+def position_columns(columns: Container[str]) -> tuple[str, str]:
+    """x and y or, in a table without them, its longitude and latitude."""
+    lon, lat = (next((name for name in names if name in columns), None) for names in (_LON, _LAT))
+    return ("x", "y") if "x" in columns or lon is None or lat is None else (lon, lat)
+
+
 def table_xy_m(table: "Table", crs: str | None) -> Floats:
     """The (n, 2) positions in a table read with `COLUMNS`: x and y, or else longitude and latitude."""
-    lon, lat = (next((name for name in names if name in table.frame), None) for names in (_LON, _LAT))
-    if "x" in table.frame or lon is None or lat is None:
-        lon, lat = "x", "y"
+    lon, lat = position_columns(table.frame)
     first, second = table.numbers(lon), table.numbers(lat)
     if lon == "x" and not (crs and _near_origin(crs, first, second)):
         return np.column_stack([first, second])

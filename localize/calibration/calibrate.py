@@ -13,7 +13,7 @@ from localize.calibration.places import MAX_STRAY_M, Survey
 from localize.calibration.site_fit import MISPLACED_M, SiteFit, fit_site
 from localize.calibration.storage import with_correction
 from localize.calibration.trends import expect_from_map
-from localize.calibration.validation import Validation, cross_validate, tempered
+from localize.calibration.validation import Validation, validated
 from localize.fingerprints import Fingerprints
 from localize.scans import ap_names
 from localize.walkways import stacked_m
@@ -74,8 +74,8 @@ def calibrate(
     corrector = Corrector(
         base, {name: expect_from_map(base, name) for name in survey.values}, survey, prior=prior
     )
-    validation = cross_validate(corrector, before, site.settings.threads)
-    radio_map = with_correction(radio_map, tempered(corrector.fingerprints(), validation.independence))
+    corrected, validation = validated(corrector, before, site.settings.threads)
+    radio_map = with_correction(radio_map, corrected)
     aps = _ap_table(site, fit, corrector)
     powered = [replace(ap, power_dbm=power) for ap, power in zip(fit.site.aps, aps["power_dbm"], strict=True)]
     fitted = replace(fit.site, aps=tuple(powered))

@@ -9,11 +9,12 @@ import pandas as pd
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from localize.calibration.coverage import Occupancy, detection_rates
 from localize.calibration.kriging import Kriging, Residuals, shared_errors
-from localize.calibration.places import Survey, interpolation
+from localize.calibration.occupancy import Occupancy
+from localize.calibration.places import Survey, heard_shares, interpolation
 from localize.calibration.trends import Expectation
 from localize.fingerprints import Fingerprints, Values
+from localize.likelihood import wrapped
 from localize.noise import DEFAULT_NOISE, Noise
 from localize.scans import POWERS
 from localize.walkways import stacked_m
@@ -22,12 +23,11 @@ from scenes.arrays import Bools, Floats, Ints
 PLACE_M = 0.4  # Scans this close are averaged,
 MAX_PLACES = 500  # or further apart, so that no AP has more places than this.
 CLIP_LEVELS = 4.0  # A reading counts as at most this far from its place's median.
-DOUBT = 0.3
+DOUBT = 0.2
 RANGE_CORE = 0.8  # Range errors have long tails, so the usual one is below their standard deviation.
 OTHER_DEVICE = 0.05  # The chance that a scan's gain has nothing to do with the survey's.
 LEAST_OFFSET_DB = 2.0
 LEAST_LEVEL = 0.03  # Of the usual one: what is left of the grid's own error when a survey has no noise.
-SELDOM = 2.0  # How much the noise level grows where an AP is never heard.
 RARE = 0.002  # An AP that is heard less often than this is taken not to reach a place.
 
 
@@ -42,10 +42,10 @@ class Correction:
         self.trends = [shape * np.float32(std) for shape, std in expected.trends.values()]
         self.ap, self.scan = np.nonzero(np.isfinite(survey.values[feature].T))
         self._corners = weights[self.scan]
-        self.residuals = survey.values[feature][self.scan, self.ap]
+        self.residuals: Values = survey.values[feature][self.scan, self.ap]
         if feature == "aoa":
             phasors = self.at_links(np.exp(1j * np.radians(expected.values)))
-            self.residuals = (self.residuals - np.angle(phasors, deg=True) + 180.0) % 360.0 - 180.0
+            self.residuals = wrapped(self.residuals - np.angle(phasors, deg=True), feature)
         else:
             self.residuals -= self.at_links(expected.values)
         columns = [self.at_links(array) for array in (self.scales, *self.trends)]
@@ -67,7 +67,7 @@ class Correction:
         )
         return (values[self.ap[:, None], nodes] * weights).sum(axis=1)
 
-    def _fit(self, residuals: Floats) -> None:
+    def _fit(self, residuals: Values) -> None:
         groups, scales = self._groups, self._links[:, 0]
         counts = np.bincount(groups)
         medians = pd.Series(residuals).groupby(groups).transform("median").to_numpy()
@@ -152,7 +152,7 @@ class Corrector:
         members = sparse.diags_array(1.0 / members.sum(axis=1)) @ members
         self.places_m = members @ stacked_m(survey.points_m, survey.floors)
         self._occupancy = Occupancy(base, self.places_m) if prior else None
-        self._rates = {name: members @ own for name, own in heard.items()}
+        self._shares = {name: members @ own for name, own in heard.items()}
         with threadpool_limits(1):  # The matrices are small, and threads only wait for each other.
             self.corrections = {
                 name: Correction(name, own, survey, weights, self.places) for name, own in expected.items()
@@ -165,27 +165,26 @@ class Corrector:
 
     def _fingerprints(self, left_out: Bools | None) -> Fingerprints:
         kept = np.arange(len(self.places_m)) if left_out is None else np.flatnonzero(~left_out)
-        values, factors, noise = dict(self.base.values), {}, {}
+        values, factors, noise, shares = dict(self.base.values), {}, {}, {}
         for name, correction in self.corrections.items():
             model = correction.model if left_out is None else correction.without(left_out)
             if self.base.values:
                 values[name], levels = correction.predict(model, self.nodes_m, np.isfinite(correction.scales))
             else:
-                rates = detection_rates(self.nodes_m, self.places_m[kept], self._rates[name][kept])
-                values[name], levels = correction.predict(model, self.nodes_m, rates > RARE)
+                shares[name] = heard_shares(self.nodes_m, self.places_m[kept], self._shares[name][kept])
+                values[name], levels = correction.predict(model, self.nodes_m, shares[name] > RARE)
             at_links = correction.at_links(levels)
             level = (
                 float(np.nanmedian(at_links)) if np.isfinite(at_links).any() else DEFAULT_NOISE[name].level
             )
             factors[name] = levels / np.float32(level)
             noise[name] = correction.noise(level * (RANGE_CORE if name == "range" else 1.0))
-            if not self.base.values and name in POWERS:
-                self._fade(name, values[name], factors[name], rates)
         log_prior = self._occupancy.log_prior(kept) if self._occupancy else None
-        return replace(self.base, values=values, noise=noise, noise_factors=factors, log_prior=log_prior)
-
-    def _fade(self, feature: str, values: Values, factors: Values, rates: Values) -> None:
-        """Where an AP is seldom heard it is weak, and hearing it speaks against the place."""
-        faint_dbm = np.nanquantile(self.survey.values[feature], 0.001)
-        values[:] = faint_dbm + np.nan_to_num(values - faint_dbm) * np.sqrt(rates)
-        factors[:] = np.nan_to_num(factors, nan=1.0) * (1.0 + SELDOM * (1.0 - rates))
+        return replace(
+            self.base,
+            values=values,
+            noise=noise,
+            noise_factors=factors,
+            log_prior=log_prior,
+            heard_shares=shares,
+        )

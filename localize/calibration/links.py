@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
+from raytrace.diffuse import diffuse_ratio
 from raytrace.executors import run
 from raytrace.kernels.layout import SPEED_OF_LIGHT_M_PER_S, THROUGH, Records
 from raytrace.paths import tile_events
@@ -46,15 +47,20 @@ class Links:
         self.crossings = sparse.vstack([part[1] for _, _, part in parts], format="csr")[order]
         self._paths = np.concatenate([part[0] for _, _, part in parts])[order]
         self._paths["point"] = self._link
-        powers_dbm = np.array([ap.power_dbm for ap in site.aps])[self.ap[self._link]]
-        self._powers_mw = np.abs(self._paths["amplitude"]) ** 2 * 10.0 ** (powers_dbm / 10.0)
+        self._sent_mw = 10.0 ** (np.array([ap.power_dbm for ap in site.aps])[self.ap] / 10.0)
+        self._powers_mw = np.abs(self._paths["amplitude"]) ** 2 * self._sent_mw[self._link]
+        self._first_ns = 1e9 * np.minimum.reduceat(self._paths["delay_s"], self._starts)
 
     def powers_mw(self, extra_db: Floats) -> Floats:
         """Of each path, if each of `slabs` lost this much more."""
         return self._powers_mw * np.exp(self.crossings @ (extra_db * (-np.log(10.0) / 10.0))) + 1e-30
 
     def rssi_dbm(self, powers_mw: Floats) -> Floats:
-        return 10.0 * np.log10(np.add.reduceat(powers_mw, self._starts))
+        sums_mw, settings = np.add.reduceat(powers_mw, self._starts), self.site.settings
+        tail = settings.reverberation_ns, settings.diffuse_db
+        return 10.0 * np.log10(
+            sums_mw * (1.0 + diffuse_ratio(self._first_ns, sums_mw / self._sent_mw, *tail))
+        )
 
     def range_m(self, powers_mw: Floats, threshold_db: float, late: float) -> Floats:
         """The detected range, moved by the share `late` towards the centre of the power."""

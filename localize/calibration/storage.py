@@ -23,10 +23,16 @@ def with_correction(radio_map: xr.Dataset, corrected: Fingerprints) -> xr.Datase
     variables = feature_variables(
         {name: placed(corrected.values[name]) for name in corrected.noise}, ("ap", *dims)
     )
-    for name, factors in corrected.noise_factors.items():
-        attrs = {"units": "1", "long_name": f"factor on the noise level of {name}"}
-        variables[f"{name}_noise_factor"] = xr.Variable(("ap", *dims), placed(factors), attrs)
+    for suffix, meaning, arrays in (
+        ("noise_factor", "factor on the noise level of", corrected.noise_factors),
+        ("heard", "share of scans that have", corrected.heard_shares),
+    ):
+        for name, array in arrays.items():
+            attrs = {"units": "1", "long_name": f"{meaning} {name}"}
+            variables[f"{name}_{suffix}"] = xr.Variable(("ap", *dims), placed(array), attrs)
     if corrected.log_prior is not None:
         attrs = {"units": "1", "long_name": "log of how much likelier than average a station is to be here"}
         variables["log_prior"] = xr.Variable(dims, placed(corrected.log_prior), attrs)
-    return radio_map.assign(variables).assign_attrs(noise=noise_to_json(corrected.noise))
+    return radio_map.assign(variables).assign_attrs(
+        noise=noise_to_json(corrected.noise), radius_factor=corrected.radius_factor
+    )

@@ -10,10 +10,14 @@ from localize.fingerprints import Fingerprints, Values
 from localize.likelihood import LATE_NOISE_NS
 from localize.noise import DEFAULT_NOISE
 from localize.scans import POWERS, unheard_value
+from raytrace.diffuse import diffuse_features
 from scenes.receivers import SPEED_OF_LIGHT_M_PER_NS
 
 LENGTH_M = 3.0
 NEAREST_M = 1.0
+FURNISHED_NS = 10.0  # A usual reverberation time. The survey decides how much of such a tail there is.
+_DIFFUSED = (*POWERS, "delay", "weighted_delay", "delay_spread")
+_AMPLE_DBM = 200.0  # So that what was sent does not cap the tail.
 
 
 @dataclass(frozen=True)
@@ -39,28 +43,30 @@ def expect_from_map(fingerprints: Fingerprints, feature: str) -> Expectation:
     values, level = filled(feature), DEFAULT_NOISE[feature].level
     trends = {"constant": (np.ones_like(values), (20.0 if feature in POWERS else 3.0) * level)}
     scales = np.where(np.isnan(fingerprints.values[feature]), np.float32(2.0), np.float32(1.0))
-    if fingerprints.ap_positions_m is not None and feature in (*POWERS, "range"):
-        offsets_m = fingerprints.positions_m - fingerprints.ap_positions_m[:, None]
-        distances_m = np.hypot(np.linalg.norm(offsets_m, axis=2), NEAREST_M).astype(np.float32)
-        decades = np.log10(distances_m)
-        if "rssi" in fingerprints.values:
-            shadow_db = filled("rssi") + 20.0 * decades
-            shadow_db = np.quantile(shadow_db, 0.98, axis=1, keepdims=True).astype(np.float32) - shadow_db
-        if feature in POWERS:
-            trends["per decade of distance"] = (decades - 1.0, 4.0)
-            if "rssi" in fingerprints.values:
-                trends["per dB of shadow"] = (shadow_db, 0.25)
-        else:
-            trends["per metre"] = (distances_m - 10.0, 0.03)
-            trends["per metre of detour"] = ((values - distances_m).clip(0.0), 0.3)
-            if "rssi" in fingerprints.values:
-                trends["per dB of shadow"] = (shadow_db.clip(0.0), 0.05)
-            if {"first_arrival", "weighted_delay"} <= fingerprints.values.keys():
-                lag_ns = np.nan_to_num(fingerprints.values["weighted_delay"])
-                lag_m = SPEED_OF_LIGHT_M_PER_NS * (filled("first_arrival") + lag_ns) - values
-                trends["towards the first path"] = (lag_m - SPEED_OF_LIGHT_M_PER_NS * lag_ns, 0.6)
-                trends["towards the centre of the power"] = (lag_m, 0.35)
-                scales = scales * np.hypot(1.0, lag_ns / LATE_NOISE_NS)
+    if feature in _DIFFUSED and {*_DIFFUSED, "first_arrival"} <= fingerprints.values.keys():
+        tailed = diffuse_features(fingerprints.values, _AMPLE_DBM, FURNISHED_NS)[feature]
+        tail = np.nan_to_num(tailed - fingerprints.values[feature]).astype(np.float32)
+        trends["diffuse tail"] = (tail, 1.0)
+    if fingerprints.ap_positions_m is None or feature not in (*POWERS, "range"):
+        return Expectation(values, usual_spread(feature), trends, scales)
+    offsets_m = fingerprints.positions_m - fingerprints.ap_positions_m[:, None]
+    distances_m = np.hypot(np.linalg.norm(offsets_m, axis=2), NEAREST_M).astype(np.float32)
+    decades = np.log10(distances_m)
+    if "rssi" in fingerprints.values:
+        shadow_db = filled("rssi") + 20.0 * decades
+        shadow_db = np.quantile(shadow_db, 0.98, axis=1, keepdims=True).astype(np.float32) - shadow_db
+        trends["per dB of shadow"] = (shadow_db, 0.25) if feature in POWERS else (shadow_db.clip(0.0), 0.05)
+    if feature in POWERS:
+        trends["per decade of distance"] = (decades - 1.0, 4.0)
+    else:
+        trends["per metre"] = (distances_m - 10.0, 0.03)
+        trends["per metre of detour"] = ((values - distances_m).clip(0.0), 0.3)
+    if feature == "range" and (lag_ns := fingerprints.ray_lags_ns()) is not None:
+        lag_ns = np.nan_to_num(lag_ns)
+        first_m = SPEED_OF_LIGHT_M_PER_NS * filled("first_arrival") - values
+        trends["towards the first path"] = (first_m, 0.6)
+        trends["towards the centre of the power"] = (first_m + SPEED_OF_LIGHT_M_PER_NS * lag_ns, 0.35)
+        scales = scales * np.hypot(1.0, lag_ns / LATE_NOISE_NS)
     return Expectation(values, usual_spread(feature), trends, scales)
 
 

@@ -1,4 +1,4 @@
-"""Cross-validation: how well a corrected map does on scans that it has not seen."""
+"""Cross-validation: how well a corrected map does on scans that it has not seen, and how far to trust it."""
 
 import math
 from dataclasses import replace
@@ -9,19 +9,19 @@ import pandas as pd
 
 from localize.accuracy import error_summary, with_errors
 from localize.calibration.correction import Corrector
-from localize.calibration.coverage import usual_gap_m
-from localize.calibration.places import Survey
+from localize.calibration.places import Survey, usual_gap_m
 from localize.fingerprints import Fingerprints
+from localize.kernels.cloud import COVERAGE
 from localize.locator import Locator
-from scenes.arrays import Floats, Ints
+from scenes.arrays import Ints
 
 FOLDS = 5
 BLOCK_M = 1.5  # Scans that follow each other share their errors, so whole squares are held out.
 MAX_SCANS = 1000
-USUAL_INDEPENDENCE = 0.8
-USUAL_WORTH = 30.0  # That value counts as much as this many held-out squares.
-_TRIALS = (0.4, 1.0)
-_LIMITS = (0.15, 1.5)
+INDEPENDENCES = (1.0, 0.6, 0.35)
+USUAL_RADIUS_FACTOR = 1.15
+USUAL_WORTH = 15.0  # That value counts as much as this many held-out squares.
+_RADIUS_FACTORS = (0.85, 3.0)
 
 
 class Validation(NamedTuple):
@@ -29,40 +29,39 @@ class Validation(NamedTuple):
 
     before: dict[str, float]
     after: dict[str, float]
-    independence: float  # That makes the 90% radius hold 90% of them.
 
 
-def tempered(fingerprints: Fingerprints, independence: float) -> Fingerprints:
-    noise = {name: replace(own, independence=independence) for name, own in fingerprints.noise.items()}
-    return replace(fingerprints, noise=noise)
-
-
-def cross_validate(corrector: Corrector, before: Fingerprints | None, threads: int | None) -> Validation:
+def validated(
+    corrector: Corrector, before: Fingerprints | None, threads: int | None
+) -> tuple[Fingerprints, Validation]:
+    """The corrected map, with the independence and the radius that served held-out scans best."""
     survey, size_m = corrector.survey, max(BLOCK_M, 2.0 * usual_gap_m(corrector.places_m))
-    squares = np.floor(corrector.places_m / size_m)
-    blocks = np.unique(squares, axis=0, return_inverse=True)[1].ravel()
-    if (count := blocks.max() + 1) < 3:
-        return Validation({}, {}, USUAL_INDEPENDENCE)
+    squares = np.unique(np.floor(corrector.places_m / size_m), axis=0, return_inverse=True)[1].ravel()
+    if (count := squares.max() + 1) < 3:
+        return _trusted(corrector.fingerprints(), 1.0, USUAL_RADIUS_FACTOR), Validation({}, {})
     rng = np.random.default_rng(0)
-    folds = rng.permutation(count)[blocks] % FOLDS
+    folds = rng.permutation(count)[squares] % FOLDS
     chosen = np.sort(rng.permutation(len(survey))[:MAX_SCANS])
-    scan_folds = folds[corrector.places[chosen]]
-    trials = [
-        (corrector.fingerprints(folds == fold), chosen[scan_folds == fold]) for fold in np.unique(scan_folds)
-    ]
-
-    def fixes(independence: float) -> pd.DataFrame:
-        parts = [_fixes(tempered(held, independence), survey, rows, threads) for held, rows in trials]
-        return pd.concat(parts, ignore_index=True)
-
-    # On log scales, the shortfall of the radius is about linear in the independence.
-    low, high = (_shortfall(fixes(trial)) for trial in _TRIALS)
-    slope = max((high - low) / math.log(_TRIALS[1] / _TRIALS[0]), 0.3)
-    found, trust = math.log(_TRIALS[1]) - high / slope, count / (count + USUAL_WORTH)
-    independence = math.exp(trust * found + (1.0 - trust) * math.log(USUAL_INDEPENDENCE))
-    independence = min(max(independence, _LIMITS[0]), _LIMITS[1])
+    parts: dict[float, list[pd.DataFrame]] = {independence: [] for independence in INDEPENDENCES}
+    for fold in np.unique(folds[corrector.places[chosen]]):
+        held, rows = corrector.fingerprints(folds == fold), chosen[folds[corrector.places[chosen]] == fold]
+        for independence, own in parts.items():
+            fixes = _fixes(_trusted(held, independence, 1.0), survey, rows, threads)
+            own.append(fixes.assign(square=squares[corrector.places[rows]]))
+    trials = {independence: pd.concat(own, ignore_index=True) for independence, own in parts.items()}
+    independence = max(trials, key=lambda trial: _sure_gain_m(trials[1.0], trials[trial]))
+    fixes, trust = trials[independence], count / (count + USUAL_WORTH)
+    shortfall = (fixes["error_m"] / fixes["radius_m"]).quantile(COVERAGE)
+    found = USUAL_RADIUS_FACTOR if math.isnan(shortfall) else np.clip(shortfall, *_RADIUS_FACTORS)
+    factor = float(found**trust * USUAL_RADIUS_FACTOR ** (1.0 - trust))
     plain = error_summary(_fixes(before, survey, chosen, threads)) if before else {}
-    return Validation(plain, error_summary(fixes(independence)), independence)
+    after = error_summary(fixes.assign(radius_m=factor * fixes["radius_m"]))
+    return _trusted(corrector.fingerprints(), independence, factor), Validation(plain, after)
+
+
+def _trusted(fingerprints: Fingerprints, independence: float, radius_factor: float) -> Fingerprints:
+    noise = {name: replace(own, independence=independence) for name, own in fingerprints.noise.items()}
+    return replace(fingerprints, noise=noise, radius_factor=radius_factor)
 
 
 def _fixes(fingerprints: Fingerprints, survey: Survey, rows: Ints, threads: int | None) -> pd.DataFrame:
@@ -70,6 +69,7 @@ def _fixes(fingerprints: Fingerprints, survey: Survey, rows: Ints, threads: int 
     return with_errors(scans, Locator(threads=threads).fit(fingerprints).locate(scans))
 
 
-def _shortfall(fixes: pd.DataFrame) -> float:
-    ratios: Floats = (fixes["error_m"] / fixes["radius_m"]).dropna().to_numpy()
-    return math.log(max(np.quantile(ratios, 0.9), 1e-3)) if len(ratios) else 0.0
+def _sure_gain_m(usual: pd.DataFrame, trial: pd.DataFrame) -> float:
+    """The fall in error, less its standard error over the squares."""
+    gains_m = (usual["error_m"] - trial["error_m"]).groupby(usual["square"]).mean()
+    return float(np.nan_to_num(gains_m.mean() - gains_m.sem()))

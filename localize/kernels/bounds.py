@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from localize.kernels.hearing import hearing_score
 from localize.kernels.scoring import (
     IMPOSSIBLE,
     MAX_FACTOR,
@@ -25,7 +26,7 @@ from raytrace.jit import device, inlined, kernel
 class Boxes(NamedTuple):
     """A box holds the values of some nodes. Boxes are tiled as nodes are."""
 
-    centres: Tiles  # With the least weight and the highest prior in each box.
+    centres: Tiles  # With the least weight, and the highest prior and hearing, in each box.
     halves: Singles  # Their half widths. Here too, one tile may stand for all.
     top_weights: Singles
 
@@ -38,9 +39,9 @@ def tile_boxes(tiles: Tiles) -> Boxes:
         -1, TILE
     )
     is_weighted = np.pad(tiles.is_weighted, ((0, padding), (0, 0))).reshape(len(low), TILE, -1).any(axis=1)
-    return Boxes(
-        Tiles((low + high) / 2, least, log_prior, np.ascontiguousarray(is_weighted)), (high - low) / 2, most
-    )
+    hearing = _extremes(tiles.hearing)[1]
+    centres = Tiles((low + high) / 2, least, log_prior, np.ascontiguousarray(is_weighted), hearing)
+    return Boxes(centres, (high - low) / 2, most)
 
 
 def node_boxes(tiles: Tiles) -> Boxes:
@@ -133,5 +134,7 @@ def bound_tile(boxes: Boxes, tile: int, model: Model, query: Query, share: float
                 if is_free:
                     score = score + offset_score(filled(0.0), squares, ratio, kind)
                 best = larger(score + logs, best)
+        if kind.has_hearing:
+            best = best + hearing_score(boxes.centres.hearing[tile], query.aps[feature, :heard])
         bounds = bounds + kind.independence * best
     return bounds

@@ -49,9 +49,9 @@ class Workspace(NamedTuple):
 
 def new_workspace(atlas: Atlas) -> Workspace:
     values, weights = np.ones((2, 1, *atlas.tiles.values.shape[1:]), np.float32)
-    parts = Tiles(
-        values, weights, np.full((1, TILE), IMPOSSIBLE, np.float32), np.ones_like(atlas.tiles.is_weighted[:1])
-    )
+    log_prior = np.full((1, TILE), IMPOSSIBLE, np.float32)
+    is_weighted, hearing = np.ones_like(atlas.tiles.is_weighted[:1]), np.zeros_like(atlas.tiles.hearing[:1])
+    parts = Tiles(values, weights, log_prior, is_weighted, hearing)
     steps, chosen = np.zeros((2, TILE), np.float32), np.zeros(max(SPLITS) + 1, np.int64)
     return Workspace(new_sweep(atlas), new_cloud(sum(SPLITS) * _PARTS), parts, steps, chosen)
 
@@ -119,6 +119,8 @@ def _split(atlas: Atlas, layout: Layout, box: int, first: int, work: Workspace) 
                 work.parts.weights[0, channel],
                 tiles.weights[shared_tile(tiles.weights, slot // TILE), channel, slot % TILE],
             )
+    for channel in range(tiles.hearing.shape[1]):
+        store(work.parts.hearing[0, channel], tiles.hearing[slot // TILE, channel, slot % TILE])
     return is_open
 
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from localize.kernels.hearing import hearing_score
 from localize.kernels.vectors import (
     WIDTH,
     Singles,
@@ -55,6 +56,7 @@ FEATURE = np.dtype(
         ("is_free", "?"),  # and whether with a fitted one. With both, the better score counts.
         ("is_power", "?"),
         ("is_angle", "?"),
+        ("has_hearing", "?"),  # Whether `Tiles.hearing` is about this feature.
     ],
     align=True,
 )
@@ -67,6 +69,7 @@ class Tiles(NamedTuple):
     weights: Singles  # The inverse of the noise factors, in the same shape; or one tile that stands for all.
     log_prior: Singles  # (n_tiles, TILE)
     is_weighted: NDArray[np.bool_]  # (n_tiles, n_runs); False where all the weights are 1.
+    hearing: Singles  # (n_tiles, n, TILE), from `hearing_channels`; n is 0 if the map does not say.
 
 
 class Query(NamedTuple):
@@ -235,7 +238,9 @@ def score_tile(tiles: Tiles, tile: int, model: Model, query: Query, cell_size: f
                 best = larger(score, best)
         store(query.offsets[feature], best_offset)
         store(query.firsts[feature], best_first)
-        if kind.is_power and query.counts[feature, 1] < n_aps:
+        if kind.has_hearing:
+            best = best + hearing_score(tiles.hearing[tile], query.aps[feature, :heard])
+        elif kind.is_power and query.counts[feature, 1] < n_aps:
             best = best - _unheard_cost(tiles.values[tile, kind.first :], query, feature)
         scores = scores + kind.independence * best
     return scores

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from localize.fingerprints import Fingerprints
-from localize.walkways import STOREY_GAP_M, stacked_m, walkways
+from localize.walkways import STOREY_GAP_M, Walkways, stacked_m
 from raytrace.jit import kernel
 from scenes.arrays import Bools, Floats, Ints
 
@@ -28,8 +28,8 @@ class Belief(NamedTuple):
 class Motion:
     """Left to itself, a station ends up spread as the map's prior."""
 
-    def __init__(self, fingerprints: Fingerprints, speed_m_per_s: float) -> None:
-        steps, self._step_m2 = walkways(fingerprints)
+    def __init__(self, fingerprints: Fingerprints, walkways: Walkways, speed_m_per_s: float) -> None:
+        steps, _, self._step_m2 = walkways
         count, self.speed_m_per_s = len(fingerprints), speed_m_per_s
         self.prior = (
             np.ones(count) if fingerprints.log_prior is None else np.exp(fingerprints.log_prior.clip(-30))

@@ -7,14 +7,15 @@ from scipy.ndimage import binary_dilation
 from scipy.spatial.distance import cdist
 
 from localize.fingerprints import Fingerprints
+from localize.kernels.cloud import COVERAGE
 from localize.tracking.motion import Belief
 from localize.walkways import crosses_wall
 from scenes.arrays import Floats, Ints
 
-COVERAGE = 0.9
 SAMPLES = 32
 CROSSING_M = 30.0  # The error that is worth taking on to avoid a wall, between scans a second apart or less.
 _DETOUR_SCANS = 4  # On each side of a crossing, that may move.
+_CELL_PARTS = np.array([(-3, -1), (-1, 3), (1, -3), (3, 1)]) / 8.0  # Points that stand for a whole cell.
 
 
 class Estimate(NamedTuple):
@@ -42,8 +43,11 @@ def estimate(fingerprints: Fingerprints, belief: Belief) -> Estimate:
     if squares_m2[nearest] > (0.75 * fingerprints.pitch_m) ** 2:  # Between rivals.
         point_m = points_m[nearest]
         squares_m2 = np.square(points_m - point_m).sum(axis=1)
-    order = squares_m2.argsort()
-    radius_m = np.sqrt(squares_m2[order[masses[order].cumsum().searchsorted(COVERAGE)]] + 2.0 * cell_m2)
+    parts_m = points_m[:, None] + fingerprints.pitch_m * _CELL_PARTS - point_m
+    weights = np.repeat(masses, len(_CELL_PARTS))
+    radius_m = np.quantile(
+        np.hypot(*parts_m.reshape(-1, 2).T), COVERAGE, method="inverted_cdf", weights=weights
+    )
     samples = nodes[own.cumsum().searchsorted((np.arange(SAMPLES) + 0.5) / SAMPLES * own.sum())]
     return Estimate(point_m, floor, float(own.sum()), float(radius_m), int(nodes[nearest]), samples)
 

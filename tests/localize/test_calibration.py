@@ -5,12 +5,18 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import shapely
+from scipy.special import expit, logit
+from scipy.stats import bernoulli
 from typer.testing import CliRunner
 
 import raytrace
-from localize import Locator, calibrate, error_summary, survey, survey_map, with_errors
+from localize import Fingerprints, Locator, Noise, calibrate, error_summary, survey, survey_map, with_errors
+from localize.calibration.occupancy import Occupancy, joining_route
 from localize.calibration.walls import loss_db
 from localize.cli import app
+from localize.kernels.hearing import LEAST_CHANCE, MOST_CHANCE, SHIFTS
+from localize.walkways import walkways
 from scenes import (
     AccessPoint,
     Building,
@@ -22,7 +28,7 @@ from scenes import (
     parse_slab,
     write_site,
 )
-from tests.localize.analytic import analytic_scans, ap_ring, random_points
+from tests.localize.analytic import analytic_map, analytic_scans, ap_ring, random_points
 
 SIZE_M = (14.0, 10.0)
 APS_M = [(1.5, 1.5), (12.5, 2.0), (2.0, 8.5), (12.0, 8.5), (7.0, 5.5), (7.5, 1.0)]
@@ -162,3 +168,75 @@ assert not [name for name in sys.modules if name.startswith(("raytrace.tracer", 
 """
     subprocess.run([sys.executable, "-c", code], check=True)
     assert len(pd.read_csv(fixes)) == 60
+
+
+@pytest.mark.parametrize("names", [("lon", "lat"), ("x", "y")])
+def test_a_survey_in_degrees_gives_fixes_in_degrees(names):
+    scans = analytic_scans(ap_ring(9), random_points(200), range=0.1)
+    lon, lat = 8 + scans.pop("x") / 55_800, 60 + scans.pop("y") / 111_412  # Metres in a degree at 60° north.
+    fixes = Locator().fit(survey_map(scans.assign(**dict(zip(names, (lon, lat), strict=True))))).locate(scans)
+    assert np.hypot((fixes["lon_est"] - lon) * 55_800, (fixes["lat_est"] - lat) * 111_412).mean() < 0.2
+    with pytest.raises(InputError, match="--column x=lon"):
+        survey_map(scans.assign(lon=lon - 7700, lat=lat))
+
+
+def test_which_aps_are_heard_tells_places_apart_when_the_readings_do_not():
+    def scans(seed):
+        rng, points_m = np.random.default_rng(seed), random_points(300, seed, (40, 4))
+        in_reach = np.abs(points_m[:, :1] - np.arange(0, 41, 2)) < 5
+        readings = np.where(in_reach, rng.normal(-70, 4, in_reach.shape), np.nan)
+        return pd.DataFrame(readings).add_prefix("rssi:").assign(x=points_m[:, 0], y=points_m[:, 1])
+
+    tests = scans(1)
+    fixes = Locator().fit(survey_map(scans(0))).locate(tests)
+    assert (fixes["x_est"] - tests["x"]).abs().mean() < 0.7  # The set heard changes every 2 m.
+
+
+def test_the_hearing_score_is_the_likeliest_shift_of_independent_odds():
+    rng, aps = np.random.default_rng(0), ap_ring(7)
+    plain = Fingerprints.from_map(analytic_map(aps, spacing_m=2.0))
+    shares = rng.random(plain.values["range"].shape)
+    scans = analytic_scans(aps, random_points(20), range=0.5).mask(rng.random((20, 9)) < 0.3)
+    scores = [
+        next(Locator(noise={"range": Noise(1.5, doubt=0.01)}).fit(own).likelihood(scans).blocks(scans))[1]
+        for own in (plain, replace(plain, heard_shares={"range": shares}))
+    ]
+    heard = scans.filter(like="range").notna().to_numpy()[:, :, None]
+    odds = logit(LEAST_CHANCE + (MOST_CHANCE - LEAST_CHANCE) * shares)
+    trials = [bernoulli.logpmf(heard, expit(odds + shift)).sum(axis=1) - shift**2 / 2 for shift in SHIFTS]
+    np.testing.assert_allclose(scores[1] - scores[0], np.max(trials, axis=0), atol=1e-3)
+
+
+def test_the_route_between_places_is_the_shortest_way_round_the_walls():
+    cells = Fingerprints.from_map(analytic_map(ap_ring(3), spacing_m=0.25, walls_m=[(10, 0, 10, 12, 0.1)]))
+    ends_m = np.array([(4.125, 2.125), (16.125, 2.125), (16.125, 0.125)])
+    route_m = cells.positions_m[
+        joining_route(walkways(cells).lengths_m, cells.nodes_at(ends_m, np.zeros(3, int)))
+    ]
+    taut = shapely.LineString([ends_m[0], (10, 12), *ends_m[1:]])
+    assert shapely.hausdorff_distance(shapely.MultiPoint(route_m), taut) < 0.8
+
+
+@pytest.mark.parametrize("keeps_to_a_lane", [True, False])
+def test_stations_are_expected_along_the_survey_only_if_it_kept_to_a_part(keeps_to_a_lane):
+    cells = Fingerprints.from_map(analytic_map(ap_ring(3)))
+    places_m = random_points(40) * (1, 0.05) + (0, 7.6) if keeps_to_a_lane else random_points(40)
+    prior = np.exp(Occupancy(cells, np.column_stack([places_m, np.zeros(40)])).log_prior(np.arange(40)))
+    in_lane = np.abs(cells.positions_m[:, 1] - 8) < 1.6
+    assert prior.mean() == pytest.approx(1.0)
+    assert prior.min() >= 0.1
+    assert prior[in_lane].sum() / prior.sum() > 0.75 if keeps_to_a_lane else prior.std() < 0.15
+
+
+def test_a_planted_diffuse_tail_is_found_far_from_the_survey():
+    site, receiver = flat(), "ideal,features=delay,delay_noise_ns=0.2"
+    truth, scans = flat(reverberation=10), scans_of(flat(reverberation=10, profile=receiver), 25, 0)
+    maps = raytrace.trace_map(site), calibrate(site, scans[scans["x"] < 9]).radio_map
+    right = raytrace.trace_map(truth)["delay"].sel(x=slice(10, None))
+    plain_ns, fitted_ns = (abs(own["delay"] - right).mean() for own in maps)
+    assert fitted_ns < 0.25 * plain_ns
+
+
+def test_a_tail_does_not_make_ranges_late():
+    plain, tailed = (Fingerprints.from_map(raytrace.trace_map(flat(reverberation=ns))) for ns in (0, 15))
+    np.testing.assert_allclose(tailed.ray_lags_ns(), plain.values["weighted_delay"], atol=1e-3)

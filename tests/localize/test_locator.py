@@ -237,7 +237,10 @@ def test_it_works_on_plain_arrays_inside_scikit_learn():
 def test_matching_does_not_load_the_tracer():
     code = "import sys, localize.methods, localize.cli; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert {name for name in loaded.split() if name.startswith("raytrace.")} == {"raytrace.jit"}
+    assert {name for name in loaded.split() if name.startswith("raytrace.")} == {
+        "raytrace.jit",
+        "raytrace.diffuse",
+    }
 
 
 @pytest.mark.parametrize(("n_aps", "spread"), [(5, 0.3), (60, 0.3), (60, 0)])
@@ -251,7 +254,9 @@ def test_skipping_tiles_never_hides_a_rival(use, n_aps, spread):
     noise = {"range": Noise(0.5, slip=0.01, skew=1.5), "rssi": Noise(2.0, doubt=0.3, offset=3.0)}
     scans = analytic_scans(aps, random_points(30, size_m=(60, 40)), rssi=1, range=0.2, aoa=2, delay=0.5)
     scans = scans.mask(rng.random(scans.shape) < 0.1)
-    likelihood = Locator(use=use, noise=noise).fit(replace(plain, noise_factors=factors)).likelihood(scans)
+    shares = {name: 1 / (1 + plain.values["range"] / 20) for name in ("rssi", "aoa") if spread}
+    surveyed = replace(plain, noise_factors=factors, heard_shares=shares)
+    likelihood = Locator(use=use, noise=noise).fit(surveyed).likelihood(scans)
     ((_, exact),), ((_, quick),) = likelihood.blocks(scans), likelihood.blocks(scans, margin=5)
     assert (quick >= exact - 1e-3).all()
     matters = exact >= exact.max(axis=1, keepdims=True) - 5

@@ -29,18 +29,23 @@ def line_of(track):
     return shapely.LineString(track[["x_est", "y_est"]])
 
 
-def test_hard_case_25_holds_still_and_then_uses_the_door():
-    tracker, walls = Tracker().fit(MAP), shapely.MultiLineString([(w[:2], w[2:4]) for w in WALLS])
+@pytest.mark.parametrize("smooth", [True, False])
+def test_hard_case_25_holds_still_and_then_uses_the_door(smooth):
+    tracker, walls = (
+        Tracker(smooth=smooth).fit(MAP),
+        shapely.MultiLineString([(w[:2], w[2:4]) for w in WALLS]),
+    )
     tracks = [
-        with_errors(scans, tracker.locate(scans)) for scans in map(still_then_through_the_door, range(12))
+        with_errors(scans, tracker.locate(scans)) for scans in map(still_then_through_the_door, range(24))
     ]
     for track in tracks:
         assert not line_of(track).intersects(walls)
     assert np.mean([track["x_est"].iloc[-1] > 10 for track in tracks]) > 0.8
-    assert np.mean([line_of(track[: STILL - 10]).length for track in tracks]) < 3  # Single fixes: 250 m.
+    settled = slice(0 if smooth else STILL // 2, STILL - 10)  # Single fixes wander 2.8 m a scan.
+    assert np.mean([line_of(track[settled]).length for track in tracks]) < (3 if smooth else 6)
     summary = error_summary(pd.concat(tracks, ignore_index=True))
     assert summary["mean_m"] < 0.5
-    assert 0.85 <= summary["within_radius"] <= 0.97
+    assert 0.85 <= summary["within_radius"] <= 0.95
 
 
 def test_one_scan_at_a_time_is_the_filter():
@@ -68,7 +73,7 @@ def test_uneven_times_gaps_and_a_jump_that_no_walk_explains():
     rng = np.random.default_rng(0)
     times_s = rng.exponential(0.7, 40).cumsum()
     points_m = np.column_stack([2 + 0.2 * times_s, 3 + 0.3 * times_s])
-    scans = analytic_scans(APS, [*points_m, *[(18, 14)] * 15, *[(2, 2)] * 5], range=0.7)
+    scans = analytic_scans(APS, [*points_m, *[(2, 2)] * 15, *[(18, 14)] * 5], range=0.7)
     scans["time_s"] = [*times_s, *(times_s[-1] + 1 + np.arange(15)), *(4000 + np.arange(5))]
     scans.loc[20, scans.columns.str.contains(":")] = np.nan
     track = with_errors(scans, Tracker().fit(MAP).locate(scans))
@@ -87,6 +92,20 @@ def test_a_closed_door_is_walked_through():
     scans = analytic_scans(APS, np.linspace((6, 8), (14, 8), 17), range=1.0)
     track = Tracker().fit(shut.assign(wall_is_door=("wall", [0, 1]))).locate(scans)
     assert line_of(track).intersects(shapely.LineString([(10, 7.5), (10, 8.5)]))
+
+
+@pytest.mark.parametrize("smooth", [True, False])
+@pytest.mark.parametrize("has_door", [True, False])
+def test_readings_that_pass_through_a_wall_are_followed_by_the_door_or_flagged(smooth, has_door):
+    walls_m = WALLS if has_door else [(10, 0, 10, 16, 0.15)]
+    scans = analytic_scans(APS, np.linspace((5, 2), (18, 2), 27), range=0.3).assign(time_s=np.arange(27) / 2)
+    track = with_errors(scans, Tracker(smooth=smooth).fit(analytic_map(APS, walls_m=walls_m)).locate(scans))
+    points_m = track[["x_est", "y_est"]].to_numpy()
+    steps = shapely.linestrings(np.stack([points_m[:-1], points_m[1:]], axis=1))
+    crosses = shapely.intersects(steps, shapely.MultiLineString([(w[:2], w[2:4]) for w in walls_m]))
+    assert crosses.tolist() == track["jumped"][1:].tolist()
+    assert crosses.sum() == (0 if has_door else 1)
+    assert track["error_m"][-5:].max() < 0.7
 
 
 def test_a_walk_changes_floor():

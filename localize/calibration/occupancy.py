@@ -1,0 +1,86 @@
+"""Where stations tend to be. Surveys go where people go, and people walk between the surveyed places."""
+
+import math
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+from scipy.spatial import KDTree
+from scipy.special import expit
+
+from localize.fingerprints import Fingerprints
+from localize.walkways import stacked_m, walkways
+from scenes.arrays import Bools, Floats, Ints
+
+MOST_SHARE = 0.9  # Of stations, that keep near the survey's route. The rest may be anywhere.
+EVIDENCE = 2.0  # In nats: what a survey must show before its route is as likely to matter as not.
+SATURATION = 0.7  # Of the usual density along the route, past which the prior levels off.
+_SPREADS_M = (0.5, 1.0, 2.0, 4.0)
+_MAX_STEPS = 300
+_PARTS = 5
+_MIXING_TURNS = 100
+
+
+class Occupancy:
+    """The shortest network of walks that joins the places, blurred along the walkways at several scales."""
+
+    def __init__(self, fingerprints: Fingerprints, places_m: Floats) -> None:
+        self._steps, self._lengths_m, step_m2 = walkways(fingerprints)
+        self._stay = 1.0 - self._steps.sum(axis=1)
+        self._times = sorted({min(math.ceil(spread_m**2 / step_m2), _MAX_STEPS) for spread_m in _SPREADS_M})
+        nodes_m = stacked_m(fingerprints.positions_m, fingerprints.floors)
+        self._nodes = nodes = KDTree(nodes_m).query(places_m)[1]
+        # Each part of the survey is foretold from the rest, to weigh the scales and an even spread.
+        parts = np.random.default_rng(0).permutation(len(nodes)) % _PARTS
+        foretold = np.hstack(
+            [self._densities(nodes[parts != part])[:, nodes[parts == part]] for part in np.unique(parts)]
+        )
+        self._weights = _mixture(foretold)
+        self._share = MOST_SHARE * expit(np.log(self._weights @ foretold).sum() - EVIDENCE)
+
+    def _densities(self, nodes: Ints) -> Floats:
+        """(n_scales + 1, n_nodes), each with a mean of 1. The last is even."""
+        densities = np.ones((len(self._times) + 1, len(self._stay)))
+        if len(nodes):
+            masses = joining_route(self._lengths_m, nodes).astype(np.float64)
+            for row, times in zip(densities, np.diff(self._times, prepend=0), strict=False):
+                for _ in range(times):
+                    masses = self._stay * masses + self._steps @ masses
+                # That a place was visited says much, and how often says little.
+                row[:] = -np.expm1(-masses * masses.sum() / (SATURATION * masses @ masses))
+        return densities / densities.mean(axis=1, keepdims=True)
+
+    def log_prior(self, kept: Ints) -> Floats:
+        """From the places with these numbers."""
+        return np.log1p(self._share * (self._weights @ self._densities(self._nodes[kept]) - 1.0))
+
+
+def joining_route(lengths_m: sparse.csr_array, nodes: Ints) -> Bools:
+    """Which nodes lie on a minimum spanning tree of the shortest walks between these (Mehlhorn, 1988)."""
+    away_m, before, nearest = csgraph.dijkstra(
+        lengths_m, indices=np.unique(nodes), min_only=True, return_predecessors=True
+    )
+    # Two places are joined across the border between the nodes that are nearest to each.
+    steps_m = lengths_m.tocoo()
+    is_border = nearest[steps_m.row] < nearest[steps_m.col]
+    ends = np.stack([steps_m.row[is_border], steps_m.col[is_border]])
+    walks_m = away_m[ends].sum(axis=0) + steps_m.data[is_border]
+    order = np.argsort(walks_m, kind="stable")
+    pairs, ranks = np.unique(nearest[ends[:, order]], axis=1, return_index=True)
+    # Ranks give the same tree as lengths do, and name the step that each of its links takes.
+    tree = csgraph.minimum_spanning_tree(sparse.csr_array((ranks + 1.0, pairs), shape=lengths_m.shape))
+    is_on, front = np.zeros(len(away_m), dtype=bool), ends[:, order[tree.data.astype(np.int64) - 1]].ravel()
+    is_on[nodes] = True
+    while len(front := front[front >= 0]):
+        is_on[front], front = True, before[front]
+    return is_on
+
+
+def _mixture(densities: Floats) -> Floats:
+    """The weights of the rows that best explain the columns, by expectation-maximisation."""
+    pseudo_counts = np.append(np.full(len(densities) - 1, 2.0 / (len(densities) - 1)), 1.0)
+    weights = pseudo_counts
+    for _ in range(_MIXING_TURNS):
+        counts = weights * (densities / (weights @ densities)).sum(axis=1) + pseudo_counts
+        weights = counts / counts.sum()
+    return weights
