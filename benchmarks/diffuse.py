@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 import raytrace
-from benchmarks.accuracy import measured_site
+from benchmarks.measured_sites import measured_site
 from localize import read_scans
 from localize.scans import readings
 from scenes import AccessPoint, load_site

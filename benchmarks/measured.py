@@ -16,8 +16,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import raytrace
-from benchmarks.accuracy import MEASURED, measured_site
 from benchmarks.baselines import NAMES, Baselines
+from benchmarks.measured_sites import MEASURED, measured_site
 from localize import (
     Fingerprints,
     Locator,
@@ -32,11 +32,10 @@ from raytrace.drawing import COLOURS
 
 DRAWS = {  # By survey size.
     "ble-flat": {"0": 1, "10": 10, "30": 10, "100": 3, "all": 1},
-    "intel-ftm": {"0": 1, "10": 2, "30": 10, "100": 2, "all": 1},
-    "sod-hcxy": {"0": 1, "38": 2, "all": 1},
+    "intel-ftm": {"0": 1, "10": 3, "30": 10, "100": 3, "all": 1},
+    "sod-hcxy": {"0": 1, "38": 10, "all": 1},
     "ujiindoorloc": {"all": 1},
 }
-LIGHTER = {"intel-ftm": {"diffractions": 0}}  # Each draw is traced again.
 OURS = "ray traced"
 
 
@@ -52,12 +51,12 @@ def results(shared: Path, name: str, sizes: list[str]) -> Iterator[dict]:
         read_scans(next((shared / "measured" / name).glob(f"{part}.csv*"))) for part in ("train", "test")
     )
 
-    def errors(method: str, radio_map: object, kind: type[Locator] = Locator, **more: float) -> dict:
-        summary = error_summary(with_errors(test, kind().fit(radio_map).locate(test)))
+    def errors(method: str, radio_map: object, locator: Locator | None = None, **more: float) -> dict:
+        summary = error_summary(with_errors(test, (locator or Locator()).fit(radio_map).locate(test)))
         return {"data": name, "size": size, "seed": seed, "method": method} | summary | more
 
     if name in MEASURED:
-        site, feature = measured_site(shared, name, **LIGHTER.get(name, {})), MEASURED[name][0]
+        site, feature = measured_site(shared, name), MEASURED[name][0]
         raytrace.trace_points(site, [site.aps[0].position_m])  # Not to time compiling.
         start_s = time.process_time()
         traced = raytrace.trace_map(site)
@@ -78,7 +77,8 @@ def results(shared: Path, name: str, sizes: list[str]) -> Iterator[dict]:
         if "log_prior" in radio_map and size == "all":
             yield errors(f"{OURS}, no prior", radio_map.drop_vars("log_prior"))
         if "time_s" in test and size in ("0", "all"):
-            yield errors(f"{OURS}, tracked", radio_map, Tracker)
+            yield errors(f"{OURS}, tracked", radio_map, Tracker())
+            yield errors(f"{OURS}, tracked live", radio_map, Tracker(smooth=False))
 
 
 def figure(table: pd.DataFrame) -> Figure:
