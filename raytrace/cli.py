@@ -138,10 +138,9 @@ def plot_command(
 ) -> None:
     """Draw a feature of a radio map."""
     import raytrace
-    from raytrace.mapfile import FEATURES
 
     check_outputs([radio_map], (output, PICTURE))
-    loaded = raytrace.load_map(radio_map, [feature, "rssi"] if feature in FEATURES else None)
+    loaded = raytrace.load_map(radio_map, [feature, "rssi"])
     with about(radio_map):
         figure = raytrace.map_figure(loaded, feature, aps=ap or (), floor=floor)
     raytrace.save_figure(figure, output)
@@ -160,12 +159,14 @@ def rays_command(
 ) -> None:
     """Draw one link's rays: on the plan, in 3-D and by delay."""
     import raytrace
+    from scenes.arrays import as_points
     from scenes.names import name_key
 
     check_outputs(site.files, (output, PICTURE))
     try:
         x_m, y_m, *rest_m = map(float, at.split(","))
         (z_m,) = rest_m or [site.building.storeys[0].elevation_m + site.settings.height_m]
+        as_points([(x_m, y_m, z_m)], "--at")
     except ValueError:
         raise InputError(f"--at must be X,Y or X,Y,Z in metres, got {at!r}") from None
     site.check_aps()

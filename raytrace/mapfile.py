@@ -88,14 +88,15 @@ def save_map(radio_map: xr.Dataset, path: PathLike) -> None:
 
 
 def load_map(path: PathLike, features: Collection[str] | None = None) -> xr.Dataset:
-    """The whole map in memory or, to save that, only some of its `features`."""
+    """The whole map in memory or, to save that, only these `features` if it has them."""
     with about(path):
         if not Path(path).is_file():
             raise InputError("is a folder" if Path(path).is_dir() else "no such file")
         try:
             with xr.open_dataset(path, engine="h5netcdf") as stored:
                 _check_map(stored)
-                unwanted = [] if features is None else FEATURES.keys() - set(features)
+                has_all = features is not None and all(name in stored for name in features)
+                unwanted = FEATURES.keys() - set(features or ()) if has_all else set()
                 if (radio_map := stored.drop_vars(unwanted, errors="ignore")).nbytes > MAX_LOADED_BYTES:
                     raise InputError(
                         f"would take {radio_map.nbytes / 1e9:.1f} GB, and the limit is"
@@ -119,9 +120,14 @@ def _check_map(radio_map: xr.Dataset) -> None:
     else:
         needed = {name: (name,) for name in GRID_DIMS} | {"cell": GRID_DIMS}
         needed |= {f"wall_{name}": ("wall",) for name in (*WALL_COLUMNS, "floor_index")}
+        needed |= {"ap_y": ("ap",)} if "ap_x" in radio_map else {}
+        needed |= {"z": ("floor",)} if "ap_z" in radio_map else {}
     for name, dims in (needed | {"ap": ("ap",)}).items():
         if name not in radio_map.variables or set(radio_map[name].dims) != set(dims):
             raise InputError(f"has no {name} over {', '.join(dims)}; to keep a dimension, select with a list")
-    if not FEATURES.keys() & radio_map.variables:
-        raise InputError("has no feature such as rssi or range; `raytrace map` makes a map that has")
+    if empty := [name for name in ("ap", *GRID_DIMS) if not radio_map[name].size]:
+        raise InputError(f"is empty along {empty[0]}")
+    steps_m = np.abs(np.concatenate([np.diff(radio_map[name]) for name in "xy"]))
+    if "node" not in radio_map.dims and len(steps_m) and np.ptp(steps_m) > 0.01 * steps_m.max():
+        raise InputError("has cells that are not evenly spaced in x and y")
     dict(json.loads(radio_map.attrs.get("settings", "{}")))

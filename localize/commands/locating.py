@@ -7,7 +7,7 @@ import typer
 
 from localize.commands.options import Columns, NotHeard, Threads, read_log
 from scenes.commands import PICTURE, TABLE, MapFile, check_outputs, output_flag, say, show
-from scenes.errors import about
+from scenes.errors import InputError, about
 from scenes.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -103,6 +103,8 @@ def _locate_file(
     radio_map = load_map(map_file)
     with about(map_file):
         known = estimator.fit(radio_map).fingerprints_
+        if not known.values:
+            raise InputError("has no feature such as rssi or range; `raytrace map` makes a map that has")
     del radio_map  # The estimator has its own copy.
     scans = read_log(scan_file, column, not_heard, known.crs, known.aps)
     with about(scan_file), progress_bar("Matching") as progress:

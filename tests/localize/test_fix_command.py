@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from localize.cli import app
-from raytrace.mapfile import load_map, save_map
+from raytrace.mapfile import FEATURES, load_map, save_map
 from scenes import projection
 from tests.localize.analytic import analytic_map, analytic_scans, ap_ring, random_points
 
@@ -59,6 +59,9 @@ def test_a_map_in_longitude_and_latitude(folder):
         (lambda whole: whole.isel(floor=0), "has no floor over floor"),
         (lambda whole: whole[["rssi"]], "has no cell over"),
         (lambda whole: whole.drop_dims("ap"), "has no ap over ap"),
+        (lambda whole: whole.isel(ap=[]), "is empty along ap"),
+        (lambda whole: whole.isel(x=slice(None, None, 2)), "has cells that are not evenly spaced"),
+        (lambda whole: whole.drop_vars(list(FEATURES), errors="ignore"), "has no feature"),
         (lambda whole: whole.assign_attrs(settings="{"), "is not a radio map, or is damaged"),
     ],
 )
