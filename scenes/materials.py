@@ -16,7 +16,7 @@ RANGE_SLACK = 1.5
 
 @dataclass(frozen=True)
 class Material:
-    """A substance with relative permittivity a f^b and conductivity c f^d S/m, with f in GHz: ITU-R P.2040."""
+    """Relative permittivity a f^b and conductivity c f^d S/m, with f in GHz: ITU-R P.2040."""
 
     name: str
     permittivity: float

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import shapely
@@ -26,15 +27,13 @@ from scenes.readers.dxf_strokes import read_drawing as parse
 from scenes.readers.dxf_survey import (
     DETAIL_M,
     MAX_OUTLINED_M,
-    crop_text,
     doubling,
     lengths_of,
-    plan_window,
     segments_of,
     solid_outline,
     swings_of,
-    within,
 )
+from scenes.readers.dxf_views import crop_text, cropped, parse_crop, plan_window, within
 from scenes.readers.mesh_files import Mesh
 from scenes.repair.candidates import MAX_SOLID_M
 from scenes.repair.clutter import sort_clutter
@@ -76,57 +75,76 @@ def build(drawing: Drawing, settings: Settings) -> Building:
             raise InputError("is a 3-D model, and --crop is for 2-D plans")
         named = named_layers(list(faces), settings) or list(faces)
         return mesh.build(Mesh([((layer,), faces[layer]) for layer in named], drawing.unit_m, "z"), settings)
-    return _from_lines(drawing, draft)
+    plan, unit = _sized(_sorted(drawing, draft), drawing, draft)
+    unit_m = UNITS_M[unit]
+    plan = plan._replace(walls=without_marks(plan.walls, unit_m, draft))
+    walls, openings, _, swings = plan if settings.crop else _main_view(plan, unit_m, draft)
+    check_extent(float(np.ptp(segments_of(walls), axis=(0, 1)).max()) * unit_m, unit)
+    walls, panes = without_inner_lines(walls, unit_m, draft)
+    storeys = [Storey(height_m=settings.ceiling_m)]
+    panels = fill_openings(
+        _walls(walls, unit_m, draft), _symbols(openings + panes, swings * unit_m, unit_m), draft
+    )
+    return draft.finish(sort_clutter(panels, storeys, draft, furniture=False), storeys)
 
 
-def _from_lines(drawing: Drawing, draft: Draft) -> Building:
-    settings, strokes = draft.settings, drawing.strokes
-    if settings.crop:
-        strokes = _cropped(strokes, _parse_crop(settings.crop))
+class _Plan(NamedTuple):
+    walls: list[Stroke]
+    openings: list[Stroke]
+    others: list[Stroke]  # On any other layer, and in no symbol.
+    swings: Floats
+
+
+def _sorted(drawing: Drawing, draft: Draft) -> _Plan:
+    strokes = (
+        cropped(drawing.strokes, parse_crop(draft.settings.crop)) if draft.settings.crop else drawing.strokes
+    )
     by_layer = defaultdict(list)
     for stroke in strokes:
         if stroke.symbol < 0:
             by_layer[stroke.layer].append(stroke)
     layers = wall_layers(by_layer, drawing, draft)
-    unread = drawing.hidden | other_storeys(list({*layers, *(s.layer for s in strokes)}), layers)
+    unread = drawing.hidden | other_storeys(list({s.layer for s in strokes}), layers)
     strokes = [s for s in strokes if s.layer in layers or s.layer not in unread]
-    # Broken lines are axes, or what lies above or below, unless the walls are drawn so.
     walls = [s for s in strokes if s.layer in layers and s.symbol < 0]
+    # Broken lines are axes, or what lies above or below, unless the walls are drawn so.
     if 0 < (count := sum(s.is_broken for s in walls)) < len(walls) / 2:
         draft.note(count, "left out {} dashed or dotted lines")
         walls = [s for s in walls if not s.is_broken]
+    check_faces(len(segments_of(walls)))
     openings = [s for s in strokes if opening_role(s) and (s.symbol >= 0 or s.layer not in layers)]
-    swings = swings_of([stroke for stroke in openings if opening_role(stroke) != "window"])
     others = [s for s in strokes if s.layer not in layers and s.symbol < 0]
+    return _Plan(walls, openings, others, swings_of([s for s in openings if opening_role(s) != "window"]))
+
+
+def _sized(plan: _Plan, drawing: Drawing, draft: Draft) -> tuple[_Plan, str]:
+    """The plan with the doors that no name tells, and its unit. Each helps to find the other."""
+    walls, _, others, swings = plan
     unnamed = hinged(walls + [s for s in others if not (len(swings) or role_in(s.layer))])
     found = np.array([swing for swing, _ in unnamed]).reshape(-1, 3, 2)
     unit = _unit(
         segments_of(walls), swings if len(swings) or len(found) < MIN_SWINGS else found, drawing, draft
     )
-    unit_m = UNITS_M[unit]
-    is_door = (lengths_of(found) * unit_m >= MIN_UNNAMED_LEAF_M) & (lengths_of(found) * unit_m <= LEAF_M[1])
-    leaves = {k for (_, members), door in zip(unnamed, is_door, strict=True) if door for k in members}
-    swings = np.r_[swings, found[is_door]]
-    walls = without_marks([s for k, s in enumerate(walls) if k not in leaves] or walls, unit_m, draft)
-    if not settings.crop:
-        near = [
-            s._replace(points=s.points[:: 1 + len(s.points) // 8])  # Only to see what lies near what.
-            for s in others
-            if role_in(s.layer) not in ("annotation", "furniture")
-        ]
-        window, views = plan_window(segments_of(walls), segments_of(near), swings, unit_m)
-        if window is not None:
-            what = f"{views} other drawings on the sheet" if views else "stray lines far from it"
-            draft.tell(f"took the plan within --crop={crop_text(window)}, and left out {what}")
-            walls, openings = _cropped(walls, window), _cropped(openings, window)
-            swings = swings[within(swings, window)]
-    check_extent(float(np.ptp(segments_of(walls), axis=(0, 1)).max()) * unit_m, unit)
-    check_faces(len(segments_of(walls)))
-    walls, panes = without_inner_lines(walls, unit_m, draft)
-    storeys = [Storey(height_m=settings.ceiling_m)]
-    panels = _walls(walls, unit_m, draft)
-    panels = fill_openings(panels, _symbols(openings + panes, swings * unit_m, unit_m), draft)
-    return draft.finish(sort_clutter(panels, storeys, draft, furniture=False), storeys)
+    leaves_m = lengths_of(found) * UNITS_M[unit]
+    is_door = (leaves_m >= MIN_UNNAMED_LEAF_M) & (leaves_m <= LEAF_M[1])
+    drawn = {k for (_, members), door in zip(unnamed, is_door, strict=True) if door for k in members}
+    walls = [s for k, s in enumerate(walls) if k not in drawn] or walls
+    return plan._replace(walls=walls, swings=np.r_[swings, found[is_door]]), unit
+
+
+def _main_view(plan: _Plan, unit_m: float, draft: Draft) -> _Plan:
+    near = [
+        s._replace(points=s.points[:: 1 + len(s.points) // 8])  # Only to see what lies near what.
+        for s in plan.others
+        if role_in(s.layer) not in ("annotation", "furniture")
+    ]
+    window, views = plan_window(segments_of(plan.walls), segments_of(near), plan.swings, unit_m)
+    if window is None:
+        return plan
+    what = f"{views} other drawings on the sheet" if views else "stray lines far from it"
+    draft.tell(f"took the plan within --crop={crop_text(window)}, and left out {what}")
+    swings = plan.swings[within(plan.swings, window)]
+    return _Plan(cropped(plan.walls, window), cropped(plan.openings, window), [], swings)
 
 
 def _is_a_model(faces: dict[str, Floats], strokes: list[Stroke]) -> bool:
@@ -141,35 +159,6 @@ def _is_a_model(faces: dict[str, Floats], strokes: list[Stroke]) -> bool:
         not len(lines)
         or np.ptp(np.concatenate(standing), axis=(0, 1))[:2].max() > 0.7 * np.ptp(lines, axis=(0, 1)).max()
     )
-
-
-def _parse_crop(text: str) -> Floats:
-    try:
-        box = np.sort(np.array(text.replace(",", " ").split(), dtype=np.float64).reshape(2, 2), axis=0)
-    except ValueError:
-        box = np.full((2, 2), np.nan)
-    if not (np.isfinite(box).all() and (box[1] > box[0]).all()):
-        raise InputError(f"--crop must be XMIN,YMIN,XMAX,YMAX in the drawing's units, got {text!r}")
-    return box
-
-
-def _cropped(strokes: list[Stroke], box: Floats) -> list[Stroke]:
-    window, kept = shapely.box(*box.ravel()), []
-    for stroke in strokes:
-        low, high = stroke.points.min(axis=0), stroke.points.max(axis=0)
-        if (low >= box[0]).all() and (high <= box[1]).all():
-            kept.append(stroke)
-        elif (low > box[1]).any() or (high < box[0]).any():
-            continue
-        elif stroke.fill is not None:
-            fill = shapely.MultiPolygon(polygons_in(stroke.fill.intersection(window)))
-            kept += [stroke._replace(fill=fill)] if fill.area else []
-        else:
-            pieces = shapely.get_parts(shapely.LineString(stroke.points).intersection(window))
-            kept += [
-                stroke._replace(points=shapely.get_coordinates(piece)) for piece in pieces if piece.length
-            ]
-    return kept
 
 
 def _unit(ends: Floats, swings: Floats, drawing: Drawing, draft: Draft) -> str:

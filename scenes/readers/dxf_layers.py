@@ -101,7 +101,7 @@ def opening_role(stroke: Stroke) -> str:
 def _check_one_storey(by_layer: dict[str, list[Stroke]], chosen: list[str]) -> None:
     """Layers that differ only in a number, and whose lines largely coincide, are storeys over each other."""
     for pair in combinations(chosen, 2):
-        if words_of(pair[0]) != words_of(pair[1]):
+        if words_of(pair[0]) != words_of(pair[1]) or not all(re.search(r"\d", layer) for layer in pair):
             continue
         first, second = (segments_of([s for s in by_layer[layer] if s.fill is None]) for layer in pair)
         if len(first) and len(second) and min(_share_on(first, second), _share_on(second, first)) > 0.25:

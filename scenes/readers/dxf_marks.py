@@ -6,6 +6,7 @@ import numpy as np
 import shapely
 
 from scenes.arrays import Bools, Floats, Ints
+from scenes.labels import material_in
 from scenes.readers.dxf_strokes import Stroke
 from scenes.readers.dxf_survey import DETAIL_M, doubling, lengths_of, segments_of, solid_outline, swings_of
 from scenes.repair.draft import Draft
@@ -75,6 +76,7 @@ def without_inner_lines(
         return strokes, []
     ends_m, lengths_m = ends * unit_m, lengths_of(ends) * unit_m
     along = (ends_m[:, 1] - ends_m[:, 0]) / lengths_m[:, None]
+    sorts = np.array([material_in(stroke.layer) or "" for stroke in strokes])[owners]  # These stay apart.
     across, tree = along[:, ::-1] * (1.0, -1.0), shapely.STRtree(shapely.linestrings(ends_m))
 
     def sides_m(chosen: Ints, share: float, beyond_m: float = 0.0) -> tuple[Floats, Bools]:
@@ -84,7 +86,8 @@ def without_inner_lines(
         i, j = tree.query(
             shapely.linestrings(np.stack([points_m - reach_m, points_m + reach_m], axis=1)), "intersects"
         )
-        i, j = (index[np.abs(dots(along[chosen[i]], along[j])) > RULED_COS] for index in (i, j))
+        is_alike = (np.abs(dots(along[chosen[i]], along[j])) > RULED_COS) & (sorts[chosen[i]] == sorts[j])
+        i, j = i[is_alike], j[is_alike]
         aside_m = dots(ends_m[j, 0] - points_m[i], across[j]) / dots(across[j], across[chosen[i]])
         nearest_m, is_off = np.full((2, len(chosen)), np.inf), np.abs(aside_m) > DETAIL_M
         np.minimum.at(nearest_m, ((aside_m[is_off] > 0.0).astype(int), i[is_off]), np.abs(aside_m[is_off]))

@@ -1,22 +1,18 @@
 """IFC models: walls with their layers and openings, doors, windows, slabs and storeys."""
 
-import zipfile
-from collections import Counter
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 import shapely
 
-from scenes.arrays import Floats
+from scenes.arrays import Floats, Ints
 from scenes.building import Building
-from scenes.errors import InputError, parsing
-from scenes.labels import Label, material_in, role_in
-from scenes.limits import MAX_PLAN_BYTES, bounded, check_archive
-from scenes.machine import cores
+from scenes.errors import InputError
+from scenes.labels import Label, material_in
 from scenes.names import listing
 from scenes.palette import LEAVE_OUT
+from scenes.readers.ifc_elements import Element, Model
+from scenes.readers.ifc_elements import read_model as parse
 from scenes.repair.clutter import sort_clutter
 from scenes.repair.draft import Draft
 from scenes.repair.faces import flat_faces
@@ -36,150 +32,10 @@ from scenes.units import (
     usualness,
 )
 
-# A slab's kind follows from its height.
-_KINDS = {
-    "IfcWall": "wall",
-    "IfcCurtainWall": "window",
-    "IfcPlate": "window",
-    "IfcWindow": "window",
-    "IfcDoor": "door",
-    "IfcColumn": "column",
-    "IfcSlab": "",
-    "IfcRoof": "ceiling",
-}
-_NOT_MATTER = (
-    "IfcSpatialStructureElement",
-    "IfcFeatureElement",
-    "IfcAnnotation",
-    "IfcGrid",
-    "IfcVirtualElement",
-)
+__all__ = ["build", "parse"]
+
 _UNIT_PRIORS = {"m": 1.0, "mm": 1.0, "cm": 0.1, "in": 0.05, "ft": 0.05}  # IFC files are seldom wrong.
-_CORES = ("concrete", "brick")
-MIN_LAYER_M = 0.0005
-CURVE_SAG_M, CURVE_ANGLE_RAD = 0.03, 0.8
 MAX_FRAME_M = 0.2
-
-
-class Element(NamedTuple):
-    label: Label
-    layers: tuple[tuple[str, float], ...]  # Each material's name and thickness, m.
-    triangles_m: Floats
-
-
-class Model(NamedTuple):
-    elements: list[Element]
-    elevations_m: list[float]
-    unit_m: float
-    left_out: Counter[str]
-    unreadable: int
-
-
-def parse(path: Path) -> Model:
-    try:
-        import ifcopenshell.geom
-        import ifcopenshell.util.element as relations
-        from ifcopenshell.util import placement, unit
-    except ImportError:
-        raise InputError("reading IFC needs ifcopenshell; install rayprint[ifc]") from None
-    if path.suffix.lower() == ".ifc" and b"END-ISO-10303-21" not in path.read_bytes()[-4096:]:
-        raise InputError("is not an IFC file, or is cut short")
-    with parsing("IFC"):
-        if path.suffix.lower() == ".ifczip":
-            with zipfile.ZipFile(path) as archive:
-                check_archive(archive, MAX_PLAN_BYTES)
-        file: Any = ifcopenshell.open(path)
-        unit_m = unit.calculate_unit_scale(file)
-        wanted, left_out = {}, Counter[str]()
-        for product in file.by_type("IfcProduct"):
-            if product.Representation and not any(map(product.is_a, _NOT_MATTER)):
-                if (kind := _kind(product, relations)) is None:
-                    left_out[product.is_a()] += 1
-                else:
-                    wanted[product] = kind
-        options: Any = ifcopenshell.geom.settings()
-        options.set("use-world-coords", True)
-        options.set("mesher-linear-deflection", CURVE_SAG_M)
-        options.set("mesher-angular-deflection", CURVE_ANGLE_RAD)
-        shapes: Any = (
-            ifcopenshell.geom.iterator(options, file, cores(), include=list(wanted)) if wanted else ()
-        )
-        meshes = dict(
-            bounded(
-                (
-                    shape.id,
-                    np.reshape(shape.geometry.verts, (-1, 3))[np.reshape(shape.geometry.faces, (-1, 3))],
-                )
-                for shape in shapes
-                if shape.geometry.faces
-            )
-        )
-        elements = []
-        for product, kind in wanted.items():
-            if product.id() in meshes:
-                label, layers = _materials(relations.get_material(product), unit_m)
-                label = replace(label, kind=kind, names=(*label.names, *_names(product, relations)))
-                if label.front and product.ObjectPlacement:
-                    front = placement.get_local_placement(product.ObjectPlacement)[:3, :3] @ label.front
-                    label = replace(label, front=tuple(front.round(3) + 0.0))
-                elements.append(Element(label, layers, meshes[product.id()]))
-        elevations_m = [
-            unit_m * float(placement.get_storey_elevation(storey))
-            for storey in file.by_type("IfcBuildingStorey")
-        ]
-    return Model(elements, sorted(elevations_m), unit_m, left_out, len(wanted) - len(elements))
-
-
-def _kind(product: Any, relations: Any) -> str | None:
-    """None for what is left out. Parts take after their whole, and proxies after their name."""
-    if product.is_a("IfcBuildingElementPart") and (whole := relations.get_aggregate(product)):
-        return _kind(whole, relations)
-    if product.is_a("IfcBuildingElementProxy"):
-        role = role_in(product.Name or "")
-        return role if role in ("wall", "exterior", "column", "door", "window") else None
-    if product.is_a("IfcPlate") and not (
-        (whole := relations.get_aggregate(product)) and whole.is_a("IfcCurtainWall")
-    ):
-        return "" if role_in(product.Name or "") != "window" else "window"
-    return next((kind for name, kind in _KINDS.items() if product.is_a(name)), None)
-
-
-def _names(product: Any, relations: Any) -> tuple[str, ...]:
-    """Its type's name, since its own often ends in a serial number, and its class."""
-    family = relations.get_type(product)
-    name = (family and family.Name) or product.ObjectType or product.Name
-    return (*([name] if name else []), next((n for n in _KINDS if product.is_a(n)), product.is_a()))
-
-
-def _materials(material: Any, unit_m: float) -> tuple[Label, tuple[tuple[str, float], ...]]:
-    front = None
-    if material and material.is_a("IfcMaterialLayerSetUsage"):
-        axis = np.eye(3)[int(material.LayerSetDirection[-1]) - 1]
-        front = tuple(-axis if material.DirectionSense == "POSITIVE" else axis)
-        material = material.ForLayerSet
-    if material and material.is_a("IfcMaterialLayerSet"):
-        layers = tuple(
-            ((layer.Material and layer.Material.Name) or "air", layer.LayerThickness * unit_m)
-            for layer in material.MaterialLayers
-            if layer.LayerThickness * unit_m >= MIN_LAYER_M
-        )
-        return Label(front=front), layers
-    return Label(names=_unlayered(material)), ()
-
-
-def _unlayered(material: Any) -> tuple[str, ...]:
-    """The names in a list, a profile set or a set of constituents, with the core first."""
-    if material and material.is_a("IfcMaterialProfileSetUsage"):
-        material = material.ForProfileSet
-    lists = (
-        getattr(material, key, None) for key in ("Materials", "MaterialConstituents", "MaterialProfiles")
-    )
-    members = [getattr(member, "Material", member) for member in next(filter(None, lists), [material])]
-    names = [member.Name for member in members if getattr(member, "Name", None)]
-    ours = set(map(material_in, names))
-    if {"plasterboard", "air"} <= ours and not ours & set(_CORES):
-        return ("stud wall", *names)
-    return tuple(sorted(names, key=lambda name: material_in(name) not in _CORES))
 
 
 def build(model: Model, settings: Settings) -> Building:
@@ -202,18 +58,15 @@ def build(model: Model, settings: Settings) -> Building:
             plate = _plate(triangles_m, label) if label.kind in ("door", "window") else []
             panels += plate
             solids += [] if plate else [(label, triangles_m)]
-    panels = stack(panels + _slabs(solids, draft), draft.palette)
     sills_m = [e.triangles_m[..., 2].min() for e in model.elements if e.label.kind == "door"]
-    spans = [wall_spans(triangles_m, np.zeros(len(triangles_m), dtype=np.int64)) for _, triangles_m in solids]
-    storeys = find_storeys(
-        panels,
-        settings,
-        Hints(
-            np.concatenate([np.empty((0, 3)), *spans]),
-            scale * np.array(model.elevations_m),
-            scale * np.array(sills_m),
-        ),
+    meshes = [triangles_m for _, triangles_m in solids]
+    triangles_m = np.concatenate([np.empty((0, 3, 3)), *meshes])
+    parts = np.repeat(np.arange(len(meshes)), np.array(list(map(len, meshes)), dtype=np.int64))
+    panels = stack(panels + _slabs(triangles_m, parts, [label for label, _ in solids], draft), draft.palette)
+    hints = Hints(
+        wall_spans(triangles_m, parts), scale * np.array(model.elevations_m), scale * np.array(sills_m)
     )
+    storeys = find_storeys(panels, settings, hints)
     panels = sort_clutter(name_kinds(panels, storeys), storeys, draft, furniture=False)
     return draft.finish(panels, storeys)
 
@@ -273,15 +126,11 @@ def _layered(element: Element, scale: float, draft: Draft) -> Label:
     )
 
 
-def _slabs(solids: list[tuple[Label, Floats]], draft: Draft) -> list[Panel]:
-    if not solids:
+def _slabs(triangles_m: Floats, parts: Ints, labels: list[Label], draft: Draft) -> list[Panel]:
+    if not labels:
         return []
-    labels, meshes = zip(*solids, strict=True)
-    parts = np.repeat(np.arange(len(meshes)), [len(triangles_m) for triangles_m in meshes])
-    panels = pair_faces(
-        flat_faces(np.concatenate(meshes), parts, list(labels), draft, elements=True), draft.palette
-    )
-    depths_m = np.zeros(len(meshes))
+    panels = pair_faces(flat_faces(triangles_m, parts, labels, draft, elements=True), draft.palette)
+    depths_m = np.zeros(len(labels))
     np.maximum.at(depths_m, [panel.element for panel in panels], [panel.thickness_m for panel in panels])
     # What is left of a wall, once it has a slab, are its mitres and notches.
     return [p for p in panels if p.thickness_m or widths_m(p.shape) > 1.5 * depths_m[p.element]]

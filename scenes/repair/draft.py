@@ -10,7 +10,6 @@ from scenes.arrays import Floats
 from scenes.building import FURNITURE, Building, Storey, Surface
 from scenes.errors import InputError
 from scenes.labels import Label
-from scenes.limits import MAX_SURFACES, check_count
 from scenes.materials import Layer, Slab
 from scenes.names import name_key
 from scenes.palette import LEAVE_OUT, Palette
@@ -43,7 +42,6 @@ class Draft:
         """Close the joints, add missing floors and ceilings, and give everything its material."""
         if not panels:
             raise InputError("has no walls")
-        check_count(len(panels), MAX_SURFACES, "surfaces")
         extent_m = _drawn_extent_m(panels)
         panels, moved = close_joints(panels)
         panels, bridged = bridge_gaps(panels)

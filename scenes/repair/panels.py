@@ -18,6 +18,7 @@ Shapes = NDArray[Any]  # Of shapely geometries.
 GAP_M = 0.03  # Gaps and overshoots up to this are slips of the pen.
 SLIVER_M = 1e-4
 GRID_M = 1e-7  # Overlays on a grid cannot fail, as those in floating point can.
+BAND_M = 5.0
 INTRICATE_CORNERS = 100
 PARALLEL_COS = math.cos(math.radians(5.0))
 
@@ -189,6 +190,22 @@ def area_vectors(triangles: Floats) -> Floats:
 
 def boxes_meeting(first_m: Floats, second_m: Floats) -> tuple[Ints, Ints]:
     """The pairs, one from each (n, 2, 3) array of bounding boxes, that overlap."""
+    low_m, high_m = first_m[:, :, 2].T
+    if not len(low_m) or np.ptp(low_m) < 4.0 * BAND_M:
+        return _meeting(first_m, second_m)
+    # The tree is flat, so in a tower it would pair each wall with those of every other storey.
+    pairs = []
+    for own in members_of(2 * (low_m // BAND_M).astype(np.int64) + (high_m - low_m > BAND_M)):
+        near = np.flatnonzero(
+            (second_m[:, 1, 2] >= low_m[own].min()) & (second_m[:, 0, 2] <= high_m[own].max())
+        )
+        i, j = _meeting(first_m[own], second_m[near])
+        pairs.append(np.array([own[i], near[j]]))
+    i, j = np.concatenate(pairs, axis=1)
+    return i, j
+
+
+def _meeting(first_m: Floats, second_m: Floats) -> tuple[Ints, Ints]:
     plans = [shapely.box(*boxes_m[:, :, :2].reshape(-1, 4).T) for boxes_m in (first_m, second_m)]
     i, j = shapely.STRtree(plans[1]).query(plans[0])
     level = (first_m[i, 0, 2] <= second_m[j, 1, 2]) & (second_m[j, 0, 2] <= first_m[i, 1, 2])

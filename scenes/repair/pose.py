@@ -176,7 +176,7 @@ def pose(
     if chosen is not None and chosen not in _TURNS:
         raise InputError(f"--up: {unknown('axis', chosen, _TURNS)}")
     axes = [chosen] if chosen else list(dict.fromkeys([up or "z", "z", "y"]))
-    if (named := _axis_across(triangles[is_level])) in axes:
+    if not is_level.all() and (named := _axis_across(triangles[is_level])) in axes:  # A lone slab may stand.
         axes = [named]
     stances = {axis: _stance(scale * triangles @ _TURNS[axis].T) for axis in axes}
     axis = axes[0] if len(axes) == 1 else _choose_up(stances, unit, declared or None, up, draft)
@@ -234,6 +234,6 @@ def _choose_up(
         is_low = stance.slenderness <= MAX_HALL_SLENDERNESS
         if is_low and draft.adds_slabs and not others:
             return best
-        if not (draft.adds_slabs or is_low or stance.is_room(unit_m)):
+        if (up or not draft.adds_slabs) and not (is_low or stance.is_room(unit_m)):
             return usual
     raise InputError(f"it could stand with {best} or with {next(iter(others), usual)} up; set --up")

@@ -47,7 +47,7 @@ REFUSALS = {
     "many.dae": "limit of 200,000 items",
     "include0.xml": "limit of 1,000 includes",
     "corners.dxf": "limit of 20,000,000 corners",
-    "levels.geojson": "limit of 400,000 flat faces",
+    "levels.geojson": "limit of 200,000 flat faces",
     "triangles.ply": "limit of 2,000,000 triangles",
     "triangles.stl": "limit of 2,000,000 triangles",
     "triangles.glb": "limit of 2,000,000 triangles",
