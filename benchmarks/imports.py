@@ -2,7 +2,7 @@
 
     python -m benchmarks.imports ../shared [NAME ...]
 
-Also compares the office, saved as solids, with its centre lines, and times imports at ten times the size.
+Also compares the office, saved as solids, with its centre lines, and reads files of ten times the size.
 """
 
 import argparse
@@ -11,15 +11,17 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import shapely
 
 import raytrace
 import scenes
 from benchmarks.extrusions import WRITERS
-from benchmarks.timing import timed
+from benchmarks.timing import in_fresh_process, timed
 from raytrace.mapfile import Cell
 from scenes.readers import reader_for
 from scenes.sections import footprint
+from scenes.tables import read_table
 
 PLANS = {
     "duplex": "ifc/duplex/duplex.ifc",
@@ -85,17 +87,54 @@ def solids(folder: Path) -> None:
         print("| {} | {:.3f} | {:.3f} |".format(suffix[1:].upper(), *np.nanpercentile(errors_db, [50, 95])))
 
 
+def _read(path: Path) -> None:
+    if path.suffix == ".csv":
+        read_table(path, numeric=("x", "y"), prefixes=("rssi",))
+    else:
+        scenes.load_site(path)
+
+
+def _cost(warm: Path, path: Path) -> tuple[float, float]:
+    """The seconds and the MB that reading a file adds, once its libraries are loaded. Linux only."""
+
+    def status_mb(key: str) -> float:
+        return float(Path("/proc/self/status").read_text().split(f"{key}:")[1].split()[0]) / 1024
+
+    _read(warm)
+    before_mb = status_mb("VmRSS")
+    return timed(_read, path)[1], status_mb("VmHWM") - before_mb
+
+
+def _write_office(path: Path, side_m: float, storeys: int) -> None:
+    office = scenes.generate_office(side_m, side_m, np.random.default_rng(0), storeys=storeys)
+    writers = WRITERS | {".geojson": scenes.write_geojson, ".xml": scenes.write_mitsuba}
+    writers[path.suffix](office.building, path)
+
+
+def _write_scans(path: Path, rows: int, columns: int, delimiter: str = ",", decimal: str = ".") -> None:
+    """A tenth of the rows, ten times over."""
+    readings = np.random.default_rng(0).uniform(-90.0, -30.0, (rows // 10, columns)).round(1)
+    text = pd.DataFrame(readings).add_prefix("rssi:").to_csv(index=False, sep=delimiter, decimal=decimal)
+    header, _, body = text.partition("\n")
+    path.write_text(f"{header}\n{body * 10}")
+
+
 def growth(folder: Path) -> None:
-    print("\n| Format | Own work at 1,600 m², s | At 16,000 m², s | Ratio |\n|---|---|---|---|")
-    offices = [scenes.generate_office(side_m, side_m, np.random.default_rng(0)) for side_m in (40.0, 126.5)]
-    for suffix, write in (WRITERS | {".geojson": scenes.write_geojson, ".xml": scenes.write_mitsuba}).items():
-        times_s = []
-        for office in offices:
-            write(office.building, folder / f"grown{suffix}")
-            times_s.append(timed_import(folder / f"grown{suffix}")[2])
-        print(
-            "| {} | {:.2f} | {:.2f} | {:.1f} |".format(suffix[1:].upper(), *times_s, times_s[1] / times_s[0])
-        )
+    print("\n| File | Usual size | s | MB | Ten times that, s | MB |\n|---|---|--:|--:|--:|--:|")
+    floors = [(8.0, 1), (40.0, 1), (126.5, 1)]
+    jobs = [(end, "1,600 m²", _write_office, floors) for end in (*WRITERS, ".geojson", ".xml")]
+    jobs += [
+        (".obj", "3 storeys", _write_office, [(8.0, 1), (30.0, 3), (30.0, 30)]),
+        (".csv", "100,000 rows of 10", _write_scans, [(rows, 10) for rows in (10, 10**5, 10**6)]),
+        (".csv", "The same, decimal commas", _write_scans, [(n, 10, ";", ",") for n in (10, 10**5, 10**6)]),
+        (".csv", "5,000 rows of 500", _write_scans, [(rows, 500) for rows in (10, 5000, 50_000)]),
+    ]
+    for end, usual, write, sizes in jobs:
+        warm, *paths = (folder / f"{name}{end}" for name in ("warm", "usual", "large"))
+        for path, size in zip((warm, *paths), sizes, strict=True):
+            write(path, *size)
+        costs = ("{:.2f} | {:.0f}".format(*in_fresh_process(_cost, warm, path)) for path in paths)
+        print(f"| {end[1:].upper()} | {usual} | {' | '.join(costs)} |", flush=True)
 
 
 def main() -> None:

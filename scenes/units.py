@@ -104,9 +104,10 @@ def choose_unit(
 
     if others or fits[best] < 1e-4:
         sizes = " or ".join(map(size, [best, *others]))
-        raise InputError(
-            f"its unit is not clear from its sizes: it is {sizes}; set --units to m, cm, mm, in or ft"
+        cause = (
+            "its unit is not clear from its sizes" if others else "its sizes are no building's in any unit"
         )
+        raise InputError(f"{cause}: it is {sizes}; set --units to m, cm, mm, in or ft")
     if best == declared:
         return best, ""
     said = (

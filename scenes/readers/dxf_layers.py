@@ -42,13 +42,20 @@ def named_layers(layers: list[str], settings: Settings) -> list[str]:
 def wall_layers(by_layer: dict[str, list[Stroke]], drawing: Drawing, draft: Draft) -> set[str]:
     """By `--layers`; else by name and `--material`; else those without a telling name, doubled if any is."""
     drawn = {layer: ends for layer, strokes in by_layer.items() if len(ends := segments_of(strokes))}
+    if drawing.references:
+        if not draft.settings.layers and not any(role_in(layer) in WALL_ROLES for layer in drawn):
+            raise InputError(
+                f"has no wall layer, but refers to {listing(drawing.references)}; bind it, or load that"
+            )
+        draft.tell(f"left out the external references {listing(drawing.references)}")
     if not drawn:
         if drawing.solids:
             raise InputError(
                 "holds only ACIS solids, which are not read; export it as OBJ or IFC, or as a 2-D plan"
             )
         raise InputError(
-            "has no lines in its model space" + (" within --crop" if draft.settings.crop else "")
+            "has no lines in its model space"
+            + (" within --crop" if draft.settings.crop else "; paper space and text are not read")
         )
     palette = draft.palette
     chosen = named_layers(list(drawn), draft.settings)

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import ezdxf.lldxf.encoding
 import ezdxf.path
@@ -35,6 +36,8 @@ from scenes.readers.mesh_files import triangulated
 from scenes.repair.panels import valid
 
 CURVE_SAG = 0.002  # Of a curve's size: about 10 degrees a segment.
+MIN_PLAN_LINES = 20
+_PLANS: WeakKeyDictionary[Any, bool] = WeakKeyDictionary()  # By block, for as long as its drawing lives.
 _UNREAD_ROLES = ("furniture", "annotation")
 _BROKEN = re.compile(
     "dash|hidden|center|phantom|dot|divide|border|acad_iso|verdeckt|strich|mitte|trazo", re.I
@@ -62,6 +65,7 @@ class Drawing:
     strokes: list[Stroke] = field(default_factory=list)
     faces: dict[str, list[Floats]] = field(default_factory=lambda: defaultdict(list))  # Triangles, by layer.
     solids: int = 0
+    references: list[str] = field(default_factory=list)  # Other files that it shows.
     placed: tuple[int, int] = (0, 0)  # The triangles and corners that came from blocks.
 
 
@@ -94,7 +98,18 @@ def read_drawing(path: Path) -> Drawing:
             _decoded(layer.dxf.name) for layer in document.layers if layer.is_off() or layer.is_frozen()
         }
         check_nesting(document.modelspace(), _members, "blocks", MAX_STROKES)
-        return _collect(Drawing(unit_m, hidden), document.modelspace(), {}, _Layers(document))
+        blocks = (insert.block() for insert in document.modelspace().query("INSERT"))
+        references = {
+            b.block.dxf.xref_path or b.name
+            for b in blocks
+            if b is not None and b.block.is_xref and not len(b)
+        }
+        return _collect(
+            Drawing(unit_m, hidden, references=sorted(references)),
+            document.modelspace(),
+            {},
+            _Layers(document),
+        )
 
 
 def _decoded(name: str) -> str:
@@ -116,7 +131,17 @@ class _Layers(dict[str, tuple[str, str, bool]]):
 
 
 def _role(insert: Any) -> str:
-    return role_in(_decoded(insert.dxf.name)) or role_in(_decoded(insert.dxf.layer))
+    role = role_in(_decoded(insert.dxf.name)) or role_in(_decoded(insert.dxf.layer))
+    return "" if role and _is_a_plan(insert.block()) else role
+
+
+def _is_a_plan(block: Any) -> bool:
+    """A whole floor may be one block, under any name and on whichever layer was current."""
+    if block not in _PLANS:
+        drawn = (entity for entity in block if entity.dxftype() in ("LINE", "LWPOLYLINE"))
+        walls = (entity for entity in drawn if role_in(_decoded(entity.dxf.layer)) in ("wall", "exterior"))
+        _PLANS[block] = sum(1 if e.dxftype() == "LINE" else len(e) for e in walls) >= MIN_PLAN_LINES
+    return _PLANS[block]
 
 
 def _members(layout: Any) -> Iterator[tuple[Any, int]]:

@@ -27,6 +27,7 @@ from scenes.readers.geojson_frame import (
 from scenes.readers.geojson_tags import (
     OPEN_AREAS,
     OUTLINES,
+    ROUTES,
     WALL_ROLES,
     WALLED_AREAS,
     label_of,
@@ -36,7 +37,7 @@ from scenes.repair.clutter import sort_clutter
 from scenes.repair.draft import Draft
 from scenes.repair.outlines import DOOR_HEAD_M, Span, prisms, rings_of, sheets
 from scenes.repair.pairing import MAX_WALL_M, pair_faces
-from scenes.repair.panels import SLIVER_M, Panel, Ply, fuse, level_panels, panel_of, valid, widths_m
+from scenes.repair.panels import GAP_M, SLIVER_M, Panel, Ply, fuse, level_panels, panel_of, valid, widths_m
 from scenes.repair.stacking import align, stack
 from scenes.settings import Settings
 
@@ -45,6 +46,7 @@ __all__ = ["build", "parse"]
 MAPPED_DETAIL_M = 0.02  # Maps in degrees are digitised no finer, and each corner costs tracing time.
 SHARED_EDGE_M = 0.06  # Room outlines closer than this are one line, drawn twice.
 DOUBLED_LINE_M = 0.01
+MAX_OUTLINED_M = 0.45
 MIN_ROOM_M = 1.0
 DOOR_WIDTH_M = 0.9
 DOOR_REACH_M = 0.5
@@ -116,6 +118,15 @@ def _is_in_space(feature: Feature) -> bool:
     return is_tilted or feature.properties.get("surface") is True
 
 
+def _outlines_a_wall(feature: Feature, label: Label) -> bool:
+    """A closed line, long and too narrow for a room, is a wall's faces unless it says what it is made of."""
+    points_m = feature.rings[0][:, :2]
+    if label.material or label.thickness_m or len(points_m) < 5 or (points_m[0] != points_m[-1]).any():
+        return False
+    shape = shapely.Polygon(points_m)
+    return bool(shape.is_valid and GAP_M < widths_m(shape) <= min(MAX_OUTLINED_M, shape.length / 10.0))
+
+
 def _reflects(feature: Feature) -> bool:
     return feature.text("reflects").casefold() not in ("false", "0", "no")
 
@@ -142,6 +153,7 @@ class _Level:
         is_open = label.kind.casefold() in OPEN_AREAS and (self.is_map or feature.geometry == "Polygon")
         is_open &= feature.text("kind").casefold() not in WALLED_AREAS
         is_clutter = label.role == "annotation" or (self.is_map and label.role == FURNITURE)
+        is_clutter |= label.kind.casefold() in ROUTES
         if (not is_chosen and (is_open or is_clutter)) or (
             palette.is_left_out(label) and label.role not in OPENINGS
         ):
@@ -154,7 +166,7 @@ class _Level:
             # Other people's maps name materials in their own words, which are only a hint.
             label = replace(label, names=(label.material or "", *label.names), material=None)
         is_room = label.role not in WALL_ROLES and not (label.material or label.thickness_m)
-        if feature.geometry == "LineString":
+        if feature.geometry == "LineString" and not _outlines_a_wall(feature, label):
             return self._add_line(feature, label, span, is_room)
         return self._add_polygon(feature, label, span, is_room)
 

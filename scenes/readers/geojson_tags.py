@@ -1,5 +1,7 @@
 """What a GeoJSON feature is, in our own properties or those of OpenStreetMap, IMDF and WRLD."""
 
+import re
+
 from scenes.errors import InputError
 from scenes.labels import OPENINGS, Label, role_in
 from scenes.readers.geojson_features import Feature
@@ -15,6 +17,7 @@ OPEN_AREAS = (
     *("venue", "geofence", "section", "detail", "fixture", "kiosk", "highlight", "placeholder", "pathway"),
     *("roof", *_OUTDOOR_KEYS),
 )
+ROUTES = ("path", "route", "track", "trajectory", "walk")
 WALLED_AREAS = ("corridor", "hallway", "lobby")  # As a `kind` of our own form, they are rooms.
 
 
@@ -35,10 +38,18 @@ def _kind(feature: Feature) -> str:
 
 
 def label_of(feature: Feature) -> Label:
-    thickness_m = feature.number("thickness")
+    kind, thickness_m = _kind(feature), feature.number("thickness")
+    # A door's width runs along the wall, and an area's is not its wall's.
+    is_wall_line = feature.geometry == "LineString" and role_in(kind) in ("wall", "exterior")
+    if (
+        thickness_m is None
+        and is_wall_line
+        and re.fullmatch(r"0?[.,]\d*[1-9]\d*( ?m)?", feature.text("width"))
+    ):
+        thickness_m = feature.number("width")
     if thickness_m is not None and not 0.0 < thickness_m <= MAX_STATED_THICKNESS_M:
         raise InputError(
             f"thickness must be above 0 and at most {MAX_STATED_THICKNESS_M:g} m, got {thickness_m:g}"
         )
     names = (feature.text("layer"),) if feature.text("layer") else ()
-    return Label(_kind(feature), names, feature.text("material") or None, thickness_m)
+    return Label(kind, names, feature.text("material") or None, thickness_m)

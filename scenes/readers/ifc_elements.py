@@ -1,6 +1,7 @@
 """The elements of an IFC file, as triangles with their kinds and layers."""
 
 import zipfile
+from codecs import BOM_UTF8
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 
 from scenes.arrays import Floats
 from scenes.errors import InputError, parsing
+from scenes.files import decode
 from scenes.labels import Label, material_in, role_in
 from scenes.limits import MAX_PLAN_BYTES, bounded, check_archive
 from scenes.machine import cores
@@ -58,13 +60,19 @@ def read_model(path: Path) -> Model:
         from ifcopenshell.util import placement, unit
     except ImportError:
         raise InputError("reading IFC needs ifcopenshell; install rayprint[ifc]") from None
-    if path.suffix.lower() == ".ifc" and b"END-ISO-10303-21" not in path.read_bytes()[-4096:]:
+    data = path.read_bytes()
+    if path.suffix.lower() == ".ifc" and b"END-ISO-10303-21" not in data[-4096:]:
         raise InputError("is not an IFC file, or is cut short")
     with parsing("IFC"):
         if path.suffix.lower() == ".ifczip":
             with zipfile.ZipFile(path) as archive:
                 check_archive(archive, MAX_PLAN_BYTES)
-        file: Any = ifcopenshell.open(path)
+        # ifcopenshell stops at the mark that editors put in front of UTF-8.
+        file: Any = (
+            ifcopenshell.file.from_string(decode(data))
+            if data.startswith(BOM_UTF8)
+            else ifcopenshell.open(path)
+        )
         unit_m = unit.calculate_unit_scale(file)
         wanted, left_out = {}, Counter[str]()
         for product in file.by_type("IfcProduct"):

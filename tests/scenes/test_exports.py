@@ -157,3 +157,36 @@ def test_ifc4_constituents_give_the_wall_its_material(tmp_path, names, expected)
     link.RelatingMaterial = file.createIfcMaterialConstituentSet(MaterialConstituents=parts)
     file.write(tmp_path / "wall.ifc")
     assert crossed(load(tmp_path / "wall.ifc"), (3, -1, 1), (3, 1, 1)) == [expected]
+
+
+def test_a_plan_in_a_block_counts_whatever_layer_it_is_on(tmp_path):
+    document = draw(NAMED)
+    space, block = document.modelspace(), document.blocks.new("Level 1")
+    for entity in list(space):
+        space.move_to_layout(entity, block)
+    space.add_blockref("Level 1", (0, 0), {"layer": "Dimensions"})
+    document.saveas(tmp_path / "plan.dxf")
+    check(load(tmp_path / "plan.dxf"))
+
+
+def test_cable_trays_over_an_external_plan_are_not_its_walls(tmp_path):
+    document = ezdxf.new(units=ezdxf.units.MM)
+    document.add_xref_def("architect.dwg", "base")
+    document.modelspace().add_blockref("base", (0, 0))
+    document.modelspace().add_lwpolyline(ring(0, 0, 9000, 300), dxfattribs={"layer": "E-TRAY"})
+    document.saveas(tmp_path / "plan.dxf")
+    with pytest.raises(InputError, match=r"refers to 'architect\.dwg'; bind"):
+        load(tmp_path / "plan.dxf")
+
+
+def test_geojson_lines_may_be_outlines_or_have_a_width_and_a_route_is_no_wall(tmp_path):
+    features = [feature(ring(0, 0, 6, 0.3)), feature([[0, 2], [6, 2]], width=0.25)]
+    plan = save_plan(tmp_path, *features, feature([[0, 1], [6, 1]], type="route"))
+    assert crossed(load(plan), (3, -1, 1), (3, 3, 1)) == ["brick:0.3", "brick:0.25"]
+
+
+def test_an_ifc_file_may_have_been_through_an_editor(tmp_path):
+    wall = scenes.Surface.wall((0, 0), (6, 0), scenes.parse_slab("concrete:0.2"))
+    write_ifc(scenes.Building((wall,)), path := tmp_path / "wall.ifc")
+    path.write_bytes(path.read_text().replace("\n", " \r\n").encode("utf-8-sig"))
+    assert crossed(load(path), (3, -1, 1), (3, 1, 1)) == ["concrete:0.2"]
