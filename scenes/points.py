@@ -14,7 +14,7 @@ from scenes.tables import Table, read_table
 if TYPE_CHECKING:
     from scenes.site import Site
 
-COLUMNS = (*projection.COLUMNS, "z", "height", "floor")
+COLUMNS = ("x", "y", "z", "height", "floor", *projection.COLUMNS[2:])
 
 
 def positions_m(table: Table, building: Building, height_m: float | None = None) -> Floats:

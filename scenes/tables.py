@@ -86,7 +86,7 @@ def read_table(
 
     file = Path(path)
     with about(file):
-        expected = [*text, *numeric][:8] + [f"{prefix}:<name>" for prefix in prefixes][:3]
+        expected = [*[*text][:1], *numeric][:8] + [f"{prefix}:<name>" for prefix in prefixes][:3]
         header = _find_header(read_sheets(file), lambda text: meant(rename(text)), expected)
         names = [ours(heading) or heading.strip() for heading in map(rename, header.headings)]
         taken = set(names)
