@@ -25,6 +25,7 @@ NO_PATH_FACTOR = 3.0  # On the noise, where the map has no value for an AP that 
 # Both figures were chosen on the training walk of Intel's FTM recordings.
 LATE_SHARE = 0.7  # Of the way from the first arrival to the centre of the power.
 LATE_NOISE_NS = 8.0  # A mean excess delay that adds as much noise as a clear link has.
+KEPT_DB = 15.0  # Readings this close to a scan's strongest count, however weak they are.
 _FACTOR_LIMITS = (1e-3, 1e3)
 _STEP_SAMPLES = 2000
 
@@ -74,6 +75,9 @@ class Likelihood:
         )
         model, first = np.zeros(len(features), FEATURE), 0
         model["has_hearing"][0] = shares is not None
+        self._faintest_dbm = -math.inf
+        if shares is not None and features[0] in POWERS and np.nanmin(shares) < 0.5:
+            self._faintest_dbm = unheard_value(features[0], fingerprints.values[features[0]])
         for index, (feature, levels) in enumerate(self.noise.items()):
             _describe(model[index], feature, levels)
             model[index]["step"], model[index]["roughness"] = _usual_changes(
@@ -113,6 +117,9 @@ class Likelihood:
     def readings(self, scans: pd.DataFrame) -> Singles:
         """The (n_scans, n_features, n_aps) readings."""
         parts = [wrapped(readings(scans, name, self.fingerprints.aps), name) for name in self.features]
+        if self._faintest_dbm > -math.inf:  # A survey says nothing of signals that were too weak for it.
+            strongest_dbm = np.fmax.reduce(parts[0], axis=1, keepdims=True)
+            parts[0][parts[0] < np.minimum(self._faintest_dbm, strongest_dbm - KEPT_DB)] = np.nan
         return np.ascontiguousarray(np.stack(parts, axis=1), dtype=np.float32)
 
     def blocks(self, scans: pd.DataFrame, *, margin: float = math.inf) -> Iterator[tuple[slice, Singles]]:

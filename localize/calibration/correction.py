@@ -26,7 +26,7 @@ CLIP_LEVELS = 4.0  # A reading counts as at most this far from its place's media
 DOUBT = 0.2
 RANGE_CORE = 0.8  # Range errors have long tails, so the usual one is below their standard deviation.
 OTHER_DEVICE = 0.05  # The chance that a scan's gain has nothing to do with the survey's.
-LEAST_OFFSET_DB = 2.0
+LEAST_OFFSET_DB = 6.0  # Phones differ by this much, even if the survey used only one.
 LEAST_LEVEL = 0.03  # Of the usual one: what is left of the grid's own error when a survey has no noise.
 RARE = 0.002  # An AP that is heard less often than this is taken not to reach a place.
 

@@ -4,6 +4,8 @@ Each AP is heard or not by its own odds. Devices differ in how many they pick up
 are shifted together, and the likeliest shift counts.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -20,7 +22,7 @@ def hearing_channels(shares: Values) -> Singles:
     """From the (n_aps, ...) share of scans that hear each AP: its log odds, then what silence scores."""
     chances = (LEAST_CHANCE + (MOST_CHANCE - LEAST_CHANCE) * np.nan_to_num(shares).clip(0, 1)).astype("f4")
     odds = chances / (1.0 - chances)
-    silences = [-np.log1p(odds * np.float32(np.exp(shift))).sum(axis=0) - 0.5 * shift**2 for shift in SHIFTS]
+    silences = [-np.log(1.0 + odds * math.exp(shift)).sum(axis=0) - 0.5 * shift**2 for shift in SHIFTS]
     return np.concatenate([np.log(odds), silences])
 
 

@@ -240,3 +240,19 @@ def test_a_planted_diffuse_tail_is_found_far_from_the_survey():
 def test_a_tail_does_not_make_ranges_late():
     plain, tailed = (Fingerprints.from_map(raytrace.trace_map(flat(reverberation=ns))) for ns in (0, 15))
     np.testing.assert_allclose(tailed.ray_lags_ns(), plain.values["weighted_delay"], atol=1e-3)
+
+
+def test_a_surveyed_map_serves_phones_that_read_lower_or_hear_more_than_the_surveyor():
+    scans, tests = (
+        analytic_scans(ap_ring(12), random_points(300, seed), seed=seed, rssi=3) for seed in (0, 1)
+    )
+    aps = tests.filter(like="rssi:").columns
+
+    def deaf(table):
+        return table.assign(**table[aps].where(table[aps] > -48))
+
+    radio_map = survey_map(scans)
+    low = summary(radio_map, tests.assign(**tests[aps] - 8))
+    assert low["mean_m"] < 1.15 * summary(radio_map, tests)["mean_m"]
+    radio_map = survey_map(deaf(scans))
+    assert summary(radio_map, tests)["mean_m"] < 1.3 * summary(radio_map, deaf(tests))["mean_m"]
