@@ -62,7 +62,8 @@ class Likelihood:
         runs = sum(map(len, variants))
         shape = (len(self.nodes), n_aps * runs, TILE)
         # Features are mostly heard together, so one of them speaks for all.
-        shares = fingerprints.heard_shares.get(column_feature(features[0]))
+        speaker = next((name for name in features if name in fingerprints.heard_shares), "")
+        shares = fingerprints.heard_shares.get(speaker)
         hearing = (
             np.empty((0, *self.nodes.shape)) if shares is None else hearing_channels(shares)[:, self.nodes]
         )
@@ -74,10 +75,12 @@ class Likelihood:
             np.ascontiguousarray(hearing.swapaxes(0, 1), dtype=np.float32),
         )
         model, first = np.zeros(len(features), FEATURE), 0
-        model["has_hearing"][0] = shares is not None
-        self._faintest_dbm = -math.inf
-        if shares is not None and features[0] in POWERS and np.nanmin(shares) < 0.5:
-            self._faintest_dbm = unheard_value(features[0], fingerprints.values[features[0]])
+        model["has_hearing"] = [name == speaker for name in features]
+        self._faintest_dbm = {
+            name: unheard_value(name, fingerprints.values[name])
+            for name, own in fingerprints.heard_shares.items()
+            if name in POWERS and np.nanmin(own) < 0.5
+        }
         for index, (feature, levels) in enumerate(self.noise.items()):
             _describe(model[index], feature, levels)
             model[index]["step"], model[index]["roughness"] = _usual_changes(
@@ -117,9 +120,10 @@ class Likelihood:
     def readings(self, scans: pd.DataFrame) -> Singles:
         """The (n_scans, n_features, n_aps) readings."""
         parts = [wrapped(readings(scans, name, self.fingerprints.aps), name) for name in self.features]
-        if self._faintest_dbm > -math.inf:  # A survey says nothing of signals that were too weak for it.
-            strongest_dbm = np.fmax.reduce(parts[0], axis=1, keepdims=True)
-            parts[0][parts[0] < np.minimum(self._faintest_dbm, strongest_dbm - KEPT_DB)] = np.nan
+        for name, part in zip(self.features, parts, strict=True):
+            if name in self._faintest_dbm:  # A survey says nothing of signals that were too weak for it.
+                strongest_dbm = np.fmax.reduce(part, axis=1, keepdims=True)
+                part[part < np.minimum(self._faintest_dbm[name], strongest_dbm - KEPT_DB)] = np.nan
         return np.ascontiguousarray(np.stack(parts, axis=1), dtype=np.float32)
 
     def blocks(self, scans: pd.DataFrame, *, margin: float = math.inf) -> Iterator[tuple[slice, Singles]]:

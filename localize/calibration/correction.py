@@ -11,7 +11,8 @@ from threadpoolctl import threadpool_limits
 
 from localize.calibration.kriging import Kriging, Residuals, shared_errors
 from localize.calibration.occupancy import Occupancy
-from localize.calibration.places import Survey, heard_shares, interpolation
+from localize.calibration.places import Survey, interpolation
+from localize.calibration.reach import heard_shares
 from localize.calibration.trends import Expectation
 from localize.fingerprints import Fingerprints, Values
 from localize.likelihood import wrapped
@@ -179,6 +180,8 @@ class Corrector:
             )
             factors[name] = levels / np.float32(level)
             noise[name] = correction.noise(level * (RANGE_CORE if name == "range" else 1.0))
+        # Ranges and angles say so much more that who was heard only distracts from them.
+        shares = {name: own for name, own in shares.items() if name in POWERS}
         log_prior = self._occupancy.log_prior(kept) if self._occupancy else None
         return replace(
             self.base,

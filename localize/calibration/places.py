@@ -9,14 +9,13 @@ import pandas as pd
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from localize.fingerprints import Fingerprints, Values
+from localize.fingerprints import Fingerprints
 from localize.scans import COLUMN_FEATURES, reading_columns, readings, true_positions_m
 from localize.walkways import crosses_wall, stacked_m
 from scenes.arrays import MAX_COORDINATE_M, Floats, Ints
 from scenes.errors import InputError
 
 MAX_STRAY_M = 5.0  # A scan further than this from any free cell is not on the map.
-_NEIGHBOURS = 32
 
 
 @dataclass(frozen=True)
@@ -90,14 +89,3 @@ def usual_gap_m(places_m: Floats) -> float:
     """The median distance from a place to the next on its floor; 0 if there is none."""
     gaps_m = KDTree(places_m).query(places_m, [2], distance_upper_bound=1e4)[0]
     return float(np.median(gaps_m[np.isfinite(gaps_m)])) if np.isfinite(gaps_m).any() else 0.0
-
-
-def heard_shares(nodes_m: Floats, places_m: Floats, shares: sparse.csr_array) -> Values:
-    """From the (n_places, n_aps) share of scans that hear each AP, the (n_aps, n_nodes) share nearby."""
-    count = min(_NEIGHBOURS, len(places_m))
-    distances_m, places = KDTree(places_m).query(nodes_m, range(1, count + 1))
-    weights = np.exp((distances_m[:, :1] - distances_m) / max(usual_gap_m(places_m), 1.0))
-    weights /= weights.sum(axis=1, keepdims=True)
-    starts = np.arange(len(nodes_m) + 1) * count
-    near = sparse.csr_array((weights.ravel(), places.ravel(), starts), shape=(len(nodes_m), len(places_m)))
-    return (near @ shares).T.astype(np.float32).toarray().clip(max=1.0)

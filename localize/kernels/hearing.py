@@ -18,9 +18,13 @@ LEAST_CHANCE, MOST_CHANCE = 0.005, 0.85
 SHIFTS = (-3.0, -2.0, -1.0, 0.0, 1.0, 2.0)  # Of the log odds, under a standard normal prior.
 
 
+def heard_chances(shares: Values) -> Singles:
+    return (LEAST_CHANCE + (MOST_CHANCE - LEAST_CHANCE) * np.nan_to_num(shares).clip(0, 1)).astype(np.float32)
+
+
 def hearing_channels(shares: Values) -> Singles:
     """From the (n_aps, ...) share of scans that hear each AP: its log odds, then what silence scores."""
-    chances = (LEAST_CHANCE + (MOST_CHANCE - LEAST_CHANCE) * np.nan_to_num(shares).clip(0, 1)).astype("f4")
+    chances = heard_chances(shares)
     odds = chances / (1.0 - chances)
     silences = [-np.log(1.0 + odds * math.exp(shift)).sum(axis=0) - 0.5 * shift**2 for shift in SHIFTS]
     return np.concatenate([np.log(odds), silences])
