@@ -1,13 +1,11 @@
 """How the tracer's time grows with the building, the job and the threads, and what each accelerator saves.
 
-    python -m benchmarks.scaling ../shared [--seed N] [--only large real threads jobs parts]
+    python -m benchmarks.scaling ../shared [--seed N] [--only large real threads functions parts]
 
 A heard link is an AP and a cell with at least one path above the power floor.
 """
 
 import argparse
-import subprocess
-import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +17,8 @@ import raytrace
 from benchmarks.imports import PLANS, one_ap_site
 from benchmarks.timing import best_s, in_fresh_process, peak_gib, timed
 from raytrace.geometry import model_of, voxelise
-from scenes import Site, generate_office, load_site
+from scenes import AccessPoint, Site, generate_office, load_site
+from scenes.arrays import Floats
 
 LARGE_SIDE_M = 28.8 * np.sqrt(10.0)
 
@@ -74,42 +73,41 @@ def threads(_: argparse.Namespace) -> None:
         print(f"{kept_ns:.0f} ns of one core per kept path")
 
 
-def jobs(options: argparse.Namespace) -> None:
+def _function_times_s(size: int, rng: np.random.Generator, folder: Path) -> dict[str, float]:
     office = load_site("office")
-    points = pd.DataFrame(
-        np.random.default_rng(options.seed).uniform(0, 28.8, (100, 2)), columns=["x", "y"]
-    ).assign(z=1.2)
-    one_ap = replace(office, aps=office.aps[:1])
+    one = replace(office, aps=office.aps[4:5])
+
+    def places_m(count: int) -> Floats:
+        return rng.uniform((0.0, 0.0, 0.5), (28.8, 28.8, 2.5), (count * size, 3))
+
+    many = replace(office, aps=[AccessPoint(f"AP{i}", tuple(at_m)) for i, at_m in enumerate(places_m(20))])
+    paths = raytrace.trace_paths(one, places_m(1000))
+    grid = changed(one, spacing=0.4 / np.sqrt(size))
+    radio_map, scattered_m, listed_m = raytrace.trace_map(grid), places_m(10_000), places_m(1000)
+    work = {
+        "trace_points, 10,000 scattered points": lambda: raytrace.trace_points(one, scattered_m),
+        "trace_points, one point and 20 APs": lambda: raytrace.trace_points(many, listed_m[:1]),
+        "trace_map, 5,184 cells": lambda: raytrace.trace_map(grid),
+        "write_map, the same": lambda: raytrace.write_map(grid, folder / "map.nc"),
+        "map_figure of it, saved": lambda: raytrace.save_figure(
+            raytrace.map_figure(radio_map), folder / "map.png"
+        ),
+        "trace_paths, 1,000 points": lambda: raytrace.trace_paths(one, listed_m),
+        "the same with vertices": lambda: raytrace.trace_paths(one, listed_m, vertices=True),
+        "their frequency_response, 64 subcarriers": lambda: raytrace.frequency_response(
+            paths, raytrace.ofdm_offsets_hz()
+        ),
+        "their impulse_response, 80 MHz": lambda: raytrace.impulse_response(paths, 80e6),
+    }
+    return {name: best_s(call) for name, call in work.items()}
+
+
+def functions(options: argparse.Namespace) -> None:
+    """In the office, with one AP unless stated: seconds at the usual size, and at ten times that."""
     with tempfile.TemporaryDirectory() as folder:
-        points.to_csv(Path(folder) / "100.csv", index=False)
-        points[:1].to_csv(Path(folder) / "1.csv", index=False)
-        (Path(folder) / "ap.csv").write_text("name,x,y,z\nAP1,{},{},{}\n".format(*one_ap.aps[0].position_m))
-        for name, work, line in (
-            (
-                "One link",
-                lambda: raytrace.trace_paths(one_ap, points[:1]),
-                "paths --aps ap.csv --points 1.csv",
-            ),
-            ("100 points, 9 APs", lambda: raytrace.trace_points(office, points), "map --points 100.csv"),
-            ("The 0.4 m grid", lambda: raytrace.trace_map(office), "map"),
-            ("A 0.1 m grid", lambda: raytrace.trace_map(changed(office, spacing=0.1)), "map --spacing 0.1"),
-            (
-                "5 reflections",
-                lambda: raytrace.trace_map(changed(office, reflections=5)),
-                "map --reflections 5",
-            ),
-        ):
-            command = [
-                sys.executable,
-                "-c",
-                "from raytrace.cli import app; app()",
-                *line.split(),
-                "office",
-                "-o",
-                "out",
-            ]
-            _, command_s = timed(subprocess.run, command, cwd=folder, check=True, capture_output=True)
-            print(f"{name}: {best_s(work):.3f} s in Python, {command_s:.2f} s as a command")
+        rng = np.random.default_rng(options.seed)
+        table = {f"x {size}": _function_times_s(size, rng, Path(folder)) for size in (1, 10)}
+    print(pd.DataFrame(table).round(2))
 
 
 def parts(options: argparse.Namespace) -> None:
@@ -137,7 +135,7 @@ def parts(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    sections = {section.__name__: section for section in (large, real, threads, jobs, parts)}
+    sections = {section.__name__: section for section in (large, real, threads, functions, parts)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -22,7 +22,7 @@ from raytrace.maps import grid_points_m
 from scenes import Site, generate_office, load_site
 from scenes.arrays import Floats
 
-BATCHES = {False: (32, 128, 512), True: (32, 128, 512)}  # Points per call of the peer, by diffraction
+BATCHES = (32, 128, 512)  # Points per call of the peer
 
 
 def floors(seed: int) -> dict[str, Site]:
@@ -78,7 +78,7 @@ def peer_paths(seed: int, diffraction: bool) -> dict[Any, Any]:
     found: dict[Any, Any] = {}
     for name, whole in floors(seed).items():
         peer, runs = Sionna(whole), []
-        for batch in BATCHES[diffraction]:
+        for batch in BATCHES:
             site, points_m = sample(whole, seed, batch)
             peer.place(site.aps, points_m)
             table = path_table(peer.solve(diffraction=diffraction))  # Also warms it up.

@@ -34,6 +34,7 @@ def find_planes(normals: Floats, corners_m: Floats, owners: Ints) -> tuple[list[
     """The largest surface that has no plane yet founds one, and takes every other that lies in it."""
     starts = run_starts(owners)
     outlines_m = np.split(corners_m, starts[1:])
+    firsts_m = corners_m[starts].T.copy()
     plane_of = np.full(len(normals), -1)
     planes: list[Plane] = []
     for index, normal in enumerate(normals):
@@ -41,7 +42,7 @@ def find_planes(normals: Floats, corners_m: Floats, owners: Ints) -> tuple[list[
             continue
         offset_m = float((outlines_m[index] @ normal).mean())
         plane_of[index] = len(planes)
-        near = np.flatnonzero(np.abs(corners_m[starts[index:]] @ normal - offset_m) <= TOUCH_M) + index
+        near = np.flatnonzero(np.abs(normal @ firsts_m[:, index:] - offset_m) <= TOUCH_M) + index
         for other in near[(plane_of[near] < 0) & (np.abs(normals[near] @ normal) > _MIN_PARALLEL_COSINE)]:
             if np.abs(outlines_m[other] @ normal - offset_m).max() <= TOUCH_M:
                 plane_of[other] = len(planes)

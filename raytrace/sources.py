@@ -29,7 +29,7 @@ from scenes.arrays import Floats
 from scenes.errors import InputError
 from scenes.site import Site
 
-MAX_BEAMS = 8_000_000  # Per AP; about 3 GB. The largest real plan that we know takes 2.5 million.
+MAX_BEAMS = 8_000_000  # Per AP; about 5 GB. Ten storeys of 90 x 90 m take 5 million.
 BEAMS_PER_CALL = 4096  # Kernels cannot be interrupted, so each call is short.
 _LEAST_GAIN = 1e-100  # Even with no power cut, a path that carries nothing is no path.
 _MAX_WAVES = 120_000_000  # In the Z-buffer; about 2 GB.
