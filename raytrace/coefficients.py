@@ -37,6 +37,7 @@ class SlabResponse(NamedTuple):
 def slab_response(slab: Slab, frequency_hz: float, cos_incidence: ArrayLike) -> SlabResponse:
     """What a slab does to a plane wave that meets its front, referred to its centre plane.
 
+    `through` and `reflected` are (2, n) complex amplitudes, TE then TM, and each has a delay in seconds.
     This is the recursion over interfaces of ITU-R P.2040, which stays finite inside metal.
     """
     cosine = np.atleast_1d(np.asarray(cos_incidence, dtype=np.float64))

@@ -28,7 +28,10 @@ _UNHEARD_COLOUR = "0.85"
 def map_figure(
     radio_map: xr.Dataset, feature: str = "rssi", *, aps: Sequence[str] = (), floor: int | None = None
 ) -> Figure:
-    """One panel per AP and floor, on one colour scale. With many APs the default is the strongest."""
+    """Draw a feature of a map, with one panel per AP and floor on one colour scale.
+
+    `aps` are names, or "best" for the strongest in each cell. With many APs that is the default.
+    """
     dims = ("ap", *GRID_DIMS)
     features = [str(name) for name, variable in radio_map.data_vars.items() if variable.dims == dims]
     if not features:

@@ -66,7 +66,7 @@ def _draw_storey(axes: Axes, site: Site, storey: Storey) -> dict[str, str]:
 
 
 def plan_figure(site: Site) -> Figure:
-    """Every storey, cut at the receivers' height, with the APs."""
+    """Draw every storey by material, cut at the receivers' height, with the APs."""
     storeys = site.building.storeys
     width_m, depth_m, _ = np.maximum(np.ptp(site.building.bounds_m, axis=0), 1.0)
     shape = float(np.clip(depth_m / width_m, 0.3, 2.0))
