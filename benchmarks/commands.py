@@ -22,7 +22,7 @@ import raytrace
 import scenes
 from benchmarks.timing import in_fresh_process, timed
 
-WIDTH_M, DEPTH_M, APS = 17.0, 13.0, 6
+WIDTH_M, DEPTH_M, APS = 13.0, 10.0, 6
 POINTS, SCANS, SURVEY, STATIONS, CANDIDATES = 100, 2000, 30, 200, 24
 SCALES = (1, 10)
 
@@ -32,9 +32,9 @@ def site():
 
 
 def write_table(table):
-    from scenes import tables
+    from scenes.writers.table import write_table as write
 
-    tables.write_table(table, "out.csv")
+    write(table, "out.csv")
 
 
 def points_m():
@@ -181,7 +181,7 @@ def main():
         for folder, scale in zip((small, large), SCALES, strict=True):
             in_fresh_process(write_inputs, folder, scale, options.seed)
         times_s = in_fresh_process(python_times_s, options.only, (small, large))
-        print("| | Small: command, s | Python, s | Peak, MiB | Large: command, s | Python, s | Peak, MiB |")
+        print("| Command | Small: command, s | Python, s | Peak, MiB | Large: command, s | Python, s | Peak, MiB |")
         print("|---" + "|--:" * 6 + "|")
         for program in ("raytrace", "localize"):
             command_s, peak_mib = run_command(f"{program} --help", small)

@@ -15,6 +15,7 @@ import raytrace
 from localize.fingerprints import Fingerprints
 from localize.planning.areas import Area, cell_weights
 from localize.planning.expectation import (
+    SCANS_PER_CELL,
     expected_error,
     for_planning,
     outlook_summary,
@@ -44,6 +45,7 @@ WALL_CLEARANCE_M = 0.2
 PLACES = (500, 4000)  # The fewest and the most cells of the grid that candidates are traced to,
 PLACES_PER_CANDIDATE = 5  # and how many there are in between.
 FINALISTS, FINAL_SCANS = 6, 8000
+JUDGED_SCANS = 30_000  # At most, for the winner. Its mean error is then known to 1%.
 LEAST_FIXED = 0.95  # A layout meets a target only if this share of scans gets a fix.
 _ERROR_EXPONENT = 0.7  # Error falls about as this power of the number of APs.
 
@@ -191,7 +193,9 @@ class Placer:
         return self._judged(self.choose(count))
 
     def _judged(self, site: Site) -> Placement:
-        outlook = expected_error(self._maps.trace_map(site), threads=site.settings.threads)
+        radio_map = self._maps.trace_map(site)
+        scans = min(SCANS_PER_CELL * int((radio_map["cell"] == Cell.FREE).sum()), JUDGED_SCANS)
+        outlook = expected_error(radio_map, scans=scans, threads=site.settings.threads)
         return Placement(site, outlook, cell_weights(outlook, self.areas))
 
     def meet(self, target_m: float) -> Placement:

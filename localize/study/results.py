@@ -51,6 +51,7 @@ class Results:
 
 
 def run_study(study: Study, progress: Progress | None = None) -> Results:
+    """Trace, scan and locate every case. `write_report` draws the results."""
     groups = defaultdict(list)
     for case in study.cases:
         groups[case.scene_key()].append(case)
