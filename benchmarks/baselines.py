@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from localize import Fingerprints
-from localize.calibration.correction import Corrector
+from localize.calibration.corrector import Corrector
 from localize.calibration.places import Survey
 from localize.calibration.trends import expect_from_map
 from localize.calibration.validation import validated

@@ -141,7 +141,7 @@ class Likelihood:
 
 
 def _describe(kind: np.void, feature: str, noise: Noise) -> None:
-    for name in ("level", "doubt", "offset", "skew", "independence"):
+    for name in ("level", "doubt", "offset", "independence"):
         kind[name] = getattr(noise, name)
     anything = 1.0 if noise.offset == math.inf else max(noise.slip, 1e-9)
     kind["reading_cost"] = math.log(noise.level * math.sqrt(2.0 * math.pi * math.e))

@@ -20,13 +20,12 @@ class Noise:
     doubt: float = 1.0  # The standard deviation of the log of a scan's level.
     offset: float = 0.0  # The standard deviation of an error common to a scan's readings; inf if unknown.
     slip: float = 0.0  # The chance that the common error is anything at all, as when a clock slips.
-    skew: float = 1.0  # How much further readings stray above the map than below it.
     independence: float = 1.0  # Below 1 where the errors of different APs go together.
     exact: float = 0.005  # The odds of a level far below the usual one, as in scans without noise.
     late: float = 0.0  # The odds that ranges follow the bulk of the power rather than the first path.
 
     def __post_init__(self) -> None:
-        positive = (self.level, self.doubt, self.skew, self.independence, self.exact)
+        positive = (self.level, self.doubt, self.independence, self.exact)
         if not (
             all(0.0 < value < math.inf for value in positive)
             and self.offset >= 0

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 from scipy.spatial import KDTree
 
-from localize.calibration.correction import Corrector
+from localize.calibration.corrector import Corrector
 from localize.calibration.places import Survey, usual_gap_m
 from localize.calibration.storage import with_correction
 from localize.calibration.trends import expect_from_survey

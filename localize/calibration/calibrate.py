@@ -8,9 +8,10 @@ import pandas as pd
 import xarray as xr
 from scipy.spatial import KDTree
 
-from localize.calibration.correction import Corrector
+from localize.calibration.corrector import Corrector
+from localize.calibration.moves import MISPLACED_M
 from localize.calibration.places import MAX_STRAY_M, Survey
-from localize.calibration.site_fit import MISPLACED_M, SiteFit, fit_site
+from localize.calibration.site_fit import SiteFit, fit_site
 from localize.calibration.storage import with_correction
 from localize.calibration.trends import expect_from_map
 from localize.calibration.validation import Validation, validated

@@ -5,38 +5,29 @@ detectable, so it is searched in shrinking steps rather than by its slope.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from localize.calibration.correction import PLACE_M
+from localize.calibration.corrector import PLACE_M
 from localize.calibration.kriging import shared_errors
 from localize.calibration.links import MAX_LINKS, Links
+from localize.calibration.moves import Evidence, likelier_position_m, misfit
 from localize.calibration.places import Survey
 from localize.calibration.walls import MAX_LOSS_DB, WallGroup, wall_groups, with_losses
 from localize.noise import DEFAULT_NOISE
-from localize.walkways import crosses_wall
 from scenes.access_points import AccessPoint
 from scenes.arrays import Floats
-from scenes.sections import section
 from scenes.site import Site
 
 MAX_POINTS = 150
-INDEPENDENT_POINTS = (
-    20.0  # Errors of the plan are shared, so more points than this add less than their number.
-)
+INDEPENDENT_POINTS = 20.0  # Errors of the plan are shared, so further points add less than their number.
 ROUNDS = 5
-LOSS_PRIOR_DB, LOSS_PRIOR_SHARE = (
-    3.0,
-    0.4,
-)  # A loss is known to this much, plus this share of the planned one.
+LOSS_PRIOR_DB = 3.0  # A loss is known to this much,
+LOSS_PRIOR_SHARE = 0.4  # plus this share of the planned one.
 THRESHOLD_DB, THRESHOLD_PRIOR_DB, MAX_THRESHOLD_DB = 15.0, 8.0, 30.0
-MISPLACED_M = 1.5  # An AP that fits much better this far away is not where its table says.
-SHIFT_PRIOR_M = 0.5
-SHIFT_EVIDENCE, MISPLACED_EVIDENCE = 4.0, 10.0  # In nats: what a small move and a large one must gain.
-LEAST_LINKS = 6
 _STEPS_DB = (8.0, 4.0, 2.0, 1.0, 0.5, 0.25)
 _SETTLED_DB, _SETTLED_M = 1.5, 0.2
 
@@ -63,7 +54,8 @@ def fit_site(site: Site, survey: Survey, heights_m: Floats) -> SiteFit:
             break
         traced, values = values, problem.search(centre)
         misfits = problem.ap_misfits(values)
-        moved = problem.moved_aps(values, site, far=turn < ROUNDS - 1)
+        reach_m = math.dist(*site.building.bounds_m[:, :2]) if turn < ROUNDS - 1 else _SETTLED_M
+        moved = problem.moved_aps(values, site, reach_m)
         # A move was judged on straight lines. If the new trace does not bear it out, it is taken back.
         aps, previous = tuple(moved), aps
         if earlier is not None:
@@ -150,11 +142,6 @@ class _Problem:
                 found[name] = errors
         return found
 
-    def _cost(self, name: str, errors: Floats) -> Floats:
-        """Along the last axis. No level is taken for less than a fiftieth of the usual one."""
-        level = np.abs(errors).mean(axis=-1) + 0.02 * DEFAULT_NOISE[name].level
-        return self.weight * errors.shape[-1] * np.log(level)
-
     def search(self, centre: Floats) -> Floats:
         planned_db = centre[:-2]
         stds = np.array([*(LOSS_PRIOR_DB + LOSS_PRIOR_SHARE * planned_db), THRESHOLD_PRIOR_DB, 0.4])
@@ -167,7 +154,10 @@ class _Problem:
         free += [len(centre) - 2, len(centre) - 1] * ("range" in self.readings)
 
         def cost(values: Floats) -> float:
-            fit = sum(self._cost(name, own[np.isfinite(own)]) for name, own in self.residuals(values).items())
+            fit = sum(
+                self.weight * misfit(name, own[np.isfinite(own)])
+                for name, own in self.residuals(values).items()
+            )
             return float(fit + 0.5 * np.sum(((values - centre) / stds) ** 2))
 
         return _compass_search(
@@ -182,59 +172,16 @@ class _Problem:
         table = pd.DataFrame(np.transpose(sizes)).groupby(self.links.ap).mean().mean(axis=1)
         return table.reindex(range(len(self.site.aps))).to_numpy()
 
-    def moved_aps(self, values: Floats, listed: Site, *, far: bool) -> list[AccessPoint]:
-        residuals, aps = self.residuals(values), list(self.site.aps)
-        reach_m = np.linalg.norm(np.ptp(listed.building.bounds_m[:, :2], axis=0)) if far else _SETTLED_M
-        for index, ap in enumerate(aps):
-            if (own := self.links.ap == index).sum() < LEAST_LINKS:
-                continue
-            here_m, listed_m = np.array(ap.position_m), np.array(listed.aps[index].position_m)
+    def moved_aps(self, values: Floats, listed: Site, reach_m: float) -> Iterator[AccessPoint]:
+        residuals = self.residuals(values)
+        for index, (ap, first) in enumerate(zip(self.site.aps, listed.aps, strict=True)):
+            own = self.links.ap == index
             errors = {name: array[own] for name, array in residuals.items()}
-            points_m = self.points_m[self.links.point[own]]
-            best_m = here_m
-            for radius_m in (reach_m, 0.15 * reach_m, 0.5):
-                trials_m = np.vstack([here_m, best_m, best_m + min(radius_m, reach_m) * _DISC])
-                trials_m[1:, :2] = trials_m[1:, :2].clip(*(listed.building.bounds_m[:, :2] + [[-1.0], [1.0]]))
-                fits = self._moved_costs(errors, np.linalg.norm(trials_m[:, None] - points_m, axis=2))
-                shifts_m = np.linalg.norm(trials_m - listed_m, axis=1)
-                priors = np.minimum(
-                    SHIFT_EVIDENCE * (shifts_m > 0.0) + 0.5 * (shifts_m / SHIFT_PRIOR_M) ** 2,
-                    MISPLACED_EVIDENCE + np.log1p(shifts_m),
-                )
-                best_m = trials_m[best := np.argmin(fits + priors)]
-            # Model errors can pass for a move, but they seldom account for much of an AP's error.
-            is_small = math.dist(here_m, best_m) < 0.5 * MISPLACED_M
-            count = max(np.isfinite(array).sum() for array in errors.values())
-            if (fits[0] - fits[best]) / (self.weight * count) < (
-                0.15 if is_small and "range" in errors else 0.4
-            ):
-                continue
-            cut = section(listed.building, float(here_m[2]))
-            if (
-                not is_small
-                or not crosses_wall(here_m[None, :2], best_m[None, :2], cut.ends_m.reshape(-1, 4))[0]
-            ):
-                aps[index] = replace(ap, position_m=tuple(best_m.round(3)))
-        return aps
-
-    def _moved_costs(self, errors: dict[str, Floats], distances_m: Floats) -> Floats:
-        """For each row of distances; the first is the traced one."""
-        costs, distances_m = np.zeros(len(distances_m)), np.hypot(distances_m, 0.1)
-        for name, own in errors.items():
-            if (heard := np.isfinite(own)).any():
-                model = distances_m[:, heard] if name == "range" else -20.0 * np.log10(distances_m[:, heard])
-                moved = own[heard] - (model - model[0])
-                costs += self._cost(name, moved - np.median(moved, axis=1, keepdims=True))
-        return costs
-
-
-def _sunflower(count: int) -> Floats:
-    """Level offsets spread over the unit disc, closer near its centre."""
-    radii, angles = np.arange(1, count + 1) / count, np.arange(count) * math.pi * (3.0 - math.sqrt(5.0))
-    return np.column_stack([radii * np.cos(angles), radii * np.sin(angles), np.zeros(count)])
-
-
-_DISC = _sunflower(300)
+            evidence = Evidence(self.points_m[self.links.point[own]], errors, self.weight)
+            position_m = likelier_position_m(
+                evidence, ap.position_m, first.position_m, listed.building, reach_m
+            )
+            yield replace(ap, position_m=position_m)
 
 
 def _compass_search(

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from localize.accuracy import error_summary, with_errors
-from localize.calibration.correction import Corrector
+from localize.calibration.corrector import Corrector
 from localize.calibration.places import Survey, usual_gap_m
 from localize.fingerprints import Fingerprints
 from localize.kernels.cloud import COVERAGE

@@ -17,6 +17,7 @@ from localize.kernels.scoring import (
     level_score,
     links_of,
     offset_score,
+    residual_size,
     shared_tile,
 )
 from localize.kernels.vectors import Singles, Vector, filled, highest, larger, load, log, size_of, smaller
@@ -70,7 +71,7 @@ def _least_loss(links: Links, halves: Singles, kind: Any, cutoff: float, is_free
 
     They cost least, (1 + z^2 / 4)^2, by sharing it evenly; or z^2 if z > 2, when one takes nearly all of it.
     """
-    loss, scale = filled(0.0), filled(1.0 / (cutoff * max(kind.skew, 1.0)))
+    loss, scale = filled(0.0), filled(1.0 / cutoff)
     for start in range(0, 0 if is_free and kind.is_angle else len(links.aps), RUN):
         product = filled(1.0)
         for i in range(start + is_free, min(start + RUN, len(links.aps)), 1 + is_free):
@@ -83,11 +84,7 @@ def _least_loss(links: Links, halves: Singles, kind: Any, cutoff: float, is_free
                 even = 1.0 + 0.25 * smaller(gap * gap, 4.0)
                 factor = larger(even * even, gap * gap)
             else:
-                size = (
-                    smaller(size_of(residual), 360.0 - size_of(residual))
-                    if kind.is_angle
-                    else size_of(residual)
-                )
+                size = size_of(residual_size(residual, kind))
                 gap = larger(size - load(halves[ap]), 0.0) * weight * scale
                 factor = 1.0 + gap * gap
             product = product * smaller(factor, MAX_FACTOR)

@@ -24,6 +24,7 @@ from localize.kernels.vectors import (
     larger,
     load,
     log,
+    size_of,
     smaller,
     store,
 )
@@ -42,7 +43,7 @@ MAX_FACTOR = 5e4  # and the largest, so that float32 does not overflow.
 
 FEATURE = np.dtype(
     [
-        *((name, "f4") for name in ("level", "doubt", "offset", "skew", "independence")),  # As in `Noise`.
+        *((name, "f4") for name in ("level", "doubt", "offset", "independence")),  # As in `Noise`.
         ("reading_cost", "f4"),  # In nats: of a reading at the usual level,
         ("exact_cost", "f4"),  # of a level far below it,
         ("offset_cost", "f4"),  # of an offset that could be anything,
@@ -111,12 +112,9 @@ def links_of(tiles: Tiles, tile: int, first: int, query: Query, feature: int) ->
 
 
 @inlined
-def _residual_size(residual: Vector, kind: Any) -> Vector:
+def residual_size(residual: Vector, kind: Any) -> Vector:
     """What is squared in the loss, so its sign does not matter."""
-    if kind.skew == 1 and not kind.is_angle:
-        return residual
-    size = larger(residual * (1.0 / kind.skew), -residual)
-    return smaller(size, 360.0 - size) if kind.is_angle else size
+    return smaller(size_of(residual), 360.0 - size_of(residual)) if kind.is_angle else residual
 
 
 @inlined
@@ -156,7 +154,7 @@ def _loss(offset: Vector, links: Links, kind: Any, cutoff: float) -> Vector:
     for start in range(0, len(links.aps), RUN):
         product = filled(1.0)
         for i in range(start, min(start + RUN, len(links.aps))):
-            size = _residual_size(links.readings[i] - load(links.values[links.aps[i]]) - offset, kind)
+            size = residual_size(links.readings[i] - load(links.values[links.aps[i]]) - offset, kind)
             size = size * load(links.weights[links.aps[i]]) * scale
             product = product * smaller(1.0 + size * size, MAX_FACTOR)
         loss = loss + log(product)

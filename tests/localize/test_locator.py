@@ -251,7 +251,7 @@ def test_skipping_tiles_never_hides_a_rival(use, n_aps, spread):
     factors = {
         name: rng.uniform(0.8, 1 + spread, values.shape) for name, values in plain.values.items() if spread
     }
-    noise = {"range": Noise(0.5, slip=0.01, skew=1.5), "rssi": Noise(2.0, doubt=0.3, offset=3.0)}
+    noise = {"range": Noise(0.5, slip=0.01), "rssi": Noise(2.0, doubt=0.3, offset=3.0)}
     scans = analytic_scans(aps, random_points(30, size_m=(60, 40)), rssi=1, range=0.2, aoa=2, delay=0.5)
     scans = scans.mask(rng.random(scans.shape) < 0.1)
     shares = {name: 1 / (1 + plain.values["range"] / 20) for name in ("rssi", "aoa") if spread}

@@ -1,0 +1,80 @@
+"""Where an AP really is, judged by how a move along straight lines would change its residuals."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from localize.noise import DEFAULT_NOISE
+from localize.walkways import crosses_wall
+from scenes.arrays import Floats
+from scenes.building import Building
+from scenes.sections import section
+
+MISPLACED_M = 1.5  # An AP that fits much better this far away is not where its table says.
+SHIFT_PRIOR_M = 0.5
+SHIFT_EVIDENCE, MISPLACED_EVIDENCE = 4.0, 10.0  # In nats: what a small move and a large one must gain.
+# Model errors can pass for a move, but they seldom account for much of an AP's error.
+LEAST_GAIN = 0.4  # In nats a reading,
+LEAST_RANGE_GAIN = 0.15  # and for a small move that ranges show.
+LEAST_LINKS = 6
+_TRIALS = 300
+
+Position = tuple[float, float, float]
+
+
+class Evidence(NamedTuple):
+    """One AP's links."""
+
+    points_m: Floats  # (n, 3)
+    errors: dict[str, Floats]  # By feature; NaN if not heard.
+    weight: float  # What a reading is worth, given that errors are shared.
+
+
+def misfit(feature: str, errors: Floats) -> Floats:
+    """Minus a Laplace log-likelihood along the last axis, whose level is at least a fiftieth of the usual."""
+    return errors.shape[-1] * np.log(np.abs(errors).mean(axis=-1) + 0.02 * DEFAULT_NOISE[feature].level)
+
+
+def likelier_position_m(
+    evidence: Evidence, traced_m: Position, listed_m: Position, building: Building, reach_m: float
+) -> Position:
+    """The traced position, unless one within reach fits clearly better. A small move crosses no wall."""
+    if len(evidence.points_m) < LEAST_LINKS:
+        return traced_m
+    here_m = best_m = np.array(traced_m)
+    for radius_m in (reach_m, 0.15 * reach_m, min(0.5, reach_m)):
+        trials_m = np.vstack([here_m, best_m, best_m + radius_m * _sunflower()])
+        trials_m[1:, :2] = trials_m[1:, :2].clip(*(building.bounds_m[:, :2] + [[-1.0], [1.0]]))
+        misfits, shifts_m = _misfits(evidence, trials_m), np.linalg.norm(trials_m - listed_m, axis=1)
+        priors = np.minimum(
+            SHIFT_EVIDENCE * (shifts_m > 0.0) + 0.5 * (shifts_m / SHIFT_PRIOR_M) ** 2,
+            MISPLACED_EVIDENCE + np.log1p(shifts_m),
+        )
+        best_m = trials_m[best := np.argmin(evidence.weight * misfits + priors)]
+    is_small = math.dist(here_m, best_m) < 0.5 * MISPLACED_M
+    gain = (misfits[0] - misfits[best]) / max(np.isfinite(own).sum() for own in evidence.errors.values())
+    if gain < (LEAST_RANGE_GAIN if is_small and "range" in evidence.errors else LEAST_GAIN):
+        return traced_m
+    walls_m = section(building, traced_m[2]).ends_m.reshape(-1, 4)
+    if is_small and crosses_wall(here_m[None, :2], best_m[None, :2], walls_m)[0]:
+        return traced_m
+    return tuple(best_m.round(3))
+
+
+def _misfits(evidence: Evidence, trials_m: Floats) -> Floats:
+    """Of each position. The first is the traced one."""
+    distances_m = np.hypot(np.linalg.norm(trials_m[:, None] - evidence.points_m, axis=2), 0.1)
+    total = np.zeros(len(trials_m))
+    for name, own in evidence.errors.items():
+        if (heard := np.isfinite(own)).any():
+            model = distances_m[:, heard] if name == "range" else -20.0 * np.log10(distances_m[:, heard])
+            moved = own[heard] - (model - model[0])
+            total += misfit(name, moved - np.median(moved, axis=1, keepdims=True))
+    return total
+
+
+def _sunflower() -> Floats:
+    """Level offsets spread over the unit disc, closer near its centre."""
+    radii, angles = np.arange(1, _TRIALS + 1) / _TRIALS, np.arange(_TRIALS) * math.pi * (3.0 - math.sqrt(5.0))
+    return np.column_stack([radii * np.cos(angles), radii * np.sin(angles), np.zeros(_TRIALS)])
