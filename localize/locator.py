@@ -26,7 +26,10 @@ _BLOCK_VALUES = 2**28  # Kernels cannot be interrupted, so a call is kept to a f
 
 @dataclass(kw_only=True)
 class Locator(Estimator):
-    """Each fix rests on its own scan and the map alone. `noise` overrides the levels of some features."""
+    """The default method: `fit` a map, then `locate` scans, each with a 90% radius.
+
+    Each fix rests on its own scan and the map alone. `noise` overrides the levels of some features.
+    """
 
     noise: Mapping[str, Noise] | None = None
 

@@ -31,7 +31,11 @@ ODD_LEVELS = 2.5  # An AP whose errors are this many times the usual is reported
 
 @dataclass(frozen=True)
 class Calibration:
-    """`walls` has each group's planned and fitted loss, and `aps` what was found about each AP."""
+    """The fitted map and site, and what was found.
+
+    `walls` has each group's planned and fitted loss, `aps` a row per AP, and `validation` the errors on
+    held-out scans before and after.
+    """
 
     radio_map: xr.Dataset
     site: Site
