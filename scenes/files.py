@@ -1,5 +1,6 @@
 """Reading text, and writing a file whole or not at all."""
 
+import codecs
 import os
 import secrets
 import shutil
@@ -16,15 +17,12 @@ PathLike = str | os.PathLike[str]
 
 
 def decode(data: bytes) -> str:
-    """Text as editors and spreadsheets save it."""
-    import charset_normalizer
+    """Text as people save it: by its byte-order mark, or else in the first code that fits."""
+    from bs4.dammit import UnicodeDammit
 
-    matches = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
-    # Bytes that are valid UTF-8 are never anything else, but on short files the library's ranking can say so.
-    text = next((match for match in matches if "utf_8" in match.could_be_from_charset), matches.best())
-    if text is None:
-        raise InputError("is not a text file; save it as UTF-8")
-    return str(text)
+    if data in (b"", codecs.BOM_UTF8):  # The library would log these as undecodable.
+        return ""
+    return str(UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup)
 
 
 def read_toml(path: Path) -> dict[str, Any]:
