@@ -181,9 +181,7 @@ def main():
         for folder, scale in zip((small, large), SCALES, strict=True):
             in_fresh_process(write_inputs, folder, scale, options.seed)
         times_s = in_fresh_process(python_times_s, options.only, (small, large))
-        print(
-            "| Command | Small: command, s | Python, s | Peak, MiB | Large: command, s | Python, s | Peak, MiB |"
-        )
+        print("| Command | Small, s | In Python | Peak, MiB | Large, s | In Python | Peak, MiB |")
         print("|---" + "|--:" * 6 + "|")
         for program in ("raytrace", "localize"):
             command_s, peak_mib = run_command(f"{program} --help", small)
