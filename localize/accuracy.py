@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from localize.scans import COLUMN_FEATURES, reading_columns
+from scenes.errors import InputError
 
 
 def with_errors(scans: pd.DataFrame, fixes: pd.DataFrame) -> pd.DataFrame:
@@ -21,7 +22,11 @@ def with_errors(scans: pd.DataFrame, fixes: pd.DataFrame) -> pd.DataFrame:
 
 def error_summary(table: pd.DataFrame) -> dict[str, float]:
     """Statistics of a table from `with_errors`, over the scans that have both a fix and a true position."""
-    known = table[table["error_m"].notna()]
+    if "error_m" not in table:
+        raise InputError(
+            "errors need the scans' true x and y; for lon and lat, give read_scans the map's crs"
+        )
+    known = table[table["error_m"].notna()].reset_index(drop=True)
     errors_m = known["error_m"]
     summary = {
         "scans": len(table),

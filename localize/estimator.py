@@ -85,10 +85,13 @@ class Estimator(ABC):
             "regressor", TargetTags(required=False, multi_output=True), input_tags=InputTags(allow_nan=True)
         )
 
-    def features(self, scans: pd.DataFrame) -> tuple[str, ...]:
-        """The features that would be used for these scans."""
+    def _check_fitted(self) -> None:
         if not hasattr(self, "fingerprints_"):
             raise InputError("call fit with a radio map first")
+
+    def features(self, scans: pd.DataFrame) -> tuple[str, ...]:
+        """The features that would be used for these scans."""
+        self._check_fitted()
         aps, mapped = self.fingerprints_.aps, self.fingerprints_.values
         keys = {name_key(name) for name in aps}
         scanned = {feature: list(reading_columns(scans, feature)) for feature in FEATURES}

@@ -1,12 +1,14 @@
 """Scans: tables with one row per scan and one `feature:<ap>` column per reading."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from os import PathLike
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from scenes import projection
 from scenes.arrays import Floats
 from scenes.errors import InputError
 from scenes.names import name_key
@@ -18,7 +20,7 @@ FEATURES = (*COLUMN_FEATURES, "tdoa")
 MAX_POWER_DBM = 50.0  # No receiver reads this much. Logs use 100 to mean "not heard".
 MAX_READING = 1e9
 
-Scans: TypeAlias = pd.DataFrame | ArrayLike
+Scans: TypeAlias = pd.DataFrame | Mapping[str, Any] | ArrayLike
 
 
 def column_feature(feature: str) -> str:
@@ -33,10 +35,23 @@ def unheard_value(feature: str, values: NDArray[np.floating[Any]]) -> float:
 
 
 def as_table(scans: Scans) -> pd.DataFrame:
-    """A table as it is; a plain (n_scans, n_aps) array as the RSSI of APs named 0, 1, ..."""
+    """A table as it is; a dict as its columns; a plain (n_scans, n_aps) array as the RSSI of APs 0, 1, ..."""
     if isinstance(scans, pd.DataFrame):
         return scans
+    if isinstance(scans, str | PathLike):
+        raise InputError(f"{scans}: is a file name; load it with localize.read_scans or raytrace.load_map")
+    if isinstance(scans, Mapping):
+        return pd.DataFrame({name: np.atleast_1d(values) for name, values in scans.items()})
     return pd.DataFrame(np.array(scans, dtype=np.float64, ndmin=2)).add_prefix("rssi:")
+
+
+def in_metres(scans: pd.DataFrame, crs: str | None) -> pd.DataFrame:
+    """With x and y, if the scans have only longitude and latitude."""
+    east, north = projection.position_columns(scans.columns)
+    if east == "x":
+        return scans
+    x_m, y_m = projection.to_metres(crs, scans[east], scans[north])
+    return scans.assign(x=x_m, y=y_m)
 
 
 def reading_columns(scans: pd.DataFrame, feature: str) -> dict[str, str]:
@@ -61,7 +76,7 @@ def readings(scans: pd.DataFrame, feature: str, aps: Sequence[str]) -> Floats:
     found = {i: columns[name_key(ap)] for i, ap in enumerate(aps) if name_key(ap) in columns}
     values = np.full((len(scans), len(aps)), np.nan)
     values[:, list(found)] = scans[list(found.values())].to_numpy(dtype=np.float64)
-    values[np.isinf(values)] = np.nan
+    values[np.isinf(values) | (values > (MAX_POWER_DBM if feature in POWERS else np.inf))] = np.nan
     return values
 
 

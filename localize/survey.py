@@ -13,7 +13,7 @@ from localize.calibration.storage import with_correction
 from localize.calibration.trends import expect_from_survey
 from localize.calibration.validation import validated
 from localize.fingerprints import Fingerprints
-from localize.scans import ap_names
+from localize.scans import ap_names, as_table
 from localize.walkways import STOREY_GAP_M, stacked_m
 from raytrace.mapfile import FORMAT_VERSION, VERSION_ATTRIBUTE, Cell, grid_variables
 from scenes import projection
@@ -23,6 +23,8 @@ from scenes.errors import InputError
 LEAST_SPACING_M = 0.4
 MAX_GRID_VALUES = 2e7  # APs times cells. A larger grid is stored as a list of its surveyed cells,
 MAX_LISTED = 5e7  # and this many values are too many for that.
+MAX_CELLS = 1e6
+_LEAST_STOREY_GAP_M, _MOST_STOREY_SPAN_M = 1.8, 2.5  # Between and within the heights of one floor's scans.
 _MAX_EXTENT_DEG = 0.1  # No site spans this many degrees, and none is under this many metres.
 
 
@@ -34,10 +36,10 @@ def survey_map(
     By default the cells are a little closer than the survey's places. The `validation` attribute holds the
     cross-validated errors.
     """
-    aps = ap_names(scans)
+    aps = ap_names(scans := as_table(scans))
     if not aps:
         raise InputError("has no readings; it needs columns such as rssi:<ap>")
-    scans, crs = _in_metres(scans)
+    scans, crs = _in_own_frame(_with_floors(scans))
     survey = Survey.of(scans, aps)
     heard = np.any([np.isfinite(values).any(axis=0) for values in survey.values.values()], axis=0)
     aps = [name for name, is_heard in zip(aps, heard, strict=True) if is_heard]
@@ -50,10 +52,27 @@ def survey_map(
     return with_correction(empty.assign_attrs({"crs": crs} if crs else {}), corrected)
 
 
-def _in_metres(scans: pd.DataFrame) -> tuple[pd.DataFrame, str | None]:
+def _with_floors(scans: pd.DataFrame) -> pd.DataFrame:
+    """Without a `floor`, wide gaps in `z` part the floors, which count from 0."""
+    if "z" not in scans or ("floor" in scans and scans["floor"].notna().any()):
+        return scans
+    heights_m = np.unique(scans["z"].dropna())
+    starts_m = heights_m[np.diff(heights_m, prepend=-np.inf) > _LEAST_STOREY_GAP_M]
+    floors = np.searchsorted(starts_m, scans["z"], side="right") - 1
+    if len(starts_m) and (scans["z"] - starts_m[floors]).max() > _MOST_STOREY_SPAN_M:
+        raise InputError("its z spans several storeys with no gap between them; add a column floor")
+    return scans.assign(floor=np.where(scans["z"].isna(), np.nan, floors)) if len(starts_m) > 1 else scans
+
+
+def _in_own_frame(scans: pd.DataFrame) -> tuple[pd.DataFrame, str | None]:
     """Longitude and latitude get a frame of their own. So do x and y, if their extent shows degrees."""
     east, north = names = projection.position_columns(scans.columns)
-    if not set(names) <= set(scans.columns) or (stated := scans[list(names)].dropna()).empty:
+    if not set(names) <= set(scans.columns):
+        return scans, None
+    known = scans[list(names)].mask(
+        (scans[east] == 0) & (scans[north] == 0), axis=0
+    )  # As GPS logs a dropout.
+    if (stated := known.dropna()).empty:
         return scans, None
     is_on_earth = (stated.abs().max() <= np.array([180.0, 90.0])).all()
     if east == "x" and not (is_on_earth and 0.0 < np.ptp(stated, axis=0).max() < _MAX_EXTENT_DEG):
@@ -63,7 +82,7 @@ def _in_metres(scans: pd.DataFrame) -> tuple[pd.DataFrame, str | None]:
             f"its positions are not degrees; for metres, add --column x={east} --column y={north}"
         )
     crs = projection.local_crs(*stated.median())
-    x_m, y_m = projection.to_metres(crs, scans[east], scans[north])
+    x_m, y_m = projection.to_metres(crs, known[east], known[north])
     return scans.assign(x=x_m, y=y_m), crs
 
 
@@ -79,7 +98,7 @@ def _cells(survey: Survey, aps: list[str], spacing_m: float | None) -> Fingerpri
     neighbours_m = KDTree(places_m).query(places_m, [3], distance_upper_bound=0.5 * STOREY_GAP_M)[0][:, 0]
     reaches_m = np.maximum(neighbours_m.clip(max=2.0 * gap_m), max(1.5 * spacing_m, 1.0))
     steps = np.ceil(reaches_m.max() / spacing_m)
-    if len(places_m) * (2.0 * steps + 1.0) ** 2 > MAX_LISTED:
+    if len(places_m) * (2.0 * steps + 1.0) ** 2 > 20 * MAX_CELLS:
         raise InputError(f"the map would be too large; raise --spacing (now {spacing_m:g} m)")
     stencil = np.stack(np.meshgrid(*[np.arange(-steps, steps + 1.0)] * 2), axis=-1).reshape(-1, 2)
     cells = np.rint(places_m[:, None, :2] / spacing_m) + stencil
@@ -87,7 +106,7 @@ def _cells(survey: Survey, aps: list[str], spacing_m: float | None) -> Fingerpri
         np.linalg.norm(cells * spacing_m - places_m[:, None, :2], axis=2) <= reaches_m[:, None]
     )
     keys = np.unique(np.column_stack([places_m[place, 2] / STOREY_GAP_M, cells[place, cell, ::-1]]), axis=0)
-    if len(keys) * len(aps) > MAX_LISTED:
+    if len(keys) * len(aps) > MAX_LISTED or len(keys) > MAX_CELLS:
         raise InputError(
             f"{len(keys):,} cells x {len(aps):,} APs are too many; raise --spacing (now {spacing_m:g} m)"
         )

@@ -8,6 +8,7 @@ import pandas as pd
 import xarray as xr
 from scipy.spatial import KDTree
 
+from localize.calibration.checks import check_floors, check_ranges
 from localize.calibration.corrector import Corrector
 from localize.calibration.moves import MISPLACED_M
 from localize.calibration.places import MAX_STRAY_M, Survey
@@ -16,7 +17,7 @@ from localize.calibration.storage import with_correction
 from localize.calibration.trends import expect_from_map
 from localize.calibration.validation import Validation, validated
 from localize.fingerprints import Fingerprints
-from localize.scans import ap_names
+from localize.scans import ap_names, as_table, in_metres
 from localize.walkways import stacked_m
 from raytrace.fingerprints import ap_coords
 from raytrace.maps import trace_map
@@ -61,6 +62,7 @@ def calibrate(
     """
     site.check_aps()
     names = [ap.name for ap in site.aps]
+    scans = in_metres(as_table(scans), site.building.crs)
     survey = Survey.of(_with_floors(site, scans), names)
     traced = trace_map(site, progress=progress) if traced is None else traced
     before = Fingerprints.from_map(traced)
@@ -72,6 +74,8 @@ def calibrate(
             " give positions in metres, in the plan's frame"
         )
     survey = survey.take(on_map)
+    check_ranges(before, survey)
+    check_floors(before, survey, site.settings.threads)
     fit = fit_site(site, survey, _heights_m(site, survey))
     is_same = (fit.site.building, fit.site.aps, fit.site.settings) == (site.building, site.aps, site.settings)
     radio_map = traced if is_same else trace_map(fit.site, progress=progress)
@@ -94,6 +98,8 @@ def calibrate(
         )
     if strangers := [name for name in ap_names(scans) if name_key(name) not in set(map(name_key, names))]:
         notes.append(f"left out {len(strangers)} APs that the site lacks, such as {strangers[0]!r}")
+    if (aps["moved_m"] > MISPLACED_M).mean() > 0.5:
+        notes.append("most APs moved, so the survey may be mirrored, turned or shifted against the plan")
     return Calibration(radio_map, fitted, fit.walls, aps, fit.threshold_db, validation, notes)
 
 

@@ -35,14 +35,14 @@ def describe_quality(radio_map: xr.Dataset) -> list[str]:
         f"{name} {own.level:.2f} {FEATURES[name].units.replace('dBm', 'dB')}" for name, own in noise.items()
     ]
     lines = [f"noise: {', '.join(levels)}"]
-    if not (after := validation["after"]):
-        return [*lines, "too few places to cross-validate"]
-    before = f"{validation['before']['mean_m']:.2f} m before, " if validation["before"] else ""
+    if not (after := validation["after"]).get("fixed"):
+        return [*lines, "no held-out scan got a fix" if after else "too few places to cross-validate"]
+    before = f"{validation['before']['mean_m']:.2f} m before, " if validation["before"].get("fixed") else ""
     lines.append(
         f"cross-validated mean error: {before}{after['mean_m']:.2f} m{' after' if before else ''},"
         f" over {after['scans']:.0f} scans, of which {after['fixed']:.0%} got a fix"
     )
     lines.append(f"the 90% radius holds the truth in {after['within_radius']:.0%} of them")
-    if radio_map["floor"].min() < radio_map["floor"].max():
+    if radio_map["floor"].min() < radio_map["floor"].max() and "right_floor" in after:
         lines.append(f"right floor in {after['right_floor']:.1%}")
     return lines

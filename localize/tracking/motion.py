@@ -17,7 +17,8 @@ PACE_S = 100.0  # How long a pace usually lasts.
 HEADING_S = (2.0, 4.0)  # A heading is kept for the time between scans, but within these limits.
 CLIMB = 0.002  # The chance per step of changing floor. A map does not say where the stairs are.
 FAINT = 1e-12  # Less probability than this is not passed on.
-MAX_STEPS = 400  # After a gap that needs more, the station may be anywhere.
+MAX_STEPS = 400  # After a gap that needs more,
+FAR_M = 10.0  # and in which a station usually goes this far along an axis, it may be anywhere.
 
 
 class Belief(NamedTuple):
@@ -46,7 +47,7 @@ class Motion:
         return 0.5 * (pace * self.speed_m_per_s) ** 2 * duration_s * heading_s / self._step_m2
 
     def forgets(self, duration_s: float) -> bool:
-        return self._step_count(1.0, duration_s) > MAX_STEPS and duration_s > 30.0
+        return self._step_count(1.0, duration_s) > max(MAX_STEPS, FAR_M**2 / self._step_m2)
 
     def change_pace(self, belief: Belief, duration_s: float) -> Belief:
         change = -math.expm1(-duration_s / PACE_S)

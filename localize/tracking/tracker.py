@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 WALKING_M_PER_S = 1.4
 WINDOW, LOOK_AHEAD = 1000, 200  # Scans smoothed at a time, and how many later ones they wait for.
 SHARE_AHEAD = 50  # When smoothing, how far errors repeat is judged from this many later scans too.
+STRAIGHTNESS = 0.85  # On a smoothed radius, since people keep their course longer than the model's walker.
+CELL_RADIUS = 0.56  # In lattice steps: the circle that holds 90% of a cell.
 _MARGIN = 25.0
 
 
@@ -68,6 +70,7 @@ class Tracker(Locator):
 
     def update(self, scan: "Mapping[str, Any] | pd.Series", time_s: float | None = None) -> pd.Series:
         """The fix after one more scan, such as `{"rssi:AP1": -60}`. Each `walk` is a station of its own."""
+        self._check_fitted()
         row = dict(scan) | ({} if time_s is None else {"time_s": time_s})
         # A live scan lists only what it heard, so the features cannot be left to it.
         features = parse_features(self.use) or tuple(
@@ -152,7 +155,10 @@ class Tracker(Locator):
         if smooth:
             shares = shares[(np.arange(len(found)) + SHARE_AHEAD).clip(max=len(found) - 1)]
             usual_radii_m = pd.Series(usual_radii_m).bfill().to_numpy()
-        radii_m = np.hypot(self.fingerprints_.radius_factor * radii_m, np.sqrt(shares) * usual_radii_m)
+        radii_m *= self.fingerprints_.radius_factor * (STRAIGHTNESS if smooth else 1.0)
+        radii_m = np.hypot(
+            radii_m.clip(CELL_RADIUS * self.fingerprints_.pitch_m), np.sqrt(shares) * usual_radii_m
+        )
         is_usable, has_begun = (singles["status"] == FIXED).to_numpy(), np.isfinite(usual_radii_m)
         jumped = np.zeros(len(found), dtype=bool)
         # Precise ranges place a station more finely than the grid on which it is followed.

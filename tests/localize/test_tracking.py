@@ -8,7 +8,7 @@ from localize import Locator, Tracker, error_summary, with_errors
 from localize.cli import app
 from raytrace import save_map
 from scenes import InputError
-from tests.localize.analytic import analytic_map, analytic_scans, ap_ring
+from tests.localize.analytic import analytic_map, analytic_scans, ap_ring, random_points
 
 APS = ap_ring(9)
 WALLS = [(10, 0, 10, 7.5, 0.15), (10, 8.5, 10, 16, 0.15)]
@@ -121,3 +121,9 @@ def test_the_command(tmp_path):
     result = CliRunner().invoke(app, ["track", *files[:2], "-o", files[2]])
     assert result.exit_code == 0, result.output
     assert pd.read_csv(files[2])["error_m"].mean() < 0.7
+
+
+def test_the_radius_of_a_tag_that_has_settled_on_one_cell_still_covers_the_cell():
+    places_m = np.repeat(random_points(40, size_m=(9, 16)), 30, axis=0)
+    scans = analytic_scans(APS, places_m, range=0.5).assign(walk=np.arange(len(places_m)) // 30)
+    assert error_summary(with_errors(scans, Tracker().fit(MAP).locate(scans)))["within_radius"] >= 0.85
