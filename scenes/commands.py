@@ -120,7 +120,10 @@ def _quick_imports(*, with_dask: bool) -> Iterator[None]:
 
 
 def _xarray_imports_dask() -> bool:
-    """Its releases up to 2026.9 spend half a second on that, only to learn that no array is Dask's."""
+    """Its releases up to 2026.9 spend half a second on that, only to learn that no array is Dask's.
+
+    Later ones import it only to write a file, and fail if it is hidden.
+    """
     from importlib import metadata, util
 
     if not util.find_spec("dask"):
