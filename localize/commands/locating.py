@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from localize.commands.options import Columns, NotHeard, Threads, read_log
-from scenes.commands import PICTURE, TABLE, MapFile, check_outputs, output_flag, say, show
+from localize.commands.options import Columns, NotHeard, Threads, Window, read_log
+from scenes.commands import PICTURE, TABLE, MapFile, check_outputs, output_flag, say, say_notes, show
 from scenes.errors import InputError, about
 from scenes.progress import progress_bar
 
@@ -53,13 +53,14 @@ def fix(
     ] = None,
     column: Columns = None,
     not_heard: NotHeard = None,
+    window: Window = None,
     threads: Threads = None,
 ) -> None:
     """One fix per scan, and the errors if the scans have x and y."""
     from localize.methods import new_method
 
     estimator = new_method(method, use=use, threads=threads, metric=metric, k=k, v=v, unheard=unheard)
-    _locate_file(estimator, map_file, scan_file, output, plot, column, not_heard)
+    _locate_file(estimator, map_file, scan_file, output, plot, column, not_heard, window)
 
 
 def track(
@@ -74,6 +75,7 @@ def track(
     speed: Annotated[float, typer.Option(help="The usual speed when moving briskly, m/s.")] = 1.4,
     column: Columns = None,
     not_heard: NotHeard = None,
+    window: Window = None,
     threads: Threads = None,
 ) -> None:
     """Follow each walk in order of time, never through a wall."""
@@ -81,7 +83,7 @@ def track(
     from localize.tracking.tracker import Tracker
 
     tracker = Tracker(use=use, smooth=smooth, speed_m_per_s=speed, threads=threads)
-    if times_s(_locate_file(tracker, map_file, scan_file, output, plot, column, not_heard)) is None:
+    if times_s(_locate_file(tracker, map_file, scan_file, output, plot, column, not_heard, window)) is None:
         say("note: there is no column time_s, so scans were taken to be a second apart")
 
 
@@ -93,6 +95,7 @@ def _locate_file(
     plot: Path | None,
     column: list[str] | None,
     not_heard: list[float] | None,
+    window_s: float | None,
 ) -> "pd.DataFrame":
     """Write and sum up the fixes of a file of scans, and return them."""
     from localize.accuracy import describe, with_errors
@@ -106,7 +109,8 @@ def _locate_file(
         if not known.values:
             raise InputError("has no feature such as rssi or range; `raytrace map` makes a map that has")
     del radio_map  # The estimator has its own copy.
-    scans = read_log(scan_file, column, not_heard, known.crs, known.aps)
+    scans = read_log(scan_file, column, not_heard, known.crs, known.aps, window_s=window_s, named_floors=True)
+    notes = scans.attrs.pop("notes")
     with about(scan_file), progress_bar("Matching") as progress:
         fixes = with_errors(scans, estimator.locate(scans, progress))
     write_table(fixes, output)
@@ -116,5 +120,6 @@ def _locate_file(
 
         save_figure(plot_fixes(known, fixes), plot)
     show(*describe(fixes))
+    say_notes(notes)
     say(f"Wrote {output}" + f" and {plot}" * bool(plot))
     return fixes

@@ -26,6 +26,12 @@ NotHeard = Annotated[
         metavar="VALUE", help="A reading that means 'not heard', as an RSSI of 100 does. Repeatable."
     ),
 ]
+Window = Annotated[
+    float | None,
+    typer.Option(
+        min=0, metavar="SECONDS", help="A long log's rows within this time form a scan.  [default: one round]"
+    ),
+]
 
 
 def read_log(
@@ -34,10 +40,21 @@ def read_log(
     not_heard: list[float] | None,
     crs: str | None = None,
     aps: Sequence[str] = (),
+    *,
+    window_s: float | None = None,
+    named_floors: bool = False,
 ) -> "pd.DataFrame":
     from localize.logs import read_scans
 
     if bad := [text for text in column or () if "=" not in text]:
         raise InputError(f"--column: write NAME=HEADING, as in x=East, got {bad[0]!r}")
     columns = dict(text.split("=", 1) for text in column or ())
-    return read_scans(path, crs=crs, columns=columns, not_heard=not_heard or (), aps=aps)
+    return read_scans(
+        path,
+        crs=crs,
+        columns=columns,
+        not_heard=not_heard or (),
+        aps=aps,
+        window_s=window_s,
+        named_floors=named_floors,
+    )

@@ -40,6 +40,14 @@ def test_fixes_keep_the_order_and_the_other_columns(folder, options):
     assert f"mean error {np.nanmean(errors_m):.3f} m" in result.stdout
 
 
+def test_named_floors_and_strange_aps_get_a_note(folder):
+    pd.read_csv("scans.csv").assign(floor="Ground", **{"rssi:Guest": -70}).to_csv("scans.csv", index=False)
+    result = fix("map.nc", "scans.csv")
+    assert "19 of 20 scans located" in result.stdout
+    assert "note: the map lacks 1 of the file's 7 APs: 'Guest'" in result.stderr
+    assert (pd.read_csv("fixes.csv")["floor_name"] == "Ground").all()
+
+
 def test_a_map_in_longitude_and_latitude(folder):
     crs, points = projection.local_crs(-3.35, 40.51), random_points(5)
     save_map(analytic_map(APS).assign_attrs(crs=crs), "map.nc")

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from localize import read_scans
-from scenes import InputError
+from scenes import InputError, projection
 
 WIDE = pd.DataFrame(
     {"time_s": [0.0, 0.1, 2.0], "rssi:a": [-50.0, np.nan, -52.0], "rssi:b": [-60.0, -61.0, -62.0]}
@@ -92,11 +92,127 @@ def test_wide_millimetres_by_wildcard(tmp_path):
         ("time,ap,rssi\n45425.41,a,-50\n45425.42,a,-50\n", {}, "--column time_s=time"),
         ("Signal\n-50\n", {}, "no header with readings"),
         ("rssi:a\n127\n", {}, "--not-heard"),
+        ("ap,feature,value\na,rssi,127\n", {}, "line 2: .*--not-heard"),
+        ("delay:a (us)\n1\n", {}, "is in us"),
+        ("range:a,range:a (cm)\n1,100\n", {}, "two units"),
+        ("ap,range,status\na,4,1\nb,0,0\n", {}, "--column status="),
+        (
+            "timestamp,ap,rssi\n1000000,a,-40\n1000020,b,-50\n1001000,a,-41\n",
+            {},
+            "--column time_ms=timestamp",
+        ),
+        ("timestamp,ap,level\n665331947123,a,-40\n665336947123,a,-41\n", {}, "--column time_us=timestamp"),
+        ("floor,rssi:a\nGround,-50\n", {}, "line 2: floor .*--column floor="),
     ],
 )
 def test_what_is_unclear_is_refused(tmp_path, text, columns, cause):
     with pytest.raises(InputError, match=cause):
         read(tmp_path, text, columns=columns)
+
+
+def notes(scans):
+    return "\n".join(scans.attrs["notes"])
+
+
+NAN = np.nan
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (  # Two tags, ranged in turn.
+            "time_s,Tag,ap,range\n0,u,a,1\n0.01,v,b,2\n0.02,u,b,3\n0.03,v,a,4\n",
+            {"walk": ["u", "v"], "range:a": [1, 4], "range:b": [3, 2]},
+        ),
+        ("time_s,tag,rssi:a\n0,u,-40\n0,v,-50\n", {"walk": ["u", "v"]}),
+        ("walk,device,rssi:a\n1,u,-40\n1,v,-50\n", {"walk": ["1 u", "1 v"]}),
+        ("time,device,mac,rssi\n0,Door,a,-40\n0,Desk,b,-50\n", {"rssi:a": [-40], "rssi:b": [-50]}),
+        (
+            "room,ap,rssi\nden,a,-40\nhall,b,-50\nhall,a,-60\n",
+            {"room": ["den", "hall"], "rssi:b": [NAN, -50]},
+        ),
+        ("time,room,ap,rssi\n0,den,a,-40\n0,den,b,-50\n0,hall,c,-60\n", {"rssi:c": [-60]}),  # The APs' rooms.
+        ("date,time,ap,rssi\n1970-01-01,0:01,a,-40\n1970-01-02,0:01,b,-50\n", {"time_s": [60, 86460]}),
+        ("level,AP1\n-1,-40\n1,-50\n", {"floor": [-1, 1]}),
+        ("Storey,rssi:a\n2,-40\n", {"floor": [2]}),
+        ("level,ap,rssi\n0,a,-40\n1,b,-50\n", {"floor": [0, 1], "rssi:a": [-40, NAN]}),
+        ("bssid,level\na,-40\n", {"rssi:a": [-40]}),
+        (
+            "range:a (mm),range:b [cm],Range (ft):c\n1500,90,10\n",
+            {"range:a": [1.5], "range:b": [0.9], "range:c": [3.048]},
+        ),
+        ("ap,Distance (cm)\na,150\n", {"range:a": [1.5]}),
+        ("rssi:Hall (W),rssi:Hall (2)\n-40,-50\n", {"rssi:Hall (W)": [-40], "rssi:Hall (2)": [-50]}),
+        ("rssi:a\n-999\n-200\n-163.2\n", {"rssi:a": [NAN, NAN, -163.2]}),
+        ("rssi:a\n0\n0\n-40\n-110\n-110\n", {"rssi:a": [NAN, NAN, -40, NAN, NAN]}),
+        ("rssi:a\n0\n0\n-3\n-100\n-100\n-98\n", {"rssi:a": [0, 0, -3, -100, -100, -98]}),
+        ("range:a\n-1\n-1\n-999\n-0.3\n", {"range:a": [NAN, NAN, NAN, -0.3]}),
+        (
+            "ap,distanceMm,status\na,1500,OK\nb,9,FAIL\nc,2000,SUCCESS\n",
+            {"range:a": [1.5], "range:b": [NAN], "range:c": [2]},
+        ),
+        ("ap,rssi,range,status\na,-40,2,0\nb,0,0,1\n", {"range:a": [2], "range:b": [NAN], "rssi:b": [NAN]}),
+        (
+            "x,y,ap,rssi\n1,1,a,-40\n1,1,a,-41\n1,1,b,-50\n1,1,b,-51\n",
+            {"rssi:a": [-40, -41], "rssi:b": [-50, -51]},
+        ),
+        ("x,y,ap,rssi\n1,1,a,-40\n,,b,-50\n5,1,a,-41\n,,b,-51\n", {"x": [1, 5], "rssi:b": [-50, -51]}),
+        ("time,x,y,ap,rssi\n0,1,1,a,-40\n0,,,b,-50\n9,,,a,-41\n", {"x": [1, NAN], "rssi:b": [-50, NAN]}),
+    ],
+)
+def test_what_a_log_means(tmp_path, text, expected):
+    scans = read(tmp_path, text)[list(expected)]
+    pd.testing.assert_frame_equal(scans, pd.DataFrame(expected), check_dtype=False)
+
+
+def test_what_is_left_out_is_named_and_a_column_can_be_ignored(tmp_path):
+    text = "time,cart,tag,ap,range,status\n0,u,p,a,1,1\n0,v,p,b,2,1\n0,v,q,c,3,1\n"
+    scans = read(tmp_path, text, columns={"status": "", "walk": ""})
+    assert scans.filter(like="range:").to_numpy().tolist() == [[1, 2, 3]]
+    assert "'cart', 'tag'" in notes(scans)
+    assert "walk" not in read(tmp_path, "phone,rssi:a\n1,-40\n2,-50\n")
+
+
+def test_beacons_are_waited_for(tmp_path):
+    text = "time_s,mac,rssi\n" + "".join(f"{i / 5},b{i % 5},{-40 - i // 5}\n" for i in range(30))
+    np.testing.assert_array_equal(read(tmp_path, text).filter(like="rssi").T, [-40 - np.arange(6)] * 5)
+    assert read(tmp_path, text, window_s=2.9)["rssi:b4"].tolist() == [-41, -44]
+    assert "only about 1 of 5 APs" in notes(read(tmp_path, text, window_s=0.1))
+
+
+def test_passers_by_are_dropped_before_they_get_columns(tmp_path):
+    text = "time_s,mac,rssi\n" + "".join(f"{i},a,-40\n{i},m{i},-80\n" for i in range(15_000))
+    scans = read(tmp_path, text, aps=["A", "B"])
+    assert scans.shape == (15_000, 2)
+    assert "lacks 15000 of the file's 15001 APs" in notes(scans)
+    with pytest.raises(InputError, match="limit of 200,000,000 cells"):
+        read(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    ("header", "columns", "aps", "expected"),
+    [
+        ("RSSI_A,RSSI_B", {"rssi": "rssi_*"}, ["RSSI_B"], "rssi:A,rssi:RSSI_B"),
+        ("P_A,P_1", {"rssi": "P_*"}, ["a", "P_1"], "rssi:A,rssi:P_1"),
+        ("P_A,D_A", {"rssi": "P_*", "range": "D_*"}, [], "rssi:A,range:A"),
+        (
+            "AP1 RSS(dBm),AP1 RTT[mm]",
+            {"rssi": "AP* RSS(dBm)", "range": "* RTT[mm]"},
+            [],
+            "rssi:AP1,range:AP1",
+        ),
+    ],
+)
+def test_a_wildcard_gives_the_name_of_the_ap(tmp_path, header, columns, aps, expected):
+    assert ",".join(read(tmp_path, f"{header}\n-40,-5\n", columns=columns, aps=aps)) == expected
+
+
+def test_degrees_win_over_x_and_y_unless_those_are_asked_for(tmp_path):
+    text, crs = "lon,lat,x,y,rssi:a\n11.5,48.1,7,8,-40\n", projection.local_crs(11.5, 48.1)
+    scans = read(tmp_path, text, crs=crs)
+    np.testing.assert_allclose(scans[["x", "y"]], [[0, 0]], atol=1e-6)
+    assert "--column x=x" in notes(scans)
+    assert read(tmp_path, text, crs=crs, columns={"x": "x"})["y"].tolist() == [8]
 
 
 def test_android_ranges_match_their_published_means(shared):
