@@ -15,6 +15,9 @@ _UNITS = {
     word: unit
     for unit, words in {
         "m": "x y z m range height",
+        "mm": "mm",
+        "cm": "cm",
+        "ft": "ft",
         "dbm?": "dbm rssi power",
         "ns": "ns delay spread arrival",
         "s": "s",

@@ -141,7 +141,7 @@ NAN = np.nan
             "range:a (mm),range:b [cm],Range (ft):c\n1500,90,10\n",
             {"range:a": [1.5], "range:b": [0.9], "range:c": [3.048]},
         ),
-        ("ap,Distance (cm)\na,150\n", {"range:a": [1.5]}),
+        ("ap,Distance (cm)\n,cm\na,150 cm\n", {"range:a": [1.5]}),
         ("rssi:Hall (W),rssi:Hall (2)\n-40,-50\n", {"rssi:Hall (W)": [-40], "rssi:Hall (2)": [-50]}),
         ("rssi:a\n-999\n-200\n-163.2\n", {"rssi:a": [NAN, NAN, -163.2]}),
         ("rssi:a\n0\n0\n-40\n-110\n-110\n", {"rssi:a": [NAN, NAN, -40, NAN, NAN]}),
