@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
+import localize
 import raytrace
 from raytrace.cli import app
 from scenes import InputError, limits, load_site, write_mitsuba
@@ -56,6 +57,16 @@ def test_the_stored_site_and_map_of_format_1_still_read():
         distance_m = np.sqrt((stored["x"] - x_m) ** 2 + (stored["y"] - y_m) ** 2 + (1.2 - z_m) ** 2)
         misfit_db = stored["rssi"].sel(ap=ap.name) - (20.0 - 40.052 - 20.0 * np.log10(distance_m))
         assert np.abs(misfit_db.to_numpy()).max() < 0.01
+
+
+def test_the_stored_calibrated_map_of_format_1_still_locates():
+    site, stored = load_site(STORED / "site.toml"), raytrace.load_map(STORED / "calibrated.nc")
+    locator, offsets_m = localize.Locator().fit(stored), np.array([2.0, -1.0, 0.0])  # As in its survey
+    assert locator.fingerprints_.radius_factor == stored.attrs["radius_factor"] != 1.0
+    assert locator.fingerprints_.log_prior.std() > 0.0
+    ranges_m = np.linalg.norm([ap.position_m for ap in site.aps] - np.array([3.5, 2.0, 1.2]), axis=1)
+    scan = {f"range:{ap.name}": value for ap, value in zip(site.aps, ranges_m + offsets_m, strict=True)}
+    np.testing.assert_allclose(locator.predict(scan), [(3.5, 2.0)], atol=0.2)
 
 
 @pytest.mark.parametrize("ending", ["obj", "ply", "stl", "glb", "dae"])

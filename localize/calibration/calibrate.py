@@ -17,13 +17,12 @@ from localize.calibration.storage import with_correction
 from localize.calibration.trends import expect_from_map
 from localize.calibration.validation import Validation, validated
 from localize.fingerprints import Fingerprints
-from localize.scans import ap_names, as_table, in_metres
+from localize.scans import as_table, in_metres
 from localize.walkways import stacked_m
 from raytrace.fingerprints import ap_coords
 from raytrace.maps import trace_map
 from scenes.arrays import Floats
 from scenes.errors import InputError
-from scenes.names import name_key
 from scenes.progress import Progress
 from scenes.site import Site
 
@@ -96,8 +95,6 @@ def calibrate(
         notes.append(
             f"left out {len(scans) - len(survey)} scans that hear no AP of the site or are not in it"
         )
-    if strangers := [name for name in ap_names(scans) if name_key(name) not in set(map(name_key, names))]:
-        notes.append(f"left out {len(strangers)} APs that the site lacks, such as {strangers[0]!r}")
     if (aps["moved_m"] > MISPLACED_M).mean() > 0.5:
         notes.append("most APs moved, so the survey may be mirrored, turned or shifted against the plan")
     return Calibration(radio_map, fitted, fit.walls, aps, fit.threshold_db, validation, notes)

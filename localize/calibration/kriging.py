@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
@@ -20,7 +20,8 @@ LOCAL_PRIOR = 2.0  # The usual noise level counts as this many places against th
 _PRIOR_LOG_STD = 1.0  # Of each size in a `Spread`.
 _SAMPLE_PLACES, _SAMPLE_CUBES = 200, 5e7  # Limits on what the sizes are fitted to: per AP, and in all.
 _REACH_LENGTHS = 7.0
-_BLOCK_VALUES = 2**21
+_FAR_LENGTHS = 30.0  # Further still, the kernel would be a subnormal number, which is slow.
+_BLOCK_VALUES = 2**17
 
 
 class Spread(NamedTuple):
@@ -142,13 +143,24 @@ class Kriging:
             return mean, variance, local
         outside_m = points_m - points_m.clip(own.points_m.min(axis=0), own.points_m.max(axis=0))
         near = np.flatnonzero(np.linalg.norm(outside_m, axis=1) < _REACH_LENGTHS * spread.length_m)
+        # Single precision and a triangular factor make the one large product four times as fast.
+        factor = np.asfortranarray(lapack.dpotrf(inverse, lower=True)[0], dtype=np.float32)
+        gains = (spread.smooth**2 * own.scales).astype(np.float32)
         squares = (self.surprises(ap) ** 2).clip(max=9.0)
+        columns = np.column_stack([gains * alpha, squares, np.ones(len(alpha))]).astype(np.float32)
         for rows in np.array_split(near, 1 + len(near) * len(alpha) // _BLOCK_VALUES):
-            nearness = np.exp(cdist(points_m[rows], own.points_m).astype(np.float32) / -spread.length_m)
-            shared = nearness * (spread.smooth**2 * own.scales) * scales[rows, None] + offset_variance
-            mean[rows] = shared @ alpha
-            explained[rows] = np.einsum("ij,ij->i", shared @ inverse, shared)
-            local[rows] = (LOCAL_PRIOR + nearness @ squares) / (LOCAL_PRIOR + nearness.sum(axis=1))
+            shared = cdist(points_m[rows] / spread.length_m, own.points_m / spread.length_m).astype(
+                np.float32
+            )
+            np.exp(-shared.clip(max=_FAR_LENGTHS), out=shared)
+            field, surprise, weight = (shared @ columns).T
+            mean[rows] += scales[rows] * field
+            local[rows] = (LOCAL_PRIOR + surprise) / (LOCAL_PRIOR + weight)
+            shared *= gains
+            shared *= scales[rows, None]
+            shared += offset_variance
+            white = blas.strmm(1.0, factor, shared.T, lower=True, trans_a=True, overwrite_b=True)
+            explained[rows] = np.einsum("ji,ji->i", white, white)
         return mean, variance - explained, local
 
 

@@ -18,6 +18,7 @@ from scenes.arrays import Ints
 FOLDS = 5
 BLOCK_M = 1.5  # Scans that follow each other share their errors, so whole squares are held out.
 MAX_SCANS = 1000
+ENOUGH_SQUARES = 300  # Each fold costs a whole map, so a large survey has only some of them tested.
 INDEPENDENCES = (1.0, 0.6, 0.35)
 USUAL_RADIUS_FACTOR = 1.15
 USUAL_WORTH = 15.0  # That value counts as much as this many held-out squares.
@@ -41,7 +42,8 @@ def validated(
         return _trusted(corrector.fingerprints(), 1.0, USUAL_RADIUS_FACTOR), Validation({}, {})
     rng = np.random.default_rng(0)
     folds = rng.permutation(count)[squares] % FOLDS
-    chosen = np.sort(rng.permutation(len(survey))[:MAX_SCANS])
+    chosen = np.flatnonzero(folds[corrector.places] < math.ceil(FOLDS * ENOUGH_SQUARES / count))
+    chosen = np.sort(rng.permutation(chosen)[:MAX_SCANS])
     parts: dict[float, list[pd.DataFrame]] = {independence: [] for independence in INDEPENDENCES}
     for fold in np.unique(folds[corrector.places[chosen]]):
         held, rows = corrector.fingerprints(folds == fold), chosen[folds[corrector.places[chosen]] == fold]

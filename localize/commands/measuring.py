@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from localize.commands.options import Columns, NotHeard, Threads, read_log
+from localize.commands.options import Columns, NotHeard, Threads, Window, read_log
 from scenes.commands import MAP, TABLE, Kind, check_outputs, output_flag, say, say_notes, show, with_site
 from scenes.errors import InputError, about
 from scenes.progress import progress_bar
@@ -26,6 +26,7 @@ def survey(
     ] = None,
     column: Columns = None,
     not_heard: NotHeard = None,
+    window: Window = None,
     threads: Threads = None,
 ) -> None:
     """Make a radio map from measurements alone."""
@@ -34,11 +35,12 @@ def survey(
     from raytrace.mapfile import save_map
 
     check_outputs([survey_file], (output, MAP))
-    scans = read_log(survey_file, column, not_heard)
+    scans = read_log(survey_file, column, not_heard, window_s=window)
     with about(survey_file), progress_bar("Interpolating"):
         radio_map = survey_map(scans, spacing_m=spacing, threads=threads)
     save_map(radio_map, output)
     show(*describe_quality(radio_map))
+    say_notes(scans.attrs["notes"])
     say(f"Wrote {output}: {radio_map.sizes['ap']} APs, from {radio_map.attrs['scans']} of {len(scans)} scans")
 
 
@@ -56,6 +58,7 @@ def calibrate(
     ] = True,
     column: Columns = None,
     not_heard: NotHeard = None,
+    window: Window = None,
 ) -> None:
     """Fit a traced map to a few scans at known points. The fitted site file is written too."""
     from localize.calibration.calibrate import calibrate as fit
@@ -67,13 +70,15 @@ def calibrate(
     check_outputs([*site.files, survey_file], (output, MAP), (fitted_site, _SITE))
     check_outputs([*site.files, survey_file], *((path, None) for path in site_files(fitted_site)))
     site.check_aps()
-    scans = read_log(survey_file, column, not_heard, site.building.crs, [ap.name for ap in site.aps])
+    scans = read_log(
+        survey_file, column, not_heard, site.building.crs, [ap.name for ap in site.aps], window_s=window
+    )
     with about(survey_file), progress_bar("Tracing") as progress:
         calibration = fit(site, scans, prior=prior, progress=progress)
     save_map(calibration.radio_map, output)
     write_site(calibration.site, fitted_site)
     show(*describe_fit(calibration), *describe_quality(calibration.radio_map))
-    say_notes([*site.assumptions(), *calibration.notes])
+    say_notes([*site.assumptions(), *scans.attrs["notes"], *calibration.notes])
     say(f"Wrote {output} and {fitted_site}")
 
 
@@ -82,13 +87,15 @@ def convert(
     output: Annotated[Path, output_flag("The table of scans.")],
     column: Columns = None,
     not_heard: NotHeard = None,
+    window: Window = None,
 ) -> None:
     """Write a log as the other commands read it: one row per scan."""
     from localize.scans import ap_names
     from scenes.writers.table import write_table
 
     check_outputs([log_file], (output, TABLE))
-    if not (aps := ap_names(scans := read_log(log_file, column, not_heard))):
+    if not (aps := ap_names(scans := read_log(log_file, column, not_heard, window_s=window))):
         raise InputError(f"{log_file}: has no readings; name their columns with --column")
     write_table(scans, output)
+    say_notes(scans.attrs["notes"])
     say(f"Wrote {output}: {len(scans)} scans of {len(aps)} APs")

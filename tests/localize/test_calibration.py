@@ -127,7 +127,7 @@ def test_a_survey_that_does_not_fit_the_site_is_refused(change, cause):
 def test_one_scan_of_every_feature_is_enough_to_run():
     site = replace(flat(), aps=flat().aps[:4])
     found = calibrate(site, scans_of(flat(), 1, 0))
-    assert "such as 'AP4'" in found.notes[0]
+    assert found.aps["name"].tolist() == ["AP0", "AP1", "AP2", "AP3"]
     assert summary(found.radio_map, scans_of(site, 50, 1))["median_m"] < 0.5
 
 

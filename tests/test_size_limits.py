@@ -63,6 +63,18 @@ def test_a_map_too_large_for_memory_points_to_the_file_writer(folder):
     assert "raise --spacing, or stream the map to a file with write_map" in refusal(folder, 1, code)[-1]
 
 
+@pytest.mark.parametrize(("spacing", "words"), [(0.01, "would be too large"), (0.12, "APs are too many")])
+def test_too_fine_a_surveyed_map_is_refused(tmp_path, spacing, words):
+    rng = np.random.default_rng(0)
+    survey = pd.DataFrame(rng.uniform(-90, -40, (900, 300))).add_prefix("rssi:")
+    survey.assign(x=rng.uniform(0, 80, 900), y=rng.uniform(0, 80, 900)).to_csv(
+        tmp_path / "s.csv", index=False
+    )
+    arguments = f"survey s.csv -o out --spacing {spacing}".split()
+    (line,) = refusal(tmp_path, 1.5, f"from localize.cli import app; app({arguments})")
+    assert f"{words}; raise --spacing" in line
+
+
 def test_too_many_reflections_for_a_building_are_refused(tmp_path):
     write_site(generate_office(70, 70, np.random.default_rng(0), storeys=2), tmp_path / "big.toml")
     (line,) = refusal(tmp_path, 4, command("map big.toml -o out --reflections 12 --threads 1 --spacing 2"))
