@@ -98,18 +98,20 @@ def _cells(survey: Survey, aps: list[str], spacing_m: float | None) -> Fingerpri
     neighbours_m = KDTree(places_m).query(places_m, [3], distance_upper_bound=0.5 * STOREY_GAP_M)[0][:, 0]
     reaches_m = np.maximum(neighbours_m.clip(max=2.0 * gap_m), max(1.5 * spacing_m, 1.0))
     steps = np.ceil(reaches_m.max() / spacing_m)
-    if len(places_m) * (2.0 * steps + 1.0) ** 2 > 20 * MAX_CELLS:
+    if len(places_m) * (2.0 * steps + 1.0) ** 2 > 10 * MAX_CELLS:
         raise InputError(f"the map would be too large; raise --spacing (now {spacing_m:g} m)")
     stencil = np.stack(np.meshgrid(*[np.arange(-steps, steps + 1.0)] * 2), axis=-1).reshape(-1, 2)
     cells = np.rint(places_m[:, None, :2] / spacing_m) + stencil
     place, cell = np.nonzero(
         np.linalg.norm(cells * spacing_m - places_m[:, None, :2], axis=2) <= reaches_m[:, None]
     )
-    keys = np.unique(np.column_stack([places_m[place, 2] / STOREY_GAP_M, cells[place, cell, ::-1]]), axis=0)
+    near = pd.DataFrame(np.column_stack([places_m[place, 2] / STOREY_GAP_M, cells[place, cell, ::-1]]))
+    keys = near.drop_duplicates().to_numpy()
     if len(keys) * len(aps) > MAX_LISTED or len(keys) > MAX_CELLS:
         raise InputError(
             f"{len(keys):,} cells x {len(aps):,} APs are too many; raise --spacing (now {spacing_m:g} m)"
         )
+    keys = keys[np.lexsort(keys.T[::-1])]
     return Fingerprints(aps, keys[:, :0:-1] * spacing_m, {}, np.rint(keys[:, 0]).astype(np.int64), spacing_m)
 
 

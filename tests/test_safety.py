@@ -64,9 +64,9 @@ def test_the_stored_calibrated_map_of_format_1_still_locates():
     locator, offsets_m = localize.Locator().fit(stored), np.array([2.0, -1.0, 0.0])  # As in its survey
     assert locator.fingerprints_.radius_factor == stored.attrs["radius_factor"] != 1.0
     assert locator.fingerprints_.log_prior.std() > 0.0
-    ranges_m = np.linalg.norm([ap.position_m for ap in site.aps] - np.array([3.5, 2.0, 1.2]), axis=1)
+    ranges_m = np.linalg.norm([ap.position_m for ap in site.aps] - np.array([3.5, 2.5, 1.2]), axis=1)
     scan = {f"range:{ap.name}": value for ap, value in zip(site.aps, ranges_m + offsets_m, strict=True)}
-    np.testing.assert_allclose(locator.predict(scan), [(3.5, 2.0)], atol=0.2)
+    np.testing.assert_allclose(locator.predict(scan), [(3.5, 2.5)], atol=0.2)  # A cell's centre
 
 
 @pytest.mark.parametrize("ending", ["obj", "ply", "stl", "glb", "dae"])
