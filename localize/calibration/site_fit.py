@@ -14,12 +14,12 @@ import pandas as pd
 from localize.calibration.corrector import PLACE_M
 from localize.calibration.kriging import shared_errors
 from localize.calibration.links import MAX_LINKS, Links
-from localize.calibration.moves import Evidence, likelier_position_m, misfit
+from localize.calibration.moves import MISPLACED_M, Evidence, likelier_position_m, misfit
 from localize.calibration.places import Survey
 from localize.calibration.walls import MAX_LOSS_DB, WallGroup, wall_groups, with_losses
 from localize.noise import DEFAULT_NOISE
 from scenes.access_points import AccessPoint
-from scenes.arrays import Floats
+from scenes.arrays import Bools, Floats
 from scenes.site import Site
 
 MAX_POINTS = 150
@@ -28,6 +28,7 @@ ROUNDS = 5
 LOSS_PRIOR_DB = 3.0  # A loss is known to this much,
 LOSS_PRIOR_SHARE = 0.4  # plus this share of the planned one.
 THRESHOLD_DB, THRESHOLD_PRIOR_DB, MAX_THRESHOLD_DB = 15.0, 8.0, 30.0
+ODD_OFFSET_M = 3.0
 _STEPS_DB = (8.0, 4.0, 2.0, 1.0, 0.5, 0.25)
 _SETTLED_DB, _SETTLED_M = 1.5, 0.2
 
@@ -46,7 +47,7 @@ def fit_site(site: Site, survey: Survey, heights_m: Floats) -> SiteFit:
     points_m, readings = _sample(survey, heights_m, min(MAX_POINTS, MAX_LINKS // len(site.aps)))
     stated_db = site.settings.receiver().threshold_db
     centre = np.array([*(group.planned_db for group in groups), min(stated_db, THRESHOLD_DB), 0.0])
-    values, aps, earlier = centre, site.aps, None
+    values, aps, earlier, pinned = centre, site.aps, None, np.zeros(len(site.aps), dtype=bool)
     for turn in range(ROUNDS if readings else 0):
         current = replace(site, building=with_losses(site.building, groups, values[:-2].tolist()), aps=aps)
         problem = _Problem(current, groups, values, points_m, readings)
@@ -56,13 +57,18 @@ def fit_site(site: Site, survey: Survey, heights_m: Floats) -> SiteFit:
         misfits = problem.ap_misfits(values)
         reach_m = math.dist(*site.building.bounds_m[:, :2]) if turn < ROUNDS - 1 else _SETTLED_M
         moved = problem.moved_aps(values, site, reach_m)
-        # A move was judged on straight lines. If the new trace does not bear it out, it is taken back.
         aps, previous = tuple(moved), aps
         if earlier is not None:
-            worse = misfits > earlier[1]
+            # A move was judged on straight lines. If the new trace does not bear it out, it is taken back.
+            # So is a large one that needs an odd range offset: those ranges come round an obstacle's corner.
+            before, old_misfits = earlier
+            moves_m = np.array(
+                [math.dist(a.position_m, b.position_m) for a, b in zip(before, previous, strict=True)]
+            )
+            pinned |= (moves_m > MISPLACED_M) & problem.odd_offsets(values)
+            is_worse = (moves_m > 0.0) & (misfits > old_misfits)
             aps = tuple(
-                old if bad and old != now else new
-                for old, now, new, bad in zip(earlier[0], previous, aps, worse, strict=True)
+                site.aps[i] if pinned[i] else before[i] if is_worse[i] else ap for i, ap in enumerate(aps)
             )
         earlier = (previous, misfits)
         shift_m = max(
@@ -122,15 +128,18 @@ class _Problem:
             for group, loss_db in zip(groups, traced, strict=False)
         ]
 
-    def residuals(self, values: Floats) -> dict[str, Floats]:
-        """By feature and link, without what an AP's links or a point's have in common. NaN if not heard."""
-        extra_db, links = np.zeros(len(self.links.slabs)), self.links
+    def _powers_mw(self, values: Floats) -> Floats:
+        extra_db = np.zeros(len(self.links.slabs))
         for group, columns, new_db, old_db in zip(
             self.groups, self.columns, values, self.traced, strict=False
         ):
             if new_db != old_db:
                 extra_db[columns] = group.crossing_db(new_db) - group.crossing_db(old_db)
-        powers_mw, found = links.powers_mw(extra_db), {}
+        return self.links.powers_mw(extra_db)
+
+    def residuals(self, values: Floats) -> dict[str, Floats]:
+        """By feature and link, without what an AP's links or a point's have in common. NaN if not heard."""
+        links, powers_mw, found = self.links, self._powers_mw(values), {}
         for name, readings in self.readings.items():
             errors = readings - (
                 links.rssi_dbm(powers_mw) if name == "rssi" else links.range_m(powers_mw, *values[-2:])
@@ -171,6 +180,13 @@ class _Problem:
         ]
         table = pd.DataFrame(np.transpose(sizes)).groupby(self.links.ap).mean().mean(axis=1)
         return table.reindex(range(len(self.site.aps))).to_numpy()
+
+    def odd_offsets(self, values: Floats) -> Bools:
+        """Whether each AP's ranges need an offset far from those of the others."""
+        ranges_m = self.links.range_m(self._powers_mw(values), *values[-2:])
+        offsets_m = pd.Series(self.readings.get("range", np.nan) - ranges_m).groupby(self.links.ap).median()
+        strays_m = (offsets_m - offsets_m.median()).abs().reindex(range(len(self.site.aps)))
+        return (strays_m > max(ODD_OFFSET_M, 4.0 * strays_m.median())).to_numpy()
 
     def moved_aps(self, values: Floats, listed: Site, reach_m: float) -> Iterator[AccessPoint]:
         residuals = self.residuals(values)

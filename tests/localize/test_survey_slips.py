@@ -66,3 +66,12 @@ def test_python_slips_get_a_hint():
     ]:
         with pytest.raises(InputError, match=hint):
             slip()
+
+
+def test_an_ap_whose_ranges_come_round_a_corner_is_not_moved_there():
+    receiver, aps_m = "ideal,features=range,range_noise_m=0.1", np.array(APS_M)
+    aps_m[4] += (0.0, -4.0)
+    scans = scans_of(flat("plasterboard:0.02", aps_m=aps_m, profile=receiver), 100, 0)
+    for way_m, flag in ((0.0, "seems misplaced"), (4.0, "fits badly")):
+        found = calibrate(flat("plasterboard:0.02"), scans.assign(**scans[["range:AP4"]] + way_m))
+        assert found.aps["flag"].tolist() == ["", "", "", "", flag, ""]
