@@ -11,6 +11,7 @@ from scenes.arrays import Floats
 MEMORY_SCANS = 100.0
 RADIUS_MEMORY_SCANS = 10.0
 CHANCE_SHARE = 0.1  # Independent noise can seem to repeat this much.
+GRID_ERROR = 1.5  # What a cell's value is off by at a point in it, over the map's median roughness.
 
 
 class Persistence:
@@ -21,10 +22,12 @@ class Persistence:
         self._last: Floats | None = None
         self._products, self._squares = 2.0, 4.0  # As if a few scans had shown a half.
         self._log_radii, self._count = 0.0, 0.0
+        model = likelihood.atlas.model  # Too small a share to measure, but a still station never outlasts it.
+        self._least_share = min(float(GRID_ERROR * np.max(model["roughness"] / model["level"])) ** 2, 1.0)
 
     @property
     def share(self) -> float:
-        return max(self._products / self._squares - CHANCE_SHARE, 0.0)
+        return max(self._products / self._squares - CHANCE_SHARE, self._least_share)
 
     @property
     def radius_m(self) -> float:

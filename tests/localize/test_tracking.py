@@ -6,8 +6,8 @@ from typer.testing import CliRunner
 
 from localize import Locator, Tracker, error_summary, with_errors
 from localize.cli import app
-from raytrace import save_map
-from scenes import InputError
+from raytrace import save_map, scan_table, trace_map, trace_points
+from scenes import InputError, load_site
 from tests.localize.analytic import analytic_map, analytic_scans, ap_ring, random_points
 
 APS = ap_ring(9)
@@ -127,3 +127,12 @@ def test_the_radius_of_a_tag_that_has_settled_on_one_cell_still_covers_the_cell(
     places_m = np.repeat(random_points(40, size_m=(9, 16)), 30, axis=0)
     scans = analytic_scans(APS, places_m, range=0.5).assign(walk=np.arange(len(places_m)) // 30)
     assert error_summary(with_errors(scans, Tracker().fit(MAP).locate(scans)))["within_radius"] >= 0.85
+
+
+def test_the_radius_of_still_tags_holds_on_a_traced_map():
+    site, rng = load_site("office", profile="rssi", diffractions=0), np.random.default_rng(5)
+    tracker = Tracker().fit(trace_map(site))
+    places_m = rng.choice(tracker.fingerprints_.positions_m, 60) + rng.uniform(-0.1, 0.1, (60, 2))
+    points_m = np.repeat(np.column_stack([places_m, np.full(60, 1.2)]), 50, axis=0)
+    scans = scan_table(trace_points(site, points_m), rng=rng).assign(walk=np.arange(3000) // 50)
+    assert 0.85 <= error_summary(with_errors(scans, tracker.locate(scans)))["within_radius"] <= 0.97
