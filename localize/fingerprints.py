@@ -19,8 +19,14 @@ from scenes.receivers import Profile, parse_profile
 
 if TYPE_CHECKING:
     import xarray as xr
+    from scipy.spatial import KDTree
 
 Values = NDArray[np.floating[Any]]
+STOREY_GAP_M = 1e5  # Floors are set this far apart, so that nothing on one is near another.
+
+
+def stacked_m(points_m: Floats, floors: Ints) -> Floats:
+    return np.column_stack([points_m, STOREY_GAP_M * floors])
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +76,7 @@ class Fingerprints:
     @classmethod
     def from_map(cls, radio_map: "xr.Dataset") -> Self:
         """The free cells of a radio map, with whatever a calibration or a survey has added to it."""
-        from raytrace.mapfile import GRID_DIMS, Cell, map_walls_m
+        from raytrace.mapfile import GRID_DIMS, Cell, ap_levels, map_walls_m
 
         settings = json.loads(radio_map.attrs.get("settings", "{}"))
         x_m, y_m, floors = (radio_map[name].to_numpy() for name in ("x", "y", "floor"))
@@ -102,8 +108,7 @@ class Fingerprints:
 
         ap_floors = floors[:1]
         if "ap_z" in radio_map.coords and "z" in radio_map.coords:
-            levels_m = radio_map["z"].to_numpy() - settings.get("height", 0.0)
-            ap_floors = floors[(np.searchsorted(levels_m, radio_map["ap_z"].to_numpy()) - 1).clip(0)]
+            ap_floors = floors[ap_levels(radio_map)]
         return cls(
             aps=[str(name) for name in radio_map["ap"].to_numpy()],
             positions_m=np.column_stack([x_m[column], y_m[row]]),
@@ -158,6 +163,13 @@ class Fingerprints:
         for shift, mask in ((8, 0x00FF00FF), (4, 0x0F0F0F0F), (2, 0x33333333), (1, 0x55555555)):
             bits = (bits | bits << shift) & mask
         return np.argsort((self.floors << 32) + (bits[:, 0] | bits[:, 1] << 1), kind="stable")
+
+    @cached_property
+    def tree(self) -> "KDTree":
+        """Of the nodes, for points given as `stacked_m`."""
+        from scipy.spatial import KDTree
+
+        return KDTree(stacked_m(self.positions_m, self.floors))
 
     @cached_property
     def pitch_m(self) -> float:

@@ -12,9 +12,8 @@ from localize.calibration.places import Survey, usual_gap_m
 from localize.calibration.storage import with_correction
 from localize.calibration.trends import expect_from_survey
 from localize.calibration.validation import validated
-from localize.fingerprints import Fingerprints
+from localize.fingerprints import STOREY_GAP_M, Fingerprints, stacked_m
 from localize.scans import ap_names, as_table
-from localize.walkways import STOREY_GAP_M, stacked_m
 from raytrace.mapfile import FORMAT_VERSION, VERSION_ATTRIBUTE, Cell, grid_variables
 from scenes import projection
 from scenes.arrays import Floats
@@ -25,7 +24,6 @@ MAX_GRID_VALUES = 2e7  # APs times cells. A larger grid is stored as a list of i
 MAX_LISTED = 5e7  # and this many values are too many for that.
 MAX_CELLS = 1e6
 _LEAST_STOREY_GAP_M, _MOST_STOREY_SPAN_M = 1.8, 2.5  # Between and within the heights of one floor's scans.
-_MAX_EXTENT_DEG = 0.1  # No site spans this many degrees, and none is under this many metres.
 
 
 def survey_map(
@@ -75,7 +73,7 @@ def _in_own_frame(scans: pd.DataFrame) -> tuple[pd.DataFrame, str | None]:
     if (stated := known.dropna()).empty:
         return scans, None
     is_on_earth = (stated.abs().max() <= np.array([180.0, 90.0])).all()
-    if east == "x" and not (is_on_earth and 0.0 < np.ptp(stated, axis=0).max() < _MAX_EXTENT_DEG):
+    if east == "x" and not (is_on_earth and 0.0 < np.ptp(stated, axis=0).max() < projection.MAX_DEGREES):
         return scans, None
     if not is_on_earth:
         raise InputError(

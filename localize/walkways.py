@@ -5,12 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 from scipy import sparse
-from scipy.spatial import KDTree
 
 from localize.fingerprints import Fingerprints
-from scenes.arrays import Bools, Floats, Ints
+from scenes.arrays import Bools, Floats
 
-STOREY_GAP_M = 1e5  # Floors are set this far apart, so that nothing on one is near another.
 REACH = 2.3  # In lattice steps. Knight's moves get through doorways that the rows and columns miss.
 
 
@@ -20,10 +18,6 @@ class Walkways(NamedTuple):
     chances: sparse.csr_array  # Of each step, and symmetric.
     lengths_m: sparse.csr_array
     step_m2: float  # The variance that a step adds on each axis.
-
-
-def stacked_m(points_m: Floats, floors: Ints) -> Floats:
-    return np.column_stack([points_m, STOREY_GAP_M * floors])
 
 
 def crosses_wall(starts_m: Floats, ends_m: Floats, walls_m: Floats) -> Bools:
@@ -52,8 +46,7 @@ def solid_walls_m(fingerprints: Fingerprints, floor: int) -> Floats:
 def walkways(fingerprints: Fingerprints) -> Walkways:
     positions_m, floors, count = fingerprints.positions_m, fingerprints.floors, len(fingerprints)
     reach_m = REACH * fingerprints.pitch_m
-    tree = KDTree(stacked_m(positions_m, floors))
-    pairs = tree.query_pairs(reach_m, output_type="ndarray")
+    pairs = fingerprints.tree.query_pairs(reach_m, output_type="ndarray")
     is_open = np.ones(len(pairs), dtype=bool)
     for floor in fingerprints.walls_m:
         walls_m, nodes = solid_walls_m(fingerprints, floor), np.flatnonzero(floors == floor)

@@ -1,6 +1,5 @@
 """Pictures of a radio map."""
 
-import json
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from raytrace.drawing import fill_walls, mark_aps
-from raytrace.mapfile import GRID_DIMS, Cell, map_walls_m
+from raytrace.mapfile import GRID_DIMS, Cell, ap_levels, map_walls_m
 from scenes.errors import InputError, unknown
 from scenes.names import name_key
 
@@ -111,9 +110,7 @@ def _draw_panel(
     names = radio_map["ap"].to_numpy().tolist()
     if "ap_x" in radio_map.coords:  # A surveyed map does not know where its APs are.
         positions_m = np.column_stack([radio_map[f"ap_{axis}"] for axis in "xyz"])
-        height_m = json.loads(radio_map.attrs.get("settings", "{}")).get("height", 0.0)
-        own_level = np.searchsorted(radio_map["z"].to_numpy()[1:] - height_m, positions_m[:, 2])
-        shown = np.flatnonzero(own_level == level) if ap is None else [ap]
+        shown = np.flatnonzero(ap_levels(radio_map) == level) if ap is None else [ap]
         mark_aps(axes, positions_m[shown], [names[row] for row in shown] if ap is None else ())
     floor = f", floor {radio_map['floor'].item(level)}" if radio_map.sizes["floor"] > 1 else ""
     axes.set_title(("Strongest AP" if ap is None else names[ap]) + floor, parse_math=False, size=10)

@@ -75,6 +75,12 @@ def grid_variables(cell: NDArray[np.int8], walls_m: Sequence[NDArray[np.float64]
     }
 
 
+def ap_levels(radio_map: xr.Dataset) -> np.ndarray:
+    """Along `floor`, the index of the storey that each AP is in."""
+    height_m = json.loads(radio_map.attrs.get("settings", "{}")).get("height", 0.0)
+    return np.searchsorted(radio_map["z"].to_numpy()[1:] - height_m, radio_map["ap_z"].to_numpy())
+
+
 def map_walls_m(radio_map: xr.Dataset, floor_index: int) -> NDArray[np.float64]:
     """The (n, 5) rows of WALL_COLUMNS on one floor, cut at the receiver height."""
     rows_m = np.column_stack([radio_map[f"wall_{name}"].to_numpy() for name in WALL_COLUMNS])

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 _LON, _LAT = ("lon", "longitude", "lng"), ("lat", "latitude")
 COLUMNS = ("x", "y", *_LON, *_LAT)
 LONLAT = "OGC:CRS84"
+MAX_DEGREES = 0.1  # No building spans this many degrees, and none is this few metres across.
 MAX_SCALE_ERROR = 0.002  # A national grid or UTM is good enough to trace in; Web Mercator is not.
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.spatial import KDTree
 
 from localize.calibration.checks import check_floors, check_ranges
 from localize.calibration.corrector import Corrector
@@ -16,9 +15,8 @@ from localize.calibration.site_fit import SiteFit, fit_site
 from localize.calibration.storage import with_correction
 from localize.calibration.trends import expect_from_map
 from localize.calibration.validation import Validation, validated
-from localize.fingerprints import Fingerprints
+from localize.fingerprints import Fingerprints, stacked_m
 from localize.scans import as_table, in_metres
-from localize.walkways import stacked_m
 from raytrace.fingerprints import ap_coords
 from raytrace.maps import trace_map
 from scenes.arrays import Floats
@@ -65,8 +63,8 @@ def calibrate(
     survey = Survey.of(_with_floors(site, scans), names)
     traced = trace_map(site, progress=progress) if traced is None else traced
     before = Fingerprints.from_map(traced)
-    cells = KDTree(stacked_m(before.positions_m, before.floors))
-    on_map = cells.query(stacked_m(survey.points_m, survey.floors))[0] <= max(MAX_STRAY_M, before.pitch_m)
+    strays_m = before.tree.query(stacked_m(survey.points_m, survey.floors))[0]
+    on_map = strays_m <= max(MAX_STRAY_M, before.pitch_m)
     if on_map.mean() < 0.5:
         raise InputError(
             f"{np.sum(~on_map)} of its {len(survey)} scans are over {MAX_STRAY_M:g} m outside the building;"

@@ -12,10 +12,9 @@ from localize.calibration.occupancy import Occupancy
 from localize.calibration.places import Survey, interpolation
 from localize.calibration.reach import heard_shares
 from localize.calibration.trends import Expectation
-from localize.fingerprints import Fingerprints
+from localize.fingerprints import Fingerprints, stacked_m
 from localize.noise import DEFAULT_NOISE
 from localize.scans import POWERS
-from localize.walkways import stacked_m
 from scenes.arrays import Bools
 
 PLACE_M = 0.4  # Scans this close are averaged,

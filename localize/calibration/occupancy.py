@@ -5,11 +5,10 @@ import math
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
-from scipy.spatial import KDTree
 from scipy.special import expit
 
 from localize.fingerprints import Fingerprints
-from localize.walkways import stacked_m, walkways
+from localize.walkways import walkways
 from scenes.arrays import Bools, Floats, Ints
 
 MOST_SHARE = 0.9  # Of stations, that keep near the survey's route. The rest may be anywhere.
@@ -28,8 +27,7 @@ class Occupancy:
         self._steps, self._lengths_m, step_m2 = walkways(fingerprints)
         self._stay = 1.0 - self._steps.sum(axis=1)
         self._times = sorted({min(math.ceil(spread_m**2 / step_m2), _MAX_STEPS) for spread_m in _SPREADS_M})
-        nodes_m = stacked_m(fingerprints.positions_m, fingerprints.floors)
-        self._nodes = nodes = KDTree(nodes_m).query(places_m)[1]
+        self._nodes = nodes = fingerprints.tree.query(places_m)[1]
         # Each part of the survey is foretold from the rest, to weigh the scales and an even spread.
         parts = np.random.default_rng(0).permutation(len(nodes)) % _PARTS
         foretold = np.hstack(

@@ -9,9 +9,9 @@ import pandas as pd
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from localize.fingerprints import Fingerprints
+from localize.fingerprints import Fingerprints, stacked_m
 from localize.scans import COLUMN_FEATURES, reading_columns, readings, true_positions_m
-from localize.walkways import crosses_wall, stacked_m
+from localize.walkways import crosses_wall
 from scenes.arrays import MAX_COORDINATE_M, Floats, Ints
 from scenes.errors import InputError
 
@@ -68,8 +68,7 @@ class Survey:
 
 def interpolation(fingerprints: Fingerprints, survey: Survey) -> sparse.csr_array:
     """Weights (n_scans, n_nodes) that read a map at the survey's points, from their own side of the walls."""
-    tree = KDTree(stacked_m(fingerprints.positions_m, fingerprints.floors))
-    distances_m, nodes = tree.query(
+    distances_m, nodes = fingerprints.tree.query(
         stacked_m(survey.points_m, survey.floors), range(1, min(4, len(fingerprints)) + 1)
     )
     offsets = np.abs(fingerprints.positions_m[nodes] - survey.points_m[:, None]) / (

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-import shapely
 import xarray as xr
 
 import raytrace
 from localize.fingerprints import Fingerprints
 from localize.locator import Locator
+from localize.walkways import crosses_wall
 from raytrace.mapfile import GRID_DIMS, Cell
 from scenes.arrays import Floats, Ints
 from scenes.errors import InputError
@@ -137,10 +137,11 @@ def _diffusion(nodes: Fingerprints) -> "csr_array":
         others = nodes.nodes_at(nodes.positions_m + step_m, nodes.floors)
         pairs.append(np.column_stack([np.arange(len(nodes)), others])[others >= 0])
     links = np.concatenate(pairs)
-    tree, is_open = shapely.STRtree(shapely.linestrings(nodes.positions_m[links])), np.ones(len(links))
+    is_open = np.ones(len(links))
     for floor, walls_m in nodes.walls_m.items():
-        crossed = tree.query(shapely.linestrings(walls_m[:, :4].reshape(-1, 2, 2)), "intersects")[1]
-        is_open[crossed[nodes.floors[links[crossed, 0]] == floor]] = 0.0
+        own = np.flatnonzero(nodes.floors[links[:, 0]] == floor)
+        starts_m, ends_m = nodes.positions_m[links[own].T]
+        is_open[own] = ~crosses_wall(starts_m, ends_m, walls_m)
     shares = csr_array((is_open / 5.0, tuple(links.T)), shape=(len(nodes), len(nodes)))
     shares += shares.T
     return shares + diags_array(1.0 - shares.sum(axis=1))

@@ -1,14 +1,12 @@
 """Keeping fixes off walls: where the best guess moves through one, the fix follows it through the doors."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csgraph
-from scipy.spatial import KDTree
 
-from localize.fingerprints import Fingerprints
-from localize.walkways import Walkways, crosses_wall, solid_walls_m, stacked_m
+from localize.fingerprints import Fingerprints, stacked_m
+from localize.walkways import Walkways, crosses_wall, solid_walls_m
 from scenes.arrays import Bools, Floats, Ints
 
 CORNER_S = 2.5  # Between scans further apart than this, a station can round a corner unseen.
@@ -47,10 +45,6 @@ class Detours:
     def _sees(self, point_m: Floats, others_m: Floats, floor: int) -> Bools:
         return ~crosses_wall(np.broadcast_to(point_m, others_m.shape), others_m, self.walls_m(floor))
 
-    @cached_property
-    def _tree(self) -> KDTree:
-        return KDTree(stacked_m(self._fingerprints.positions_m, self._fingerprints.floors))
-
     def _way_m(self, start_m: Floats, floor: int, end: int) -> Floats:
         """The nodes of the shortest walk, the first of them in sight; none if there is no such walk."""
         nodes_m = self._fingerprints.positions_m
@@ -58,7 +52,7 @@ class Detours:
             self._walkways.lengths_m, indices=end, limit=MAX_DETOUR_M, return_predecessors=True
         )
         ranks = range(1, min(_START_NODES, len(nodes_m)) + 1)
-        near = self._tree.query(stacked_m(start_m[None], np.array([floor]))[0], ranks)[1]
+        near = self._fingerprints.tree.query(stacked_m(start_m[None], np.array([floor]))[0], ranks)[1]
         way = near[np.isfinite(away_m[near]) & self._sees(start_m, nodes_m[near], floor)][:1].tolist()
         while way and way[-1] != end:
             way.append(onward[way[-1]])

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from localize.fingerprints import Fingerprints
-from localize.walkways import STOREY_GAP_M, Walkways, stacked_m
+from localize.fingerprints import STOREY_GAP_M, Fingerprints, stacked_m
+from localize.walkways import Walkways
 from raytrace.jit import kernel
 from scenes.arrays import Bools, Floats, Ints
 

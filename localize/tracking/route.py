@@ -42,7 +42,6 @@ def estimate(fingerprints: Fingerprints, belief: Belief) -> Estimate:
     nearest = int(np.where(own > 0.02 * own.max(), squares_m2, np.inf).argmin())
     if squares_m2[nearest] > (0.75 * fingerprints.pitch_m) ** 2:  # Between rivals.
         point_m = points_m[nearest]
-        squares_m2 = np.square(points_m - point_m).sum(axis=1)
     parts_m = points_m[:, None] + fingerprints.pitch_m * _CELL_PARTS - point_m
     weights = np.repeat(masses, len(_CELL_PARTS))
     radius_m = np.quantile(

@@ -13,11 +13,11 @@ from scenes.labels import OPENINGS, Label
 from scenes.limits import check_faces
 from scenes.materials import SLABS
 from scenes.names import listing
+from scenes.projection import MAX_DEGREES
 from scenes.readers import NO_LAYERS
 from scenes.readers.geojson_features import Feature, Plan
 from scenes.readers.geojson_features import read_features as parse
 from scenes.readers.geojson_frame import (
-    MAX_DEGREES,
     implied_storeys,
     in_metres,
     named_crs,

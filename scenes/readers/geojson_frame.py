@@ -19,7 +19,6 @@ from scenes.repair.panels import SLIVER_M
 from scenes.settings import Settings
 from scenes.units import UNITS_M, check_extent, parse_unit
 
-MAX_DEGREES = 0.1  # No building spans this many degrees, and none is this few metres across.
 MAX_SIDE_DEG = 0.002
 MAX_USUAL_WALL_M = 100.0
 MIN_ELEVATION_M = 1.5  # A level whose lowest wall starts farther from zero gives heights from zero.
@@ -47,7 +46,7 @@ def in_metres(plan: Plan, draft: Draft) -> Frame:
     low, extent = points[built].min(axis=0), float(np.ptp(points[built], axis=0).max())
     crs, units = named_crs(plan.members.get("crs")), draft.settings.units
     on_globe = bool((np.abs(points) <= (180.0, 90.0)).all())
-    in_degrees = on_globe and 0.0 < extent < MAX_DEGREES
+    in_degrees = on_globe and 0.0 < extent < projection.MAX_DEGREES
     is_map = in_degrees or bool(crs and not projection.is_true_to_scale(crs, *low))
     unit = "m" if is_map else parse_unit(units or "m")
     if is_map:
