@@ -12,7 +12,7 @@ from localize import (
     load_study,
     run_study,
 )
-from localize.study.paper_tables import receivers
+from localize.study.paper.tables import receivers
 
 
 def exact() -> pd.DataFrame:

@@ -11,7 +11,7 @@ from localize.calibration.places import Survey
 from localize.calibration.trends import expect_from_map
 from localize.calibration.validation import validated
 from scenes import Site
-from scenes.sections import section
+from scenes.building.sections import section
 
 NAMES = {"rssi": ("log-distance", "multi-wall"), "range": ("straight-line", "straight-line + walls")}
 # What a wall adds before any fit, and how far off that may be.

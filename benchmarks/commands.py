@@ -32,13 +32,13 @@ def site():
 
 
 def write_table(table):
-    from scenes.writers.table import write_table as write
+    from scenes.tables.writer import write_table as write
 
     write(table, "out.csv")
 
 
 def points_m():
-    from scenes.points import read_points
+    from scenes.site.points import read_points
 
     return read_points("points.csv", site())[0]
 
@@ -63,7 +63,7 @@ def calibrate():
 
 
 def plan():
-    from localize.planner.project import Project
+    from localize.planning.app.project import Project
 
     Project(site())
 
@@ -117,7 +117,7 @@ def write_inputs(folder, scale, seed):
     import pandas as pd
 
     from localize.simulation import ceiling_aps
-    from scenes.stations import random_stations
+    from scenes.site.stations import random_stations
 
     os.chdir(folder)
     rng, side = np.random.default_rng(seed), np.sqrt(scale)

@@ -14,7 +14,7 @@ from benchmarks.peer import Sionna, matched, path_table
 from benchmarks.timing import timed
 from raytrace.kernels.layout import SPEED_OF_LIGHT_M_PER_S
 from scenes import AccessPoint, Building, Settings, Site, Surface, load_site, parse_slab
-from scenes.arrays import Floats
+from scenes._support.arrays import Floats
 
 NO_CUTS = {"dynamic_range": np.inf, "floor_dbm": -np.inf}
 DYNAMIC_RANGE_DB = 30.0

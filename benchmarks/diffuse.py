@@ -18,7 +18,7 @@ import pandas as pd
 import raytrace
 from benchmarks.measured_sites import measured_site
 from localize import read_scans
-from localize.scans import readings
+from localize.scans.table import readings
 from scenes import AccessPoint, load_site
 
 REVERBERATIONS_NS, LEVELS_DB = (5, 7, 10, 14, 20), (-6, -3, 0, 3, 6)

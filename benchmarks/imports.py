@@ -18,10 +18,10 @@ import raytrace
 import scenes
 from benchmarks.extrusions import WRITERS
 from benchmarks.timing import in_fresh_process, timed
-from raytrace.mapfile import Cell
+from raytrace.maps.mapfile import Cell
+from scenes.building.sections import footprint
 from scenes.readers import reader_for
-from scenes.sections import footprint
-from scenes.tables import read_table
+from scenes.tables.reader import read_table
 
 PLANS = {
     "duplex": "ifc/duplex/duplex.ifc",

@@ -20,7 +20,7 @@ import raytrace
 from benchmarks.timing import best_s
 from localize import Fingerprints, Locator, NearestFingerprint
 from scenes import load_site
-from scenes.stations import random_stations
+from scenes.site.stations import random_stations
 
 SCANS = 10_000
 SAMPLE = 1024

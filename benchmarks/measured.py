@@ -28,7 +28,7 @@ from localize import (
     survey_map,
     with_errors,
 )
-from raytrace.drawing import COLOURS
+from raytrace.plots.drawing import COLOURS
 
 DRAWS = {  # By survey size.
     "ble-flat": {"0": 1, "10": 10, "30": 10, "100": 3, "all": 1},

@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 
 from raytrace.kernels.layout import SPEED_OF_LIGHT_M_PER_S
-from raytrace.maps import grid_points_m
+from raytrace.maps.grid import grid_points_m
 from scenes import AccessPoint, Site, write_mitsuba
-from scenes.arrays import Floats
+from scenes._support.arrays import Floats
 
 MAP_RAYS, MAP_DEPTH = 10**7, 12
 PATH_RAYS, PATH_DEPTH = 10**5, 6

@@ -14,9 +14,9 @@ from benchmarks.timing import timed
 from localize import Locator, expected_error
 from localize.planning.placement import Placer, ceiling_mounts_m
 from localize.simulation import ceiling_aps, mount_z_m
-from raytrace.mapfile import Cell
+from raytrace.maps.mapfile import Cell
 from scenes import AccessPoint, Site, generate_office, load_site
-from scenes.stations import random_stations
+from scenes.site.stations import random_stations
 
 STATIONS, REPEATS = 2000, 8
 BLOCK_M = 4.8
@@ -113,7 +113,7 @@ def placements(settings):
 
 def drags(settings):
     """From letting go of an AP to the new heat map in the browser."""
-    from tests.localize.browser import chromium, opened
+    from tests.localize.planning.app.browser import chromium, opened
 
     site = load_site("office", **settings)
     with chromium() as driver, opened(driver, site) as tab:

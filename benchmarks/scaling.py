@@ -16,9 +16,9 @@ import pandas as pd
 import raytrace
 from benchmarks.imports import PLANS, one_ap_site
 from benchmarks.timing import best_s, in_fresh_process, peak_gib, timed
-from raytrace.geometry import model_of, voxelise
+from raytrace.geometry.model import model_of, voxelise
 from scenes import AccessPoint, Site, generate_office, load_site
-from scenes.arrays import Floats
+from scenes._support.arrays import Floats
 
 LARGE_SIDE_M = 28.8 * np.sqrt(10.0)
 

@@ -18,9 +18,9 @@ import pandas as pd
 import raytrace
 from benchmarks.peer import Sionna, matched, path_table
 from benchmarks.timing import best_s, in_fresh_process, peak_gib, timed
-from raytrace.maps import grid_points_m
+from raytrace.maps.grid import grid_points_m
 from scenes import Site, generate_office, load_site
-from scenes.arrays import Floats
+from scenes._support.arrays import Floats
 
 BATCHES = (32, 128, 512)  # Points per call of the peer
 

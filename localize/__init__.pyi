@@ -2,11 +2,11 @@ from .accuracy import error_summary as error_summary
 from .accuracy import with_errors as with_errors
 from .calibration.calibrate import Calibration as Calibration
 from .calibration.calibrate import calibrate as calibrate
-from .fingerprints import Fingerprints as Fingerprints
-from .likelihood import Likelihood as Likelihood
-from .locator import Locator as Locator
-from .logs import read_scans as read_scans
-from .nearest import NearestFingerprint as NearestFingerprint
+from .calibration.survey import survey_map as survey_map
+from .matching.fingerprints import Fingerprints as Fingerprints
+from .matching.likelihood import Likelihood as Likelihood
+from .matching.locator import Locator as Locator
+from .matching.nearest import NearestFingerprint as NearestFingerprint
 from .noise import Noise as Noise
 from .planning.areas import Area as Area
 from .planning.expectation import coverage as coverage
@@ -15,8 +15,8 @@ from .planning.expectation import outlook_summary as outlook_summary
 from .planning.picture import outlook_figure as outlook_figure
 from .planning.placement import place_aps as place_aps
 from .plots import plot_fixes as plot_fixes
+from .scans.reader import read_scans as read_scans
 from .study.definition import load_study as load_study
 from .study.report import write_report as write_report
 from .study.results import run_study as run_study
-from .survey import survey_map as survey_map
 from .tracking.tracker import Tracker as Tracker

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from localize.scans import COLUMN_FEATURES, reading_columns
-from scenes.errors import InputError
+from localize.scans.table import COLUMN_FEATURES, reading_columns
+from scenes._support.errors import InputError
 
 
 def with_errors(scans: pd.DataFrame, fixes: pd.DataFrame) -> pd.DataFrame:

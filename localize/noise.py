@@ -5,8 +5,8 @@ import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 
-from scenes.errors import InputError
-from scenes.receivers import SPEED_OF_LIGHT_M_PER_NS, Profile
+from scenes._support.errors import InputError
+from scenes.radio.receivers import SPEED_OF_LIGHT_M_PER_NS, Profile
 
 _FADING_DB, _MAP_ERROR_DB, _MAP_ERROR_M = 3.5, 1.0, 0.08
 _PROFILE_DOUBT = 0.3

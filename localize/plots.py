@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection, LineCollection
 from matplotlib.figure import Figure
 
-from localize.fingerprints import Fingerprints
-from localize.times import times_s
-from raytrace.drawing import COLOURS, fill_walls, mark_aps
-from scenes.arrays import Floats
+from localize.matching.fingerprints import Fingerprints
+from localize.scans.times import times_s
+from raytrace.plots.drawing import COLOURS, fill_walls, mark_aps
+from scenes._support.arrays import Floats
 
 MAX_RADII = 60  # More circles than this would hide the plan,
 TRACK_RADII = 12  # and than this, a track.

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from scenes.access_points import AccessPoint
-from scenes.arrays import Floats
-from scenes.building import Building, Storey, Surface
-from scenes.generator import AP_DROP_M
-from scenes.materials import AIR, MAX_THICKNESS_M, Layer, Slab
-from scenes.site import Site
-from scenes.stations import random_stations
+from scenes._support.arrays import Floats
+from scenes.building.model import Building, Storey, Surface
+from scenes.radio.access_points import AccessPoint
+from scenes.radio.materials import AIR, MAX_THICKNESS_M, Layer, Slab
+from scenes.site.generator import AP_DROP_M
+from scenes.site.model import Site
+from scenes.site.stations import random_stations
 
 WALL_ERROR_M = 0.1  # At a plan error of 1, the standard deviation of a wall's position,
 MATERIAL_ERROR = 0.3  # and of the log of its thickness, conductivity and permittivity above 1.

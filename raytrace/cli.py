@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from raytrace.cluster import use_cluster
-from raytrace.inspection import inspect
-from scenes.commands import (
+from raytrace.commands.inspection import inspect
+from raytrace.engine.cluster import use_cluster
+from scenes._support.errors import InputError, about, unknown
+from scenes._support.progress import progress_bar
+from scenes.site.flags import (
     MAP,
     PICTURE,
     TABLE,
@@ -22,11 +24,9 @@ from scenes.commands import (
     say_notes,
     with_site,
 )
-from scenes.errors import InputError, about, unknown
-from scenes.progress import progress_bar
 
 if TYPE_CHECKING:
-    from scenes.site import Site
+    from scenes.site.model import Site
 
 app = new_app("Trace radio waves through a building.")
 app.command("inspect")(inspect)
@@ -58,10 +58,10 @@ def map_command(
     import pandas as pd
 
     import raytrace
-    from scenes.points import read_points
-    from scenes.receivers import READINGS
-    from scenes.stations import random_stations
-    from scenes.writers.table import write_table
+    from scenes.radio.receivers import READINGS
+    from scenes.site.points import read_points
+    from scenes.site.stations import random_stations
+    from scenes.tables.writer import write_table
 
     if points and random:
         raise InputError("give --points or --random, not both")
@@ -106,8 +106,8 @@ def paths_command(
     import shapely
 
     import raytrace
-    from scenes.points import read_points
-    from scenes.writers.table import write_table
+    from scenes.site.points import read_points
+    from scenes.tables.writer import write_table
 
     check_outputs([*site.files, points], (output, TABLE))
     points_m, given = read_points(points, site)
@@ -159,8 +159,8 @@ def rays_command(
 ) -> None:
     """Draw one link's rays: on the plan, in 3-D and by delay."""
     import raytrace
-    from scenes.arrays import as_points
-    from scenes.names import name_key
+    from scenes._support.arrays import as_points
+    from scenes._support.names import name_key
 
     check_outputs(site.files, (output, PICTURE))
     try:

@@ -1,12 +1,15 @@
-"""Numba's options, in one place.
+"""Numba's options, in one place, and a cache of compiled code that notices every edit.
 
-Compiled code may use functions and constants only from its own folder and the folders below it: those
-are the files that its cache watches.
+By itself Numba watches only the file that a kernel is written in, and runs stale code after a callee or
+a constant changes elsewhere. So each kernel's cache is named after all of our files that its module
+imports, directly or through others.
 """
 
+import ast
 import hashlib
-import inspect
+import importlib.util
 import logging
+import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -25,7 +28,7 @@ _OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract"}, "_
 _OPTIONS["no_cfunc_wrapper"] = True  # Nothing calls these from C, and wrappers take time to compile.
 
 
-_PACKAGES = ("raytrace.", "localize.")
+_PACKAGES = ("scenes.", "raytrace.", "localize.")
 _IS_INTERPRETED = numba.config.DISABLE_JIT  # type: ignore[attr-defined]
 
 # A signed index costs a test for negative values at each use, and keeps loops from using vectors.
@@ -50,8 +53,7 @@ def inlined(function: F) -> F:
 
 def kernel(function: F) -> F:
     """An entry point that releases the GIL, cached until a source file that it may use changes."""
-    # Numba names its cache files after this, and by itself would watch only the function's own file.
-    function.__qualname__ += f"_{source_digest(Path(inspect.getfile(function)).parent)}"
+    function.__qualname__ += f"_{source_digest(function.__module__)}"  # Numba names its cache files so.
     try:
         return cast(F, numba.njit(nogil=True, cache=True, **_OPTIONS)(function))
     except RuntimeError:  # Neither the package nor the home folder can be written, so each run compiles.
@@ -80,6 +82,30 @@ event.register("numba:compile", _CompileNotice())
 
 
 @cache
-def source_digest(folder: Path) -> str:
-    sources = [Path(__file__), *sorted(folder.rglob("*.py"))]
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
+def source_digest(module_name: str) -> str:
+    """A digest of a loaded module's source, and of every module of ours that it stands on."""
+    reached, waiting = {module_name}, [module_name]
+    while waiting:
+        new = _imported_by(waiting.pop()) - reached
+        reached |= new
+        waiting += new
+    return hashlib.sha256(b"".join(_source(name) for name in sorted(reached))).hexdigest()[:16]
+
+
+@cache
+def _source(module_name: str) -> bytes:
+    return Path(sys.modules[module_name].__file__ or "").read_bytes()
+
+
+@cache
+def _imported_by(module_name: str) -> frozenset[str]:
+    """Our modules that this one imports at its top level: compiled code can see no others."""
+    names = []
+    for statement in ast.parse(_source(module_name)).body:
+        if isinstance(statement, ast.Import):
+            names += [alias.name for alias in statement.names]
+        elif isinstance(statement, ast.ImportFrom):
+            relative_name = "." * statement.level + (statement.module or "")
+            parent = importlib.util.resolve_name(relative_name, sys.modules[module_name].__package__)
+            names += [parent, *(f"{parent}.{alias.name}" for alias in statement.names)]
+    return frozenset(name for name in names if name.startswith(_PACKAGES) and name in sys.modules)

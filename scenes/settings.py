@@ -16,11 +16,11 @@ from pydantic import (
     model_validator,
 )
 
-from scenes.bands import parse_frequency_hz
-from scenes.errors import InputError, unknown
-from scenes.materials import SLABS, Material, Slab, parse_slab, plain_slab
-from scenes.names import column_key
-from scenes.receivers import PROFILES, Profile, parse_profile
+from scenes._support.errors import InputError, unknown
+from scenes._support.names import column_key
+from scenes.radio.bands import parse_frequency_hz
+from scenes.radio.materials import SLABS, Material, Slab, parse_slab, plain_slab
+from scenes.radio.receivers import PROFILES, Profile, parse_profile
 
 MAX_REFLECTIONS = 12
 MAX_DIFFRACTIONS = 2

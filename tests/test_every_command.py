@@ -119,7 +119,7 @@ import sys
 from localize.cli import app
 for line in ("fix s.nc scans.csv --plot f.png", "track s.nc scans.csv", "survey scans.csv -o s.nc"):
     assert not app(line.split(), standalone_mode=False)
-    assert not [name for name in sys.modules if name.startswith(("raytrace.kernels", "raytrace.tracer"))]
+    assert not [name for name in sys.modules if name.startswith(("raytrace.kernels", "raytrace.engine"))]
     assert line.startswith("survey") or "dask" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)

@@ -16,7 +16,8 @@ from typer.testing import CliRunner
 import localize
 import raytrace
 from raytrace.cli import app
-from scenes import InputError, limits, load_site, write_mitsuba
+from scenes import InputError, load_site, write_mitsuba
+from scenes._support import limits
 from tests.scenes.probes import box
 
 STORED = Path(__file__).parent / "data" / "format1"

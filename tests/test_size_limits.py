@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from raytrace.tracer import load_kernels
+from raytrace.engine.tracer import load_kernels
 from scenes import generate_office, write_site
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory")

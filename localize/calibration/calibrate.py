@@ -15,14 +15,14 @@ from localize.calibration.site_fit import SiteFit, fit_site
 from localize.calibration.storage import with_correction
 from localize.calibration.trends import expect_from_map
 from localize.calibration.validation import Validation, validated
-from localize.fingerprints import Fingerprints, stacked_m
-from localize.scans import as_table, in_metres
-from raytrace.fingerprints import ap_coords
-from raytrace.maps import trace_map
-from scenes.arrays import Floats
-from scenes.errors import InputError
-from scenes.progress import Progress
-from scenes.site import Site
+from localize.matching.fingerprints import Fingerprints, stacked_m
+from localize.scans.table import as_table, in_metres
+from raytrace.maps.grid import trace_map
+from raytrace.maps.points import ap_coords
+from scenes._support.arrays import Floats
+from scenes._support.errors import InputError
+from scenes._support.progress import Progress
+from scenes.site.model import Site
 
 ODD_LEVELS = 2.5  # An AP whose errors are this many times the usual is reported.
 

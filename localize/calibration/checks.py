@@ -5,9 +5,9 @@ import pandas as pd
 
 from localize.calibration.places import Survey, interpolation
 from localize.calibration.validation import MAX_SCANS
-from localize.fingerprints import Fingerprints
-from localize.locator import Locator
-from scenes.errors import InputError
+from localize.matching.fingerprints import Fingerprints
+from localize.matching.locator import Locator
+from scenes._support.errors import InputError
 
 MAX_RANGE_SLOPE = 2.4  # Walls stretch ranges by up to a half, and feet make them 3.3 times as long.
 MAX_ASTRAY = 0.3  # The share of scans that may plainly belong on another floor.

@@ -10,11 +10,11 @@ from scipy import sparse
 from localize.calibration.kriging import Kriging, Residuals, shared_errors
 from localize.calibration.places import Survey
 from localize.calibration.trends import Expectation
-from localize.fingerprints import Values, stacked_m
-from localize.likelihood import wrapped
+from localize.matching.fingerprints import Values, stacked_m
+from localize.matching.likelihood import wrapped
 from localize.noise import DEFAULT_NOISE, Noise
-from localize.scans import POWERS
-from scenes.arrays import Bools, Floats, Ints
+from localize.scans.table import POWERS
+from scenes._support.arrays import Bools, Floats, Ints
 
 CLIP_LEVELS = 4.0  # A reading counts as at most this far from its place's median.
 DOUBT = 0.2

@@ -12,10 +12,10 @@ from localize.calibration.occupancy import Occupancy
 from localize.calibration.places import Survey, interpolation
 from localize.calibration.reach import heard_shares
 from localize.calibration.trends import Expectation
-from localize.fingerprints import Fingerprints, stacked_m
+from localize.matching.fingerprints import Fingerprints, stacked_m
 from localize.noise import DEFAULT_NOISE
-from localize.scans import POWERS
-from scenes.arrays import Bools
+from localize.scans.table import POWERS
+from scenes._support.arrays import Bools
 
 PLACE_M = 0.4  # Scans this close are averaged,
 MAX_PLACES = 500  # or further apart, so that no AP has more places than this.

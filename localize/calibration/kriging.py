@@ -13,7 +13,7 @@ from scipy.linalg import blas, lapack
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
-from scenes.arrays import Floats, Ints
+from scenes._support.arrays import Floats, Ints
 
 OUTLIER_Z = 2.0  # Places further off than this many standard deviations count less.
 LOCAL_PRIOR = 2.0  # The usual noise level counts as this many places against the local one.

@@ -6,14 +6,14 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from raytrace.diffuse import diffuse_ratio
-from raytrace.executors import run
+from raytrace.channels.paths import tile_events
+from raytrace.engine.executors import run
+from raytrace.engine.tracer import TilePaths, Tracer
 from raytrace.kernels.layout import SPEED_OF_LIGHT_M_PER_S, THROUGH, Records
-from raytrace.paths import tile_events
-from raytrace.receiver import detected_delay_s
-from raytrace.tracer import TilePaths, Tracer
-from scenes.arrays import Bools, Floats
-from scenes.site import Site
+from raytrace.physics.detection import detected_delay_s
+from raytrace.physics.diffuse import diffuse_ratio
+from scenes._support.arrays import Bools, Floats
+from scenes.site.model import Site
 
 MAX_LINKS = 2**16 - 1  # A path numbers its receiver in 16 bits.
 _SPARE_RANGE_DB = 6.0  # So that paths which a lighter wall would lift over the cut are there.

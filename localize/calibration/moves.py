@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from localize.matching.walkways import crosses_wall
 from localize.noise import DEFAULT_NOISE
-from localize.walkways import crosses_wall
-from scenes.arrays import Floats
-from scenes.building import Building
-from scenes.sections import section
+from scenes._support.arrays import Floats
+from scenes.building.model import Building
+from scenes.building.sections import section
 
 MISPLACED_M = 1.5  # An AP that fits much better this far away is not where its table says.
 SHIFT_PRIOR_M = 0.5

@@ -7,9 +7,9 @@ from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.special import expit
 
-from localize.fingerprints import Fingerprints
-from localize.walkways import walkways
-from scenes.arrays import Bools, Floats, Ints
+from localize.matching.fingerprints import Fingerprints
+from localize.matching.walkways import walkways
+from scenes._support.arrays import Bools, Floats, Ints
 
 MOST_SHARE = 0.9  # Of stations, that keep near the survey's route. The rest may be anywhere.
 EVIDENCE = 2.0  # In nats: what a survey must show before its route is as likely to matter as not.

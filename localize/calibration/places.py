@@ -9,11 +9,11 @@ import pandas as pd
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from localize.fingerprints import Fingerprints, stacked_m
-from localize.scans import COLUMN_FEATURES, reading_columns, readings, true_positions_m
-from localize.walkways import crosses_wall
-from scenes.arrays import MAX_COORDINATE_M, Floats, Ints
-from scenes.errors import InputError
+from localize.matching.fingerprints import Fingerprints, stacked_m
+from localize.matching.walkways import crosses_wall
+from localize.scans.table import COLUMN_FEATURES, reading_columns, readings, true_positions_m
+from scenes._support.arrays import MAX_COORDINATE_M, Floats, Ints
+from scenes._support.errors import InputError
 
 MAX_STRAY_M = 5.0  # A scan further than this from any free cell is not on the map.
 

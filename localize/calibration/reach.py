@@ -5,9 +5,9 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from localize.calibration.places import usual_gap_m
-from localize.fingerprints import Values
-from localize.kernels.hearing import heard_chances
-from scenes.arrays import Floats, Ints
+from localize.matching.fingerprints import Values
+from localize.matching.kernels.hearing import heard_chances
+from scenes._support.arrays import Floats, Ints
 
 _NEIGHBOURS = 32
 _WIDTHS = (1.0, 2.0, 4.0, 8.0)  # In usual gaps between places. Readings that drop out at random need more.

@@ -18,9 +18,9 @@ from localize.calibration.moves import MISPLACED_M, Evidence, likelier_position_
 from localize.calibration.places import Survey
 from localize.calibration.walls import MAX_LOSS_DB, WallGroup, wall_groups, with_losses
 from localize.noise import DEFAULT_NOISE
-from scenes.access_points import AccessPoint
-from scenes.arrays import Bools, Floats
-from scenes.site import Site
+from scenes._support.arrays import Bools, Floats
+from scenes.radio.access_points import AccessPoint
+from scenes.site.model import Site
 
 MAX_POINTS = 150
 INDEPENDENT_POINTS = 20.0  # Errors of the plan are shared, so further points add less than their number.

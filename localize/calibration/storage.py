@@ -3,9 +3,9 @@
 import numpy as np
 import xarray as xr
 
-from localize.fingerprints import Fingerprints, Values
+from localize.matching.fingerprints import Fingerprints, Values
 from localize.noise import noise_to_json
-from raytrace.mapfile import GRID_DIMS, Cell, feature_variables
+from raytrace.maps.mapfile import GRID_DIMS, Cell, feature_variables
 
 
 def with_correction(radio_map: xr.Dataset, corrected: Fingerprints) -> xr.Dataset:

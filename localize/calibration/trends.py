@@ -6,12 +6,12 @@ import numpy as np
 
 from localize.calibration.kriging import Spread
 from localize.calibration.places import Survey
-from localize.fingerprints import Fingerprints, Values
-from localize.likelihood import LATE_NOISE_NS
+from localize.matching.fingerprints import Fingerprints, Values
+from localize.matching.likelihood import LATE_NOISE_NS
 from localize.noise import DEFAULT_NOISE
-from localize.scans import POWERS, unheard_value
-from raytrace.diffuse import diffuse_features
-from scenes.receivers import SPEED_OF_LIGHT_M_PER_NS
+from localize.scans.table import POWERS, unheard_value
+from raytrace.physics.diffuse import diffuse_features
+from scenes.radio.receivers import SPEED_OF_LIGHT_M_PER_NS
 
 LENGTH_M = 3.0
 NEAREST_M = 1.0

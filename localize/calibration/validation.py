@@ -10,10 +10,10 @@ import pandas as pd
 from localize.accuracy import error_summary, with_errors
 from localize.calibration.corrector import Corrector
 from localize.calibration.places import Survey, usual_gap_m
-from localize.fingerprints import Fingerprints
-from localize.kernels.cloud import COVERAGE
-from localize.locator import Locator
-from scenes.arrays import Ints
+from localize.matching.fingerprints import Fingerprints
+from localize.matching.kernels.cloud import COVERAGE
+from localize.matching.locator import Locator
+from scenes._support.arrays import Ints
 
 FOLDS = 5
 BLOCK_M = 1.5  # Scans that follow each other share their errors, so whole squares are held out.

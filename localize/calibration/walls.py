@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from raytrace.coefficients import slab_response
-from scenes.arrays import Floats
-from scenes.building import Building
-from scenes.materials import AIR, Layer, Slab
+from raytrace.physics.coefficients import slab_response
+from scenes._support.arrays import Floats
+from scenes.building.model import Building
+from scenes.radio.materials import AIR, Layer, Slab
 
 MAX_LOSS_DB = 60.0  # Past this, nothing that comes through is ever heard.
 _FACTORS = np.geomspace(1e-2, 1e4, 61)

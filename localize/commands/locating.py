@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from localize.commands.options import Columns, NotHeard, Threads, Window, read_log
-from scenes.commands import PICTURE, TABLE, MapFile, check_outputs, output_flag, say, say_notes, show
-from scenes.errors import InputError, about
-from scenes.progress import progress_bar
+from scenes._support.errors import InputError, about
+from scenes._support.progress import progress_bar
+from scenes.site.flags import PICTURE, TABLE, MapFile, check_outputs, output_flag, say, say_notes, show
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from localize.estimator import Estimator
+    from localize.matching.estimator import Estimator
 
 ScanFile = Annotated[
     Path, typer.Argument(metavar="SCANS", help="A table with columns such as rssi:<ap>, or a log.")
@@ -57,7 +57,7 @@ def fix(
     threads: Threads = None,
 ) -> None:
     """One fix per scan, and the errors if the scans have x and y."""
-    from localize.methods import new_method
+    from localize.matching.methods import new_method
 
     estimator = new_method(method, use=use, threads=threads, metric=metric, k=k, v=v, unheard=unheard)
     _locate_file(estimator, map_file, scan_file, output, plot, column, not_heard, window)
@@ -79,7 +79,7 @@ def track(
     threads: Threads = None,
 ) -> None:
     """Follow each walk in order of time, never through a wall."""
-    from localize.times import times_s
+    from localize.scans.times import times_s
     from localize.tracking.tracker import Tracker
 
     tracker = Tracker(use=use, smooth=smooth, speed_m_per_s=speed, threads=threads)
@@ -99,8 +99,8 @@ def _locate_file(
 ) -> "pd.DataFrame":
     """Write and sum up the fixes of a file of scans, and return them."""
     from localize.accuracy import describe, with_errors
-    from raytrace.mapfile import load_map
-    from scenes.writers.table import write_table
+    from raytrace.maps.mapfile import load_map
+    from scenes.tables.writer import write_table
 
     check_outputs([map_file, scan_file], (output, TABLE), (plot, PICTURE))
     radio_map = load_map(map_file)
@@ -116,7 +116,7 @@ def _locate_file(
     write_table(fixes, output)
     if plot:
         from localize.plots import plot_fixes
-        from raytrace.drawing import save_figure
+        from raytrace.plots.drawing import save_figure
 
         save_figure(plot_fixes(known, fixes), plot)
     show(*describe(fixes))

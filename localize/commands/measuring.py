@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from localize.commands.options import Columns, NotHeard, Threads, Window, read_log
-from scenes.commands import MAP, TABLE, Kind, check_outputs, output_flag, say, say_notes, show, with_site
-from scenes.errors import InputError, about
-from scenes.progress import progress_bar
+from scenes._support.errors import InputError, about
+from scenes._support.progress import progress_bar
+from scenes.site.flags import MAP, TABLE, Kind, check_outputs, output_flag, say, say_notes, show, with_site
 
 if TYPE_CHECKING:
-    from scenes.site import Site
+    from scenes.site.model import Site
 
 MapOutput = Annotated[Path, output_flag("The radio map to write (.nc).")]
 _SITE = Kind((".toml",), "a site's name must end in .toml")
@@ -31,8 +31,8 @@ def survey(
 ) -> None:
     """Make a radio map from measurements alone."""
     from localize.calibration.report import describe_quality
-    from localize.survey import survey_map
-    from raytrace.mapfile import save_map
+    from localize.calibration.survey import survey_map
+    from raytrace.maps.mapfile import save_map
 
     check_outputs([survey_file], (output, MAP))
     scans = read_log(survey_file, column, not_heard, window_s=window)
@@ -63,8 +63,8 @@ def calibrate(
     """Fit a traced map to a few scans at known points. The fitted site file is written too."""
     from localize.calibration.calibrate import calibrate as fit
     from localize.calibration.report import describe_fit, describe_quality
-    from raytrace.mapfile import save_map
-    from scenes.writers.site import site_files, write_site
+    from raytrace.maps.mapfile import save_map
+    from scenes.site.saving import site_files, write_site
 
     fitted_site = fitted_site or output.parent / f"{output.stem}.fitted.toml"
     check_outputs([*site.files, survey_file], (output, MAP), (fitted_site, _SITE))
@@ -90,8 +90,8 @@ def convert(
     window: Window = None,
 ) -> None:
     """Write a log as the other commands read it: one row per scan."""
-    from localize.scans import ap_names
-    from scenes.writers.table import write_table
+    from localize.scans.table import ap_names
+    from scenes.tables.writer import write_table
 
     check_outputs([log_file], (output, TABLE))
     if not (aps := ap_names(scans := read_log(log_file, column, not_heard, window_s=window))):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from scenes.errors import InputError
+from scenes._support.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,7 +44,7 @@ def read_log(
     window_s: float | None = None,
     named_floors: bool = False,
 ) -> "pd.DataFrame":
-    from localize.logs import read_scans
+    from localize.scans.reader import read_scans
 
     if bad := [text for text in column or () if "=" not in text]:
         raise InputError(f"--column: write NAME=HEADING, as in x=East, got {bad[0]!r}")

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from scenes.commands import (
+from scenes._support.errors import InputError
+from scenes._support.progress import progress_bar
+from scenes.site.flags import (
     PICTURE,
     TABLE,
     Kind,
@@ -19,11 +21,9 @@ from scenes.commands import (
     show,
     with_site,
 )
-from scenes.errors import InputError
-from scenes.progress import progress_bar
 
 if TYPE_CHECKING:
-    from scenes.site import Site
+    from scenes.site.model import Site
 
 _OUTLOOK = Kind((*PICTURE.endings, ".nc"), f"{PICTURE.rule}; .nc gives the values")
 
@@ -39,7 +39,7 @@ def study(
     from localize.study.definition import load_study
     from localize.study.report import check_folder, summary, write_report
     from localize.study.results import run_study
-    from raytrace.cluster import use_cluster
+    from raytrace.engine.cluster import use_cluster
 
     definition = load_study(source)
     check_folder(definition, output)
@@ -64,14 +64,14 @@ def expect(
 ) -> None:
     """The error to expect in each cell, and coverage. The default receiver is rssi."""
     from localize.planning.expectation import describe_outlook, expected_error
-    from raytrace.mapfile import save_map
+    from raytrace.maps.mapfile import save_map
 
     check_outputs(site.files, (output, _OUTLOOK))
     with progress_bar("Simulating") as progress:
         outlook = expected_error(site, scans=scans, progress=progress)
     if output.suffix.lower() in PICTURE.endings:
         from localize.planning.picture import outlook_figure
-        from raytrace.drawing import save_figure
+        from raytrace.plots.drawing import save_figure
 
         save_figure(outlook_figure(outlook), output)
     else:
@@ -105,7 +105,7 @@ def place(
     from localize.planning.areas import read_areas
     from localize.planning.expectation import describe_outlook
     from localize.planning.placement import place_aps, read_mounts_m
-    from scenes.writers.site import write_access_points
+    from scenes.site.saving import write_access_points
 
     check_outputs([*site.files, mounts, areas], (output, TABLE), (plot, PICTURE))
     with progress_bar("Tracing candidates") as progress:
@@ -122,7 +122,7 @@ def place(
     write_access_points(placement.site, output)
     if plot:
         from localize.planning.picture import outlook_figure
-        from raytrace.drawing import save_figure
+        from raytrace.plots.drawing import save_figure
 
         save_figure(outlook_figure(placement.outlook), plot)
     kept = len(site.aps) * keep
@@ -133,7 +133,7 @@ def place(
 
 
 def _load_site_or_picture(source: str, **arguments: Any) -> "Site":
-    from localize.planner.underlay import load_site_or_picture
+    from localize.planning.app.underlay import load_site_or_picture
 
     return load_site_or_picture(source, **arguments)
 
@@ -152,8 +152,8 @@ def plan(
 
     if not find_spec("bokeh"):
         raise InputError("the planner page needs Bokeh: pip install 'rayprint[plan]'")
-    from localize.planner.project import Project
-    from localize.planner.server import start_server
+    from localize.planning.app.project import Project
+    from localize.planning.app.server import start_server
 
     project = Project(site, output)
     say_notes(site.assumptions())

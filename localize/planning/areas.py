@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import shapely
 
-from scenes.arrays import Floats
-from scenes.errors import InputError, about, check_spelling
-from scenes.files import PathLike
-from scenes.tables import read_table
+from scenes._support.arrays import Floats
+from scenes._support.errors import InputError, about, check_spelling
+from scenes._support.files import PathLike
+from scenes.tables.reader import read_table
 
 if TYPE_CHECKING:
     import xarray as xr

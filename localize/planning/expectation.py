@@ -11,15 +11,15 @@ import pandas as pd
 import xarray as xr
 
 import raytrace
-from localize.fingerprints import Fingerprints
-from localize.locator import Locator
-from localize.walkways import crosses_wall
-from raytrace.mapfile import GRID_DIMS, Cell
-from scenes.arrays import Floats, Ints
-from scenes.errors import InputError
-from scenes.progress import Progress
-from scenes.receivers import READINGS, Profile, parse_profile
-from scenes.site import Site
+from localize.matching.fingerprints import Fingerprints
+from localize.matching.locator import Locator
+from localize.matching.walkways import crosses_wall
+from raytrace.maps.mapfile import GRID_DIMS, Cell
+from scenes._support.arrays import Floats, Ints
+from scenes._support.errors import InputError
+from scenes._support.progress import Progress
+from scenes.radio.receivers import READINGS, Profile, parse_profile
+from scenes.site.model import Site
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -112,7 +112,7 @@ def simulated_errors_m(
     progress: Progress | None = None,
 ) -> Floats:
     """The error of one noisy scan from each of these nodes; NaN where it gets no fix."""
-    from raytrace.scans import simulate_readings
+    from raytrace.maps.readings import simulate_readings
 
     locator, errors_m = Locator(threads=threads).fit(nodes), np.empty(len(origins))
     size = max(_BLOCK_READINGS // len(nodes.aps), 1)

@@ -5,8 +5,8 @@ from dataclasses import replace
 import xarray as xr
 
 import raytrace
-from scenes.access_points import AccessPoint
-from scenes.site import Site
+from scenes.radio.access_points import AccessPoint
+from scenes.site.model import Site
 
 
 class MapCache:

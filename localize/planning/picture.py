@@ -9,13 +9,13 @@ import xarray as xr
 from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 
-from localize.fingerprints import Fingerprints
+from localize.matching.fingerprints import Fingerprints
 from localize.planning.expectation import COVERAGE, ERRORS, describe_outlook
-from raytrace.drawing import fill_walls, mark_aps
-from raytrace.map_picture import feature_scale
-from raytrace.mapfile import Cell
-from scenes.arrays import Floats
-from scenes.errors import unknown
+from raytrace.maps.mapfile import Cell
+from raytrace.plots.drawing import fill_walls, mark_aps
+from raytrace.plots.map_picture import feature_scale
+from scenes._support.arrays import Floats
+from scenes._support.errors import unknown
 
 LAYERS = ("expected_error", "strongest", "third_strongest")
 MISSING_COLOUR = "#d9d9d9"

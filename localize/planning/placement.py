@@ -12,7 +12,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 import raytrace
-from localize.fingerprints import Fingerprints
+from localize.matching.fingerprints import Fingerprints
 from localize.planning.areas import Area, cell_weights
 from localize.planning.expectation import (
     SCANS_PER_CELL,
@@ -24,18 +24,18 @@ from localize.planning.expectation import (
 from localize.planning.map_cache import MapCache
 from localize.planning.search import Layout, Search, by_weight
 from localize.simulation import mount_z_m, spread_out
-from raytrace.mapfile import Cell
-from raytrace.maps import empty_map, grid_points_m
-from scenes.access_points import AccessPoint
-from scenes.antenna_files import parse_antenna
-from scenes.arrays import Floats, as_points
-from scenes.errors import InputError
-from scenes.files import PathLike
-from scenes.names import name_key
-from scenes.points import read_points
-from scenes.progress import Progress
-from scenes.site import Site
-from scenes.stations import free_space, random_stations
+from raytrace.maps.grid import empty_map, grid_points_m
+from raytrace.maps.mapfile import Cell
+from scenes._support.arrays import Floats, as_points
+from scenes._support.errors import InputError
+from scenes._support.files import PathLike
+from scenes._support.names import name_key
+from scenes._support.progress import Progress
+from scenes.radio.access_points import AccessPoint
+from scenes.radio.antenna_files import parse_antenna
+from scenes.site.model import Site
+from scenes.site.points import read_points
+from scenes.site.stations import free_space, random_stations
 
 MAX_CANDIDATES = 2000
 CANDIDATE_AREA_M2 = 5.0

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from localize.fingerprints import Fingerprints, Values
+from localize.matching.fingerprints import Fingerprints, Values
 from localize.noise import profile_noise
 from localize.planning.kernels.confusion import Survey, add_confusion_m
-from scenes.arrays import Floats, Ints
-from scenes.machine import cores
+from scenes._support.arrays import Floats, Ints
+from scenes._support.machine import cores
 
 FLOOR_MISTAKE_M = 5.0  # What a fix one floor off counts as.
 SWEEPS = 4  # At most, of swaps over a whole layout.

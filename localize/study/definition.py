@@ -12,17 +12,17 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from localize.estimator import Estimator
-from localize.methods import new_method
+from localize.matching.estimator import Estimator
+from localize.matching.methods import new_method
 from localize.simulation import ceiling_aps, spread_out
 from scenes import generate_office
-from scenes.access_points import read_access_points
-from scenes.antenna_files import parse_antenna
-from scenes.errors import InputError, about, unknown
-from scenes.files import PathLike, decode, read_toml
+from scenes._support.errors import InputError, about, unknown
+from scenes._support.files import PathLike, decode, read_toml
+from scenes.radio.access_points import read_access_points
+from scenes.radio.antenna_files import parse_antenna
 from scenes.settings import Settings, StrictModel, validated
-from scenes.site import BUNDLED as BUNDLED_SITES
-from scenes.site import Site, load_site, with_files_in
+from scenes.site.model import BUNDLED as BUNDLED_SITES
+from scenes.site.model import Site, load_site, with_files_in
 
 BUNDLED = {path.stem: path for path in Path(__file__).parent.glob("*.toml")}
 MAX_CASES = 5000

@@ -11,7 +11,7 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from localize.plots import draw_error_distributions, draw_plan
 from localize.study.results import Outcome
-from raytrace.drawing import COLOURS
+from raytrace.plots.drawing import COLOURS
 
 Z_95 = 1.96
 MAX_BARS = 40

@@ -5,14 +5,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from localize.study import figures, paper_tables
+from localize.study import figures
 from localize.study.definition import Study
 from localize.study.page import Page
-from localize.study.paper_report import add_paper
+from localize.study.paper import tables as paper_tables
+from localize.study.paper.report import add_paper
 from localize.study.results import Results
-from scenes.errors import InputError
-from scenes.files import PathLike, check_output, whole_file
-from scenes.writers.table import write_table
+from scenes._support.errors import InputError
+from scenes._support.files import PathLike, check_output, whole_file
+from scenes.tables.writer import write_table
 
 TABLE_NAME, PAGE_NAME = "results.csv", "report.html"
 

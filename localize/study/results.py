@@ -12,16 +12,16 @@ import xarray as xr
 
 import raytrace
 from localize.accuracy import error_summary, with_errors
-from localize.estimator import parse_features
-from localize.fingerprints import Fingerprints
-from localize.scans import COLUMN_FEATURES, column_feature, reading_columns
+from localize.matching.estimator import parse_features
+from localize.matching.fingerprints import Fingerprints
+from localize.scans.table import COLUMN_FEATURES, column_feature, reading_columns
 from localize.simulation import with_plan_error
 from localize.study.definition import Case, Study
-from scenes.errors import InputError, about
-from scenes.progress import Progress
-from scenes.receivers import READINGS, parse_profile
-from scenes.site import Site
-from scenes.stations import random_stations
+from scenes._support.errors import InputError, about
+from scenes._support.progress import Progress
+from scenes.radio.receivers import READINGS, parse_profile
+from scenes.site.model import Site
+from scenes.site.stations import random_stations
 
 
 class Outcome(NamedTuple):

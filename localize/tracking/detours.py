@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csgraph
 
-from localize.fingerprints import Fingerprints, stacked_m
-from localize.walkways import Walkways, crosses_wall, solid_walls_m
-from scenes.arrays import Bools, Floats, Ints
+from localize.matching.fingerprints import Fingerprints, stacked_m
+from localize.matching.walkways import Walkways, crosses_wall, solid_walls_m
+from scenes._support.arrays import Bools, Floats, Ints
 
 CORNER_S = 2.5  # Between scans further apart than this, a station can round a corner unseen.
 MAX_DETOUR_M = 60.0  # A longer way round means that the plan lacks a door.

@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from localize.fingerprints import STOREY_GAP_M, Fingerprints, stacked_m
-from localize.walkways import Walkways
+from localize.matching.fingerprints import STOREY_GAP_M, Fingerprints, stacked_m
+from localize.matching.walkways import Walkways
 from raytrace.jit import kernel
-from scenes.arrays import Bools, Floats, Ints
+from scenes._support.arrays import Bools, Floats, Ints
 
 PACES = (0.0, 0.35, 1.0)  # Of the walking speed.
 PACE_S = 100.0  # How long a pace usually lasts.

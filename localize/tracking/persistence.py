@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from localize.likelihood import Likelihood, wrapped
-from localize.scans import column_feature
-from scenes.arrays import Floats
+from localize.matching.likelihood import Likelihood, wrapped
+from localize.scans.table import column_feature
+from scenes._support.arrays import Floats
 
 MEMORY_SCANS = 100.0
 RADIUS_MEMORY_SCANS = 10.0

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.ndimage import binary_dilation
 from scipy.spatial.distance import cdist
 
-from localize.fingerprints import Fingerprints
-from localize.kernels.cloud import COVERAGE
+from localize.matching.fingerprints import Fingerprints
+from localize.matching.kernels.cloud import COVERAGE
+from localize.matching.walkways import crosses_wall
 from localize.tracking.motion import Belief
-from localize.walkways import crosses_wall
-from scenes.arrays import Floats, Ints
+from scenes._support.arrays import Floats, Ints
 
 SAMPLES = 32
 CROSSING_M = 30.0  # The error that is worth taking on to avoid a wall, between scans a second apart or less.

@@ -8,21 +8,21 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from localize.estimator import DEFAULT_FEATURES, FIXED, parse_features
-from localize.locator import Locator
-from localize.scans import column_feature
-from localize.times import times_s
+from localize.matching.estimator import DEFAULT_FEATURES, FIXED, parse_features
+from localize.matching.locator import Locator
+from localize.matching.walkways import crosses_wall, walkways
+from localize.scans.table import column_feature
+from localize.scans.times import times_s
 from localize.tracking.detours import Detours, Spot
 from localize.tracking.motion import Motion
 from localize.tracking.persistence import Persistence
 from localize.tracking.route import Estimate, clear_route, estimate
 from localize.tracking.walk import Step, Walk, smoothed
-from localize.walkways import crosses_wall, walkways
-from scenes.arrays import Floats
-from scenes.errors import InputError
+from scenes._support.arrays import Floats
+from scenes._support.errors import InputError
 
 if TYPE_CHECKING:
-    from scenes.progress import Progress
+    from scenes._support.progress import Progress
 
 WALKING_M_PER_S = 1.4
 WINDOW, LOOK_AHEAD = 1000, 200  # Scans smoothed at a time, and how many later ones they wait for.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from localize.tracking.motion import FAINT, PACES, Belief, Motion
-from scenes.arrays import Floats
+from scenes._support.arrays import Floats
 
 WILD_SCAN = 1e-5  # No scan alone rules a place out by more than this,
 RESTART = 1e-9  # and this chance of being anywhere lets a lost track recover after a few.

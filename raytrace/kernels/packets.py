@@ -1,8 +1,8 @@
 """A packet: the paths of one beam to neighbouring receivers, side by side so that loops use vectors."""
 
 from raytrace.jit import device, inlined, narrow, unsigned
+from raytrace.kernels.em.slabs import Field, bound_of_hit, hit_code
 from raytrace.kernels.layout import FACE_SHIFT, LANES, MAX_FACES, NO_SLAB, Record, Records
-from raytrace.kernels.slabs import Field, bound_of_hit, hit_code
 from raytrace.kernels.vectors import Vector, along, column, dot, minus, norm, scaled, vector
 
 # A ray flatter than this runs along the plane and does not meet it. Only the nudge tilts it at all.

@@ -3,6 +3,9 @@
 import numpy as np
 
 from raytrace.jit import device, inlined, kernel, unsigned
+from raytrace.kernels.em.slabs import face_of, power
+from raytrace.kernels.geometry.routes import find_corners, load_route
+from raytrace.kernels.geometry.svp import find_crossings
 from raytrace.kernels.layout import (
     DIFFRACTED,
     NO_SLAB,
@@ -19,9 +22,6 @@ from raytrace.kernels.layout import (
     Voxels,
 )
 from raytrace.kernels.packets import load_receivers, vertex_m
-from raytrace.kernels.routes import find_corners, load_route
-from raytrace.kernels.slabs import face_of, power
-from raytrace.kernels.svp import find_crossings
 from raytrace.kernels.vectors import Vector, along, larger, minus, put, smaller
 
 _PHASE_STEPS = 1024

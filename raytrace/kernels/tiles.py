@@ -5,11 +5,10 @@ whatever else is in the tile.
 """
 
 from raytrace.jit import device, kernel
-from raytrace.kernels.azb_queries import weigh_slopes
-from raytrace.kernels.decks import weigh_decks
-from raytrace.kernels.edge_bounds import last_edge
-from raytrace.kernels.edge_fields import weigh_free_edge
-from raytrace.kernels.fields import find_fields, store_paths
+from raytrace.kernels.em.edge_fields import weigh_free_edge
+from raytrace.kernels.em.fields import find_fields, store_paths
+from raytrace.kernels.geometry.routes import find_corners, load_route
+from raytrace.kernels.geometry.svp import find_crossings
 from raytrace.kernels.layout import (
     BOUND_MARGIN,
     CLUSTER_SIZE,
@@ -24,8 +23,10 @@ from raytrace.kernels.layout import (
     Zbuffer,
 )
 from raytrace.kernels.packets import drop_weak_paths, load_receivers
-from raytrace.kernels.routes import find_corners, load_route
-from raytrace.kernels.selection import (
+from raytrace.kernels.pruning.azb_queries import weigh_slopes
+from raytrace.kernels.pruning.edge_bounds import last_edge
+from raytrace.kernels.pruning.floor_bounds import weigh_decks
+from raytrace.kernels.pruning.selection import (
     UNBOUNDED,
     bound_clusters,
     bound_clusters_by_edge,
@@ -37,7 +38,6 @@ from raytrace.kernels.selection import (
     refresh_cuts,
     take_points,
 )
-from raytrace.kernels.svp import find_crossings
 
 
 @device

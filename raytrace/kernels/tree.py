@@ -3,8 +3,8 @@
 import math
 
 from raytrace.jit import device, inlined, kernel
-from raytrace.kernels.beam_bounds import bound_lit_edge, bound_reflection, bound_root, first_edge_bound
-from raytrace.kernels.beams import (
+from raytrace.kernels.em.utd import TURN_RAD
+from raytrace.kernels.geometry.beams import (
     MAX_SIDES,
     MIN_SIDE_M,
     TOUCH_M,
@@ -14,8 +14,6 @@ from raytrace.kernels.beams import (
     may_reach_box,
     planes_at,
 )
-from raytrace.kernels.decks import gain_through_decks
-from raytrace.kernels.edge_bounds import MOST_EDGE_GAIN, MOST_FREE_EDGE_GAIN, edge_frame, source_region
 from raytrace.kernels.layout import (
     GROUP_SIZE,
     NO_ROOM,
@@ -27,7 +25,19 @@ from raytrace.kernels.layout import (
     Tree,
     Zbuffer,
 )
-from raytrace.kernels.utd import TURN_RAD
+from raytrace.kernels.pruning.beam_bounds import (
+    bound_lit_edge,
+    bound_reflection,
+    bound_root,
+    first_edge_bound,
+)
+from raytrace.kernels.pruning.edge_bounds import (
+    MOST_EDGE_GAIN,
+    MOST_FREE_EDGE_GAIN,
+    edge_frame,
+    source_region,
+)
+from raytrace.kernels.pruning.floor_bounds import gain_through_decks
 from raytrace.kernels.vectors import along, dot, mirrored, put, vector
 
 

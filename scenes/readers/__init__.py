@@ -6,19 +6,19 @@ from types import ModuleType
 
 import numpy as np
 
-from scenes.building import Building
-from scenes.errors import InputError, about, parsing
-from scenes.limits import MAX_PLAN_BYTES, check_size
+from scenes._support.errors import InputError, about, parsing
+from scenes._support.limits import MAX_PLAN_BYTES, check_size
+from scenes.building.model import Building
 from scenes.settings import Settings
 
 NO_LAYERS = "is no DXF, so --layers and --crop do not apply; --material KEY=none leaves parts out"
 # Readers load on demand, because their libraries are slow to import.
 _READERS = {
-    **dict.fromkeys((".geojson", ".json", ".zip"), "geojson"),
-    **dict.fromkeys((".obj", ".stl", ".ply", ".gltf", ".glb", ".dae"), "mesh"),
-    ".dxf": "dxf",
-    ".ifc": "ifc",
-    ".ifczip": "ifc",
+    **dict.fromkeys((".geojson", ".json", ".zip"), "geojson.reader"),
+    **dict.fromkeys((".obj", ".stl", ".ply", ".gltf", ".glb", ".dae"), "mesh.reader"),
+    ".dxf": "dxf.reader",
+    ".ifc": "ifc.reader",
+    ".ifczip": "ifc.reader",
     ".xml": "mitsuba",
 }
 _SAVE_AS = {
@@ -53,7 +53,9 @@ def reader_for(path: Path) -> ModuleType:
 def read_building(path: Path, settings: Settings) -> Building:
     with about(path):
         reader = reader_for(path)
-        if _READERS[path.suffix.lower()] not in ("dxf", "geojson") and (settings.layers or settings.crop):
+        if _READERS[path.suffix.lower()] not in ("dxf.reader", "geojson.reader") and (
+            settings.layers or settings.crop
+        ):
             raise InputError(NO_LAYERS)
         with parsing("a plan that can be repaired"), np.errstate(all="ignore"):
             building: Building = reader.build(reader.parse(path), settings)

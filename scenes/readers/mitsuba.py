@@ -8,16 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from scenes.arrays import Floats
-from scenes.building import Building
-from scenes.errors import InputError, about, parsing
-from scenes.labels import Label
-from scenes.limits import MAX_NESTING, bounded, check_count, check_nesting, check_xml
-from scenes.materials import Material, Slab, plain_slab
-from scenes.names import column_key
-from scenes.readers.mesh import from_triangles, label_of
-from scenes.readers.mesh_files import read_mesh
+from scenes._support.arrays import Floats
+from scenes._support.errors import InputError, about, parsing
+from scenes._support.limits import MAX_NESTING, bounded, check_count, check_nesting, check_xml
+from scenes._support.names import column_key
+from scenes.building.model import Building
+from scenes.radio.materials import Material, Slab, plain_slab
+from scenes.readers.mesh.reader import from_triangles, label_of
+from scenes.readers.mesh.triangles import read_mesh
 from scenes.repair.draft import Draft
+from scenes.repair.labels import Label
 from scenes.settings import Settings
 
 SIONNA_THICKNESS_M = 0.1  # Of a radio material that states none.

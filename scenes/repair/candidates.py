@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from scenes.arrays import Bools, Floats, Ints
-from scenes.building import PLANE_TOLERANCE_M
-from scenes.errors import InputError
+from scenes._support.arrays import Bools, Floats, Ints
+from scenes._support.errors import InputError
+from scenes.building.model import PLANE_TOLERANCE_M
 from scenes.repair.panels import (
     GRID_M,
     PARALLEL_COS,

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from scenes.arrays import Floats
-from scenes.building import FURNITURE, Storey
+from scenes._support.arrays import Floats
+from scenes.building.model import FURNITURE, Storey
 from scenes.repair.draft import Draft
 from scenes.repair.panels import Batch, Panel, Ply, widths_m
 

@@ -6,15 +6,15 @@ from itertools import groupby
 import numpy as np
 import shapely
 
-from scenes.arrays import Floats
-from scenes.building import FURNITURE, Building, Storey, Surface
-from scenes.errors import InputError
-from scenes.labels import Label
-from scenes.materials import Layer, Slab
-from scenes.names import name_key
-from scenes.palette import LEAVE_OUT, Palette
+from scenes._support.arrays import Floats
+from scenes._support.errors import InputError
+from scenes._support.names import name_key
+from scenes.building.model import FURNITURE, Building, Storey, Surface
+from scenes.radio.materials import Layer, Slab
 from scenes.repair.joints import bridge_gaps, close_joints
+from scenes.repair.labels import Label
 from scenes.repair.levels import missing_levels
+from scenes.repair.palette import LEAVE_OUT, Palette
 from scenes.repair.panels import SLIVER_M, Batch, Panel, grown, level_panels, offset, valid
 from scenes.settings import Settings
 

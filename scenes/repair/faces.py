@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from scenes.arrays import Bools, Floats, Ints
-from scenes.building import PLANE_TOLERANCE_M
-from scenes.errors import InputError
-from scenes.labels import Label
-from scenes.limits import check_faces
+from scenes._support.arrays import Bools, Floats, Ints
+from scenes._support.errors import InputError
+from scenes._support.limits import check_faces
+from scenes.building.model import PLANE_TOLERANCE_M
 from scenes.repair.draft import Draft
+from scenes.repair.labels import Label
 from scenes.repair.outlines import MAX_SKIN_M
 from scenes.repair.panels import (
     Panel,

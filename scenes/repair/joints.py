@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from scenes.arrays import Bools, Floats, Ints
-from scenes.building import PLANE_TOLERANCE_M
+from scenes._support.arrays import Bools, Floats, Ints
+from scenes.building.model import PLANE_TOLERANCE_M
 from scenes.repair.panels import GAP_M, Batch, Panel, axes_for, boxes_meeting, dots, fuse, grown, valid
 
 MIN_JOINT_SINE = 0.02  # Flatter joints have no line of intersection to speak of.

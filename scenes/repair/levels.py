@@ -5,10 +5,10 @@ from itertools import compress
 import numpy as np
 import shapely
 
-from scenes.building import Storey
+from scenes.building.model import Storey
+from scenes.building.sections import cut, cut_heights_m, enclosed
 from scenes.repair.panels import Batch, Panel, common, fuse, widths_m, without
 from scenes.repair.storeys import LEVEL_M, SLAB_REACH_M, STEP_M, from_above
-from scenes.sections import cut, cut_heights_m, enclosed
 
 MIN_COVER = 0.5  # A storey has a floor or a ceiling if this much of it is covered.
 MIN_INNER_COVER = 0.15  # Between storeys and high up, where the rest is an atrium, a court or a street.

@@ -7,9 +7,9 @@ import numpy as np
 import shapely
 from scipy.spatial import KDTree
 
-from scenes.arrays import Floats
-from scenes.labels import Label
+from scenes._support.arrays import Floats
 from scenes.repair.draft import Draft
+from scenes.repair.labels import Label
 from scenes.repair.outlines import DOOR_HEAD_M
 from scenes.repair.panels import GAP_M, PARALLEL_COS, Panel, Ply, components, dots, members_of, upright
 from scenes.repair.stacking import stack

@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 import shapely
 
-from scenes.arrays import Floats
-from scenes.labels import Label
+from scenes._support.arrays import Floats
+from scenes.repair.labels import Label
 from scenes.repair.panels import SLIVER_M, Panel, Ply, level_panels, polygons_in, upright, widths_m
 
 MAX_SKIN_M = 0.5

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import shapely
 
-from scenes.arrays import Bools, Floats
-from scenes.palette import Palette
+from scenes._support.arrays import Bools, Floats
 from scenes.repair.candidates import MIN_SHARE, candidates
+from scenes.repair.palette import Palette
 from scenes.repair.panels import (
     GAP_M,
     GRID_M,

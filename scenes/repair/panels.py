@@ -9,9 +9,9 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from scenes.arrays import Floats, Ints
-from scenes.building import PLANE_TOLERANCE_M, WALL_MAX_NORMAL_Z
-from scenes.labels import Label
+from scenes._support.arrays import Floats, Ints
+from scenes.building.model import PLANE_TOLERANCE_M, WALL_MAX_NORMAL_Z
+from scenes.repair.labels import Label
 
 Shapes = NDArray[Any]  # Of shapely geometries.
 

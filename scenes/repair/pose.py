@@ -5,12 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from scenes.arrays import Bools, Floats
-from scenes.building import WALL_MAX_NORMAL_Z
-from scenes.errors import InputError, unknown
-from scenes.repair.draft import Draft
-from scenes.repair.panels import area_vectors, dots, weighted
-from scenes.units import (
+from scenes._support.arrays import Bools, Floats
+from scenes._support.errors import InputError, unknown
+from scenes.building.model import WALL_MAX_NORMAL_Z
+from scenes.geo.units import (
     DOOR_HEAD_M,
     EXTENT_M,
     HALL_M,
@@ -23,6 +21,8 @@ from scenes.units import (
     unit_of,
     usualness,
 )
+from scenes.repair.draft import Draft
+from scenes.repair.panels import area_vectors, dots, weighted
 
 # Right-handed turns that bring an axis to z.
 _TURNS = {

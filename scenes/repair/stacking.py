@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import shapely
 
-from scenes.building import PLANE_TOLERANCE_M
-from scenes.labels import OPENINGS, Label
-from scenes.palette import Palette
+from scenes.building.model import PLANE_TOLERANCE_M
+from scenes.repair.labels import OPENINGS, Label
+from scenes.repair.palette import Palette
 from scenes.repair.panels import GAP_M, GRID_M, Batch, Panel, Ply, common, fuse, widths_m, without
 
 MIN_PLY_M = 0.005

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from scenes.arrays import Bools, Floats, Ints
-from scenes.building import Storey
+from scenes._support.arrays import Bools, Floats, Ints
+from scenes.building.model import Storey
+from scenes.building.sections import cut
 from scenes.repair.panels import GRID_M, Batch, Panel, Ply, area_vectors
-from scenes.sections import cut
 from scenes.settings import Settings
 
 MIN_STOREY_M = 2.0

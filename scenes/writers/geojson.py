@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import shapely
 
-from scenes.building import Building, Surface
-from scenes.files import PathLike, whole_file
-from scenes.materials import Slab
+from scenes._support.files import PathLike, whole_file
+from scenes.building.model import Building, Surface
+from scenes.radio.materials import Slab
 from scenes.repair.panels import SLIVER_M, panel_of, polygons_in
 
 DIGITS = 6

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import shapely
 
-from scenes.arrays import Floats
-from scenes.building import Building
-from scenes.errors import InputError
-from scenes.files import PathLike, check_output, whole_file
-from scenes.materials import AIR, MATERIALS, Layer, Material, Slab
+from scenes._support.arrays import Floats
+from scenes._support.errors import InputError
+from scenes._support.files import PathLike, check_output, whole_file
+from scenes.building.model import Building
+from scenes.radio.materials import AIR, MATERIALS, Layer, Material, Slab
 from scenes.repair.panels import Batch, panel_of, polygons_in
 
 MAX_FLOAT32_M = 1e4  # Where steps are still about a millimetre.

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from raytrace.mapfile import GRID_DIMS, Cell, feature_variables, grid_variables
+from raytrace.maps.mapfile import GRID_DIMS, Cell, feature_variables, grid_variables
 
 SIZE_M = (20.0, 16.0)
 

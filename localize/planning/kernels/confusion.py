@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from raytrace.jit import kernel, single, unsigned
-from scenes.arrays import Floats, Ints
+from scenes._support.arrays import Floats, Ints
 
 Singles = NDArray[np.float32]
 

@@ -1,0 +1,1 @@
+"""From a scan and a radio map to a fix."""

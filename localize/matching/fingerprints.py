@@ -1,0 +1,201 @@
+"""A radio map as plain arrays: what every matcher works on."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from localize.noise import Noise, noise_from_json
+from localize.scans.table import COLUMN_FEATURES, ap_names, reading_columns, readings, true_positions_m
+from raytrace.physics.diffuse import diffuse_ratio
+from scenes._support.arrays import Bools, Floats, Ints
+from scenes._support.errors import InputError
+from scenes.radio.receivers import Profile, parse_profile
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from scipy.spatial import KDTree
+
+Values = NDArray[np.floating[Any]]
+STOREY_GAP_M = 1e5  # Floors are set this far apart, so that nothing on one is near another.
+
+
+def stacked_m(points_m: Floats, floors: Ints) -> Floats:
+    return np.column_stack([points_m, STOREY_GAP_M * floors])
+
+
+@dataclass(frozen=True, eq=False)
+class Fingerprints:
+    """The nodes where a station may be, and what it would read there. NaN is "not heard"."""
+
+    aps: Sequence[str]
+    positions_m: Floats  # (n_nodes, 2)
+    values: Mapping[str, Values]  # By feature, (n_aps, n_nodes).
+    floors: Ints = field(default_factory=lambda: np.zeros(1, dtype=np.int64))  # (n_nodes,), or one for all.
+    spacing_m: float | None = None  # Given for nodes on a square lattice, between which fixes are refined.
+    walls_m: Mapping[int, Floats] = field(
+        default_factory=dict
+    )  # By floor, rows of x0, y0, x1, y1, thickness.
+    noise: Mapping[str, Noise] = field(default_factory=dict)  # By feature, where it is calibrated.
+    # By feature, a factor on the noise level that broadcasts to (n_aps, n_nodes).
+    noise_factors: Mapping[str, Values] = field(default_factory=dict)
+    log_prior: Floats | None = None  # (n_nodes,); all nodes are equally likely without it.
+    ap_positions_m: Floats | None = None  # (n_aps, 2)
+    ap_floors: Ints = field(default_factory=lambda: np.zeros(1, dtype=np.int64))
+    crs: str | None = None
+    profile: Profile = Profile()  # noqa: RUF009 (frozen)
+    doors: Mapping[int, Bools] = field(default_factory=dict)  # By floor, the walls that a walk may cross.
+    # By feature, the (n_aps, n_nodes) share of scans that hear each AP.
+    heard_shares: Mapping[str, Values] = field(default_factory=dict)
+    radius_factor: float = 1.0  # What makes the posterior's 90% radius hold 90% of real fixes.
+    tail: tuple[float, float] = (0.0, 0.0)  # The reverberation, ns, and diffuse level, dB, that were traced.
+
+    def __post_init__(self) -> None:
+        positions_m = np.asarray(self.positions_m, dtype=np.float64)
+        if positions_m.ndim != 2 or positions_m.shape[1] != 2 or not np.isfinite(positions_m).all():
+            raise InputError(f"positions_m must be finite and of shape (n, 2), got {positions_m.shape}")
+        if not len(positions_m):
+            raise InputError("the map has no free cell")
+        shape = (len(self.aps), len(positions_m))
+        if not 0.0 < self.radius_factor < np.inf:
+            raise InputError(f"radius_factor must be positive, got {self.radius_factor}")
+        for feature, values in (*self.values.items(), *self.heard_shares.items()):
+            if values.shape != shape:
+                raise InputError(f"{feature} must have shape (n_aps, n_nodes) = {shape}, got {values.shape}")
+        floors = np.broadcast_to(np.asarray(self.floors, dtype=np.int64), len(positions_m))
+        vars(self).update(aps=tuple(self.aps), positions_m=positions_m, floors=floors)
+
+    def __len__(self) -> int:
+        return len(self.positions_m)
+
+    @classmethod
+    def from_map(cls, radio_map: "xr.Dataset") -> Self:
+        """The free cells of a radio map, with whatever a calibration or a survey has added to it."""
+        from raytrace.maps.mapfile import GRID_DIMS, Cell, ap_levels, map_walls_m
+
+        settings = json.loads(radio_map.attrs.get("settings", "{}"))
+        x_m, y_m, floors = (radio_map[name].to_numpy() for name in ("x", "y", "floor"))
+        walls_m, doors = {}, {}
+        dims: tuple[str, ...]
+        if "node" in radio_map.dims:  # A large surveyed map lists its free cells.
+            cells, dims, spacing_m = radio_map["x"], ("node",), settings["spacing"]
+            free = np.ones(len(x_m), dtype=bool)
+            level = row = column = np.arange(len(x_m))
+        else:
+            cells, dims = radio_map["cell"], GRID_DIMS
+            free = cells.transpose(*dims).to_numpy() == Cell.FREE
+            level, row, column = np.nonzero(free)
+            steps_m = np.abs(np.concatenate([np.diff(x_m), np.diff(y_m)]))
+            spacing_m = float(steps_m.mean()) if len(steps_m) else None
+            for index, floor in enumerate(floors.tolist()):
+                walls_m[floor] = map_walls_m(radio_map, index)
+                if "wall_is_door" in radio_map:
+                    doors[floor] = (
+                        radio_map["wall_is_door"][radio_map["wall_floor_index"] == index].to_numpy() > 0
+                    )
+
+        def at_nodes(name: str) -> Values:
+            array = radio_map[name].broadcast_like(cells).transpose(..., *dims).to_numpy()
+            return array.reshape(*array.shape[: -len(dims)], -1).compress(free.ravel(), axis=-1)
+
+        def by_feature(suffix: str) -> dict[str, Values]:
+            return {name: at_nodes(name + suffix) for name in COLUMN_FEATURES if name + suffix in radio_map}
+
+        ap_floors = floors[:1]
+        if "ap_z" in radio_map.coords and "z" in radio_map.coords:
+            ap_floors = floors[ap_levels(radio_map)]
+        return cls(
+            aps=[str(name) for name in radio_map["ap"].to_numpy()],
+            positions_m=np.column_stack([x_m[column], y_m[row]]),
+            values=by_feature(""),
+            floors=floors[level],
+            spacing_m=spacing_m,
+            walls_m=walls_m,
+            doors=doors,
+            noise=noise_from_json(radio_map.attrs.get("noise", "{}")),
+            noise_factors=by_feature("_noise_factor"),
+            heard_shares=by_feature("_heard"),
+            radius_factor=float(radio_map.attrs.get("radius_factor", 1.0)),
+            log_prior=at_nodes("log_prior").astype(np.float64) if "log_prior" in radio_map else None,
+            ap_positions_m=(
+                np.column_stack([radio_map["ap_x"], radio_map["ap_y"]])
+                if "ap_x" in radio_map.coords
+                else None
+            ),
+            ap_floors=ap_floors,
+            crs=radio_map.attrs.get("crs"),
+            profile=parse_profile(settings.get("profile", "ideal")),
+            tail=(settings.get("reverberation", 0.0), settings.get("diffuse_db", 0.0)),
+        )
+
+    @classmethod
+    def from_scans(cls, scans: pd.DataFrame, positions_m: ArrayLike | None = None) -> Self:
+        """One node per scan, at `positions_m` or else at the table's x and y."""
+        columns = {feature: reading_columns(scans, feature) for feature in COLUMN_FEATURES}
+        aps = ap_names(scans)
+        return cls(
+            aps=aps,
+            positions_m=true_positions_m(scans) if positions_m is None else np.asarray(positions_m),
+            values={feature: readings(scans, feature, aps).T for feature in columns if columns[feature]},
+            floors=scans["floor"].fillna(0).to_numpy() if "floor" in scans else np.zeros(1, dtype=np.int64),
+        )
+
+    def ray_lags_ns(self) -> Values | None:
+        """From the first path to the centre of the power, without any tail: no radio ranges on that."""
+        if not {"first_arrival", "weighted_delay"} <= self.values.keys():
+            return None
+        if not self.tail[0]:
+            return self.values["weighted_delay"]
+        ratio = diffuse_ratio(self.values["first_arrival"], 1e-9, *self.tail)
+        return (self.values["weighted_delay"] - self.tail[0] * ratio / (1.0 + ratio)).clip(0.0)
+
+    @cached_property
+    def order(self) -> Ints:
+        """The nodes floor by floor along a Z-order curve, so that a run of them is a compact patch."""
+        offsets_m = self.positions_m - self.positions_m.min(axis=0)
+        step_m = max(self.spacing_m or 0.0, offsets_m.max() / (2**16 - 1), 1e-9)
+        bits = np.rint(offsets_m / step_m).astype(np.int64)
+        for shift, mask in ((8, 0x00FF00FF), (4, 0x0F0F0F0F), (2, 0x33333333), (1, 0x55555555)):
+            bits = (bits | bits << shift) & mask
+        return np.argsort((self.floors << 32) + (bits[:, 0] | bits[:, 1] << 1), kind="stable")
+
+    @cached_property
+    def tree(self) -> "KDTree":
+        """Of the nodes, for points given as `stacked_m`."""
+        from scipy.spatial import KDTree
+
+        return KDTree(stacked_m(self.positions_m, self.floors))
+
+    @cached_property
+    def pitch_m(self) -> float:
+        """The lattice's spacing, or the usual distance from a scattered node to the next place."""
+        if self.spacing_m is not None:
+            return self.spacing_m
+        from scipy.spatial import KDTree
+
+        places_m = np.unique(self.positions_m, axis=0)
+        return float(np.median(KDTree(places_m).query(places_m, [2])[0])) if len(places_m) > 1 else 0.0
+
+    def nodes_at(self, points_m: Floats, floors: Ints) -> Ints:
+        """The node whose cell holds each of the (n, 2) points, or -1. Scattered nodes have no cells."""
+        if self.spacing_m is None:
+            return np.full(len(points_m), -1)
+        keys, order = self._sorted_keys
+        wanted = self._keys(points_m, floors)
+        places = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
+        return np.where(keys[places] == wanted, order[places], -1)
+
+    def _keys(self, points_m: Floats, floors: Ints) -> Ints:
+        steps = np.rint((points_m - self.positions_m[0]) / (self.spacing_m or 1.0)).astype(np.int64)
+        return (floors << 48) + (steps[:, 1] << 24) + steps[:, 0]
+
+    @cached_property
+    def _sorted_keys(self) -> tuple[Ints, Ints]:
+        keys = self._keys(self.positions_m, self.floors)
+        order = np.argsort(keys, kind="stable")
+        return keys[order], order

@@ -1,0 +1,147 @@
+"""Cheap upper bounds on the scores, which show where a scan cannot be."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from localize.matching.kernels.hearing import hearing_score
+from localize.matching.kernels.scoring import (
+    IMPOSSIBLE,
+    MAX_FACTOR,
+    RUN,
+    TILE,
+    Links,
+    Model,
+    Query,
+    Tiles,
+    level_score,
+    links_of,
+    offset_score,
+    residual_size,
+    shared_tile,
+)
+from localize.matching.kernels.simd import (
+    Singles,
+    Vector,
+    filled,
+    highest,
+    larger,
+    load,
+    log,
+    size_of,
+    smaller,
+)
+from raytrace.jit import device, inlined, kernel
+
+
+class Boxes(NamedTuple):
+    """A box holds the values of some nodes. Boxes are tiled as nodes are."""
+
+    centres: Tiles  # With the least weight, and the highest prior and hearing, in each box.
+    halves: Singles  # Their half widths. Here too, one tile may stand for all.
+    top_weights: Singles
+
+
+def tile_boxes(tiles: Tiles) -> Boxes:
+    """One box around each tile."""
+    (low, high), (least, most) = _extremes(tiles.values), _extremes(tiles.weights)
+    padding = -len(tiles.values) % TILE
+    log_prior = np.pad(tiles.log_prior.max(axis=1), (0, padding), constant_values=IMPOSSIBLE).reshape(
+        -1, TILE
+    )
+    is_weighted = np.pad(tiles.is_weighted, ((0, padding), (0, 0))).reshape(len(low), TILE, -1).any(axis=1)
+    hearing = _extremes(tiles.hearing)[1]
+    centres = Tiles((low + high) / 2, least, log_prior, np.ascontiguousarray(is_weighted), hearing)
+    return Boxes(centres, (high - low) / 2, most)
+
+
+def node_boxes(tiles: Tiles) -> Boxes:
+    """Each node as a box of no width."""
+    return Boxes(tiles, np.zeros_like(tiles.values[:1]), tiles.weights)
+
+
+def _extremes(values: Singles) -> Singles:
+    extremes = np.ones((2, -(-len(values) // TILE), *values.shape[1:]), np.float32)
+    _fill_extremes(values, extremes[0], extremes[1])
+    return extremes
+
+
+@kernel
+def _fill_extremes(values: Singles, low: Singles, high: Singles) -> None:
+    for tile in range(len(values)):
+        for channel in range(values.shape[1]):
+            row = load(values[tile, channel])
+            low[tile // TILE, channel, tile % TILE] = -highest(-row)
+            high[tile // TILE, channel, tile % TILE] = highest(row)
+
+
+@inlined
+def _least_loss(links: Links, halves: Singles, kind: Any, cutoff: float, is_free: bool) -> Vector:
+    """Whatever a free offset is, two residuals differ by the same gap z.
+
+    They cost least, (1 + z^2 / 4)^2, by sharing it evenly; or z^2 if z > 2, when one takes nearly all of it.
+    """
+    loss, scale = filled(0.0), filled(1.0 / cutoff)
+    for start in range(0, 0 if is_free and kind.is_angle else len(links.aps), RUN):
+        product = filled(1.0)
+        for i in range(start + is_free, min(start + RUN, len(links.aps)), 1 + is_free):
+            ap, other = links.aps[i], links.aps[i - is_free]
+            residual, weight = links.readings[i] - load(links.values[ap]), load(links.weights[ap])
+            if is_free:
+                size = size_of(residual - links.readings[i - 1] + load(links.values[other]))
+                gap = larger(size - load(halves[ap]) - load(halves[other]), 0.0)
+                gap = gap * smaller(weight, load(links.weights[other])) * scale
+                even = 1.0 + 0.25 * smaller(gap * gap, 4.0)
+                factor = larger(even * even, gap * gap)
+            else:
+                size = size_of(residual_size(residual, kind))
+                gap = larger(size - load(halves[ap]), 0.0) * weight * scale
+                factor = 1.0 + gap * gap
+            product = product * smaller(factor, MAX_FACTOR)
+        loss = loss + log(product)
+    return loss
+
+
+@inlined
+def _extreme_weights(links: Links, top_weights: Singles) -> tuple[Vector, Vector]:
+    """The least sum of squared weights, and the highest sum of their logarithms."""
+    squares, logs = filled(0.0), filled(0.0)
+    for start in range(0, len(links.aps), RUN):
+        product = filled(1.0)
+        for ap in links.aps[start : start + RUN]:
+            squares = squares + load(links.weights[ap]) * load(links.weights[ap])
+            product = product * load(top_weights[ap])
+        logs = logs + log(product)
+    return squares, logs
+
+
+@device
+def bound_tile(boxes: Boxes, tile: int, model: Model, query: Query, share: float) -> Vector:
+    """For each box of a tile, a score that no node in it exceeds, from the first `share` of the readings."""
+    bounds = load(boxes.centres.log_prior[tile])
+    for feature in range(len(model)):
+        kind, cutoff, heard = model[feature], query.cutoffs[feature], query.counts[feature, 0]
+        if heard == 0:
+            continue
+        best = filled(-np.inf)
+        for variant in range(kind.variants):
+            first = kind.first + variant * query.aps.shape[1]
+            links = links_of(boxes.centres, tile, first, query, feature)
+            squares, logs = filled(heard), filled(0.0)
+            if boxes.centres.is_weighted[tile, kind.run + variant]:
+                squares, logs = _extreme_weights(
+                    links, boxes.top_weights[shared_tile(boxes.top_weights, tile), first:]
+                )
+            some = Links(links.values, links.weights, links.aps[: int(share * heard)], links.readings)
+            for is_free in range(1 - kind.is_tied, 1 + kind.is_free):
+                loss = _least_loss(
+                    some, boxes.halves[shared_tile(boxes.halves, tile), first:], kind, cutoff, is_free == 1
+                )
+                score, ratio = level_score(loss, kind, cutoff, 1.0, heard, is_free == 1)
+                if is_free:
+                    score = score + offset_score(filled(0.0), squares, ratio, kind)
+                best = larger(score + logs, best)
+        if kind.has_hearing:
+            best = best + hearing_score(boxes.centres.hearing[tile], query.aps[feature, :heard])
+        bounds = bounds + kind.independence * best
+    return bounds

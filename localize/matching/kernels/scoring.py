@@ -1,0 +1,244 @@
+"""The log-likelihood of a scan at each node, a tile of nodes at a time.
+
+For one feature, let r be the residuals after removing the scan's common offset. Their robust level is
+s^2 = geometric mean of (c^2 + r^2), less c^2. That is the mean square while residuals are under the cutoff c,
+and it grows slowly past that. Integrating over a noise level that is known only roughly leaves s^-n times
+the prior of s, for n readings. Features multiply. Nothing here depends on any other scan.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from localize.matching.kernels.hearing import hearing_score
+from localize.matching.kernels.simd import (
+    WIDTH,
+    Singles,
+    Vector,
+    expm1,
+    filled,
+    highest,
+    if_greater,
+    larger,
+    load,
+    log,
+    size_of,
+    smaller,
+    store,
+)
+from raytrace.jit import device, inlined
+
+Model = NDArray[np.void]  # One FEATURE record per feature.
+
+TILE = WIDTH
+IMPOSSIBLE = -1e30  # The log prior of the padding in a tile.
+SURPRISE = 6.0  # The most that an unexpectedly high noise level costs, in nats.
+UNHEARD_COST = 1.0  # The most that a missing AP costs, in nats,
+UNHEARD_RAMP_DB = 20.0  # reached when it should be this much stronger than the weakest one heard.
+EXACT_RATIO = 0.3  # Under this much of the usual level, a scan may be the map's own, with no offset.
+RUN = 8  # Factors multiplied between logarithms,
+MAX_FACTOR = 5e4  # and the largest, so that float32 does not overflow.
+
+FEATURE = np.dtype(
+    [
+        *((name, "f4") for name in ("level", "doubt", "offset", "independence")),  # As in `Noise`.
+        ("reading_cost", "f4"),  # In nats: of a reading at the usual level,
+        ("exact_cost", "f4"),  # of a level far below it,
+        ("offset_cost", "f4"),  # of an offset that could be anything,
+        ("variant_cost", "f4"),  # and of any variant but the first.
+        ("step", "f4"),  # The usual change from a node to the next,
+        ("roughness", "f4"),  # and the usual error of interpolating between them.
+        ("first", "i8"),  # Its first channel,
+        ("run", "i8"),  # which starts this run of one channel per AP.
+        ("variants", "i8"),  # Its runs, of which the best fitting counts.
+        ("is_tied", "?"),  # Whether it is scored with no offset,
+        ("is_free", "?"),  # and whether with a fitted one. With both, the better score counts.
+        ("is_power", "?"),
+        ("is_angle", "?"),
+        ("has_hearing", "?"),  # Whether `Tiles.hearing` is about this feature.
+    ],
+    align=True,
+)
+
+
+class Tiles(NamedTuple):
+    """A channel is one feature of one AP."""
+
+    values: Singles  # (n_tiles, n_channels, TILE)
+    weights: Singles  # The inverse of the noise factors, in the same shape; or one tile that stands for all.
+    log_prior: Singles  # (n_tiles, TILE)
+    is_weighted: NDArray[np.bool_]  # (n_tiles, n_runs); False where all the weights are 1.
+    hearing: Singles  # (n_tiles, n, TILE), from `hearing_channels`; n is 0 if the map does not say.
+
+
+class Query(NamedTuple):
+    """One scan. By feature, the APs come heard first, then set aside as blunders, then not heard."""
+
+    aps: NDArray[np.uint32]  # (n_features, n_aps)
+    readings: Singles  # In the same order.
+    counts: NDArray[np.int64]  # (n_features, 2): where the first two groups end.
+    cutoffs: Singles  # (n_features,)
+    # Scoring leaves behind, by feature and node, the offset and the first channel of the best variant.
+    offsets: Singles
+    firsts: Singles
+
+
+class Links(NamedTuple):
+    """The readings of one feature, and one variant of it on one tile."""
+
+    values: Singles  # (n_aps or more, TILE)
+    weights: Singles
+    aps: NDArray[np.uint32]  # Those heard.
+    readings: Singles
+
+
+@inlined
+def shared_tile(tiles: Singles, tile: int) -> int:
+    """Where a tile is in an array that may have just one, which stands for all."""
+    return min(tile, len(tiles) - 1)
+
+
+@inlined
+def links_of(tiles: Tiles, tile: int, first: int, query: Query, feature: int) -> Links:
+    aps = query.aps[feature, : query.counts[feature, 0]]
+    return Links(
+        tiles.values[tile, first:],
+        tiles.weights[shared_tile(tiles.weights, tile), first:],
+        aps,
+        query.readings[feature],
+    )
+
+
+@inlined
+def residual_size(residual: Vector, kind: Any) -> Vector:
+    """What is squared in the loss, so its sign does not matter."""
+    return smaller(size_of(residual), 360.0 - size_of(residual)) if kind.is_angle else residual
+
+
+@inlined
+def _weigh(links: Links, is_weighted: bool) -> tuple[Vector, Vector, Vector]:
+    """The weighted mean residual, the sum of the squared weights, and the sum of their logarithms."""
+    mean, squares, logs = filled(0.0), filled(0.0), filled(0.0)
+    if not is_weighted:
+        for i in range(len(links.aps)):
+            mean = mean + (links.readings[i] - load(links.values[links.aps[i]]))
+        return mean * (1.0 / len(links.aps)), filled(len(links.aps)), logs
+    for start in range(0, len(links.aps), RUN):
+        product = filled(1.0)
+        for i in range(start, min(start + RUN, len(links.aps))):
+            weight = load(links.weights[links.aps[i]])
+            mean = mean + weight * weight * (links.readings[i] - load(links.values[links.aps[i]]))
+            squares, product = squares + weight * weight, product * weight
+        logs = logs + log(product)
+    return mean / squares, squares, logs
+
+
+@inlined
+def _improved(offset: Vector, links: Links, cutoff: float) -> Vector:
+    """One step of reweighted least squares."""
+    pull, trust = filled(0.0), filled(0.0)
+    for i in range(len(links.aps)):
+        residual = links.readings[i] - load(links.values[links.aps[i]]) - offset
+        weight = load(links.weights[links.aps[i]])
+        own = weight * weight / (cutoff * cutoff + weight * weight * residual * residual)
+        pull, trust = pull + own * residual, trust + own
+    return offset + pull / trust
+
+
+@inlined
+def _loss(offset: Vector, links: Links, kind: Any, cutoff: float) -> Vector:
+    """The sum of log(1 + (r / c)^2)."""
+    loss, scale = filled(0.0), filled(1.0 / cutoff)
+    for start in range(0, len(links.aps), RUN):
+        product = filled(1.0)
+        for i in range(start, min(start + RUN, len(links.aps))):
+            size = residual_size(links.readings[i] - load(links.values[links.aps[i]]) - offset, kind)
+            size = size * load(links.weights[links.aps[i]]) * scale
+            product = product * smaller(1.0 + size * size, MAX_FACTOR)
+        loss = loss + log(product)
+    return loss
+
+
+@inlined
+def level_score(
+    loss: Vector, kind: Any, cutoff: float, cell_size: float, heard: int, is_free: bool
+) -> tuple[Vector, Vector]:
+    """The log-likelihood, which falls as the loss grows; and the squared ratio of the level to the usual one.
+
+    The level's prior is log-normal on a low flat shelf, so exact scans and very poor ones keep their own.
+    `cell_size`, in lattice steps, is how far a station may be from the node that stands for it.
+    """
+    freedom, usual = heard - is_free, kind.level * kind.level
+    cell_ratio = max((kind.step * cell_size) ** 2 / 6.0, kind.roughness**2) / usual + 1e-7
+    ratio = cutoff * cutoff / usual * heard / max(freedom, 1) * expm1(loss * (1.0 / heard)) + cell_ratio
+    log_ratio, variance = 0.5 * log(ratio), kind.doubt * kind.doubt + 0.5 / max(freedom, 0.5)
+    held = larger(log_ratio, -freedom * variance)  # Smaller residuals are never less likely.
+    hump = -held * (freedom + held * (0.5 / variance))
+    shelf = -freedom * log_ratio - if_greater(log_ratio, 0.0, SURPRISE, kind.exact_cost)
+    return larger(hump, shelf) - freedom * kind.reading_cost, ratio
+
+
+@inlined
+def offset_score(offset: Vector, squares: Vector, ratio: Vector, kind: Any) -> Vector:
+    """Its prior is flat, with a peak at zero if it is known or if the fit is too good for a measurement."""
+    prior = filled(-kind.offset_cost)
+    is_known = 0.0 < kind.offset < math.inf
+    if is_known or (kind.is_power and -highest(-ratio) < EXACT_RATIO**2):
+        noise = kind.level * kind.level / squares
+        variance = kind.offset * kind.offset + noise if is_known else noise * ratio
+        peak = -0.5 * (offset * offset / variance + log(2.0 * math.pi * variance))
+        if not is_known:
+            peak = if_greater(ratio, EXACT_RATIO**2, IMPOSSIBLE, peak - ratio * (SURPRISE / EXACT_RATIO**2))
+        prior = larger(prior, peak)
+    return prior - 0.5 * log(squares)
+
+
+@inlined
+def _unheard_cost(values: Singles, query: Query, feature: int) -> Vector:
+    """Scans drop strong APs too, so a missing one is weak evidence. No sensitivity need be known."""
+    weakest, cost = query.readings[feature, 0], filled(0.0)
+    for reading in query.readings[feature, : query.counts[feature, 0]]:
+        weakest = min(weakest, reading)
+    lift = load(query.offsets[feature]) - weakest
+    for ap in query.aps[feature, query.counts[feature, 1] :]:
+        cost = cost + smaller(larger(load(values[ap]) + lift, 0.0), UNHEARD_RAMP_DB)
+    return cost * (UNHEARD_COST / UNHEARD_RAMP_DB)
+
+
+@device
+def score_tile(tiles: Tiles, tile: int, model: Model, query: Query, cell_size: float) -> Vector:
+    """Log prior plus log-likelihood of each node of a tile."""
+    scores, n_aps = load(tiles.log_prior[tile]), query.aps.shape[1]
+    for feature in range(len(model)):
+        kind, cutoff, heard = model[feature], query.cutoffs[feature], query.counts[feature, 0]
+        if heard == 0:
+            continue
+        best, best_offset, best_first = filled(-np.inf), filled(0.0), filled(kind.first)
+        for variant in range(kind.variants):
+            first = kind.first + variant * n_aps
+            links = links_of(tiles, tile, first, query, feature)
+            mean, squares, logs = _weigh(links, tiles.is_weighted[tile, kind.run + variant])
+            for is_free in range(1 - kind.is_tied, 1 + kind.is_free):
+                offset = mean if is_free else filled(0.0)
+                # A wild range drags the mean by many cutoffs. Powers stray too little to do that.
+                for _ in range(2 if is_free and not kind.is_power else 0):
+                    offset = _improved(offset, links, cutoff)
+                score, ratio = level_score(
+                    _loss(offset, links, kind, cutoff), kind, cutoff, cell_size, heard, is_free == 1
+                )
+                score = score + logs - (kind.variant_cost if variant else 0.0)
+                if is_free:
+                    score = score + offset_score(offset, squares, ratio, kind)
+                best_offset = if_greater(score, best, offset, best_offset)
+                best_first = if_greater(score, best, first, best_first)
+                best = larger(score, best)
+        store(query.offsets[feature], best_offset)
+        store(query.firsts[feature], best_first)
+        if kind.has_hearing:
+            best = best + hearing_score(tiles.hearing[tile], query.aps[feature, :heard])
+        elif kind.is_power and query.counts[feature, 1] < n_aps:
+            best = best - _unheard_cost(tiles.values[tile, kind.first :], query, feature)
+        scores = scores + kind.independence * best
+    return scores

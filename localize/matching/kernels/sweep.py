@@ -1,0 +1,210 @@
+"""One scan against the whole map: every node is scored, or is proved too unlikely to matter."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from localize.matching.kernels.bounds import Boxes, bound_tile
+from localize.matching.kernels.scoring import TILE, Model, Query, Tiles, score_tile, shared_tile
+from localize.matching.kernels.simd import Singles, highest, load, store
+from raytrace.jit import device, kernel
+
+CUTOFF_LEVELS = 2.5  # Residuals past this many noise levels count as outliers.
+BLUNDER_LEVELS = 5.0  # Readings this far off at the best node are set aside, if enough others remain.
+LOST_MASS = 1e-3  # All the nodes that are skipped hold, together, less than this share of the posterior.
+_HUBER_LIMIT = 1.5  # Residuals are clipped to this many levels when the level is estimated,
+_HUBER_MEAN_SQUARE = 0.7785  # which leaves this much of a normal variance.
+_ADAPT_TURNS = 3
+_SCREENED_READINGS = 48  # With this many, it pays to bound a tile's nodes before scoring them,
+_SCREENING_SHARE = 0.25  # from this share of the readings.
+
+
+class Atlas(NamedTuple):
+    tiles: Tiles
+    boxes: Boxes  # One per tile,
+    nodes: Boxes  # and one per node.
+    model: Model
+    n_aps: int
+    margin: float  # How far below the best a node must score to be skipped.
+
+
+class Sweep(NamedTuple):
+    """What a sweep leaves. A tile that was skipped has only its entry in `peaks`, which is then a bound."""
+
+    query: Query
+    scores: Singles  # (n_tiles, TILE)
+    peaks: Singles  # The highest score of each tile, padded to a whole number of vectors.
+    sizes: Singles  # (n_aps,): scratch,
+    ranked: NDArray[np.uint32]  # and more of it.
+
+
+def new_sweep(atlas: Atlas) -> Sweep:
+    features, shape = len(atlas.model), (len(atlas.model), atlas.n_aps)
+    query = Query(
+        np.empty(shape, np.uint32),
+        np.empty(shape, np.float32),
+        np.empty((features, 2), np.int64),
+        np.empty(features, np.float32),
+        *np.zeros((2, features, TILE), np.float32),
+    )
+    peaks = np.empty(atlas.boxes.centres.log_prior.size, np.float32)
+    return Sweep(
+        query,
+        np.empty_like(atlas.tiles.log_prior),
+        peaks,
+        np.empty(atlas.n_aps, np.float32),
+        query.aps[0].copy(),
+    )
+
+
+@device
+def _argmax(values: Singles) -> int:
+    best, top = 0, values[0]
+    for i in range(len(values)):
+        if values[i] > top:
+            best, top = i, values[i]
+    return best
+
+
+@device
+def _pose(readings: Singles, model: Model, sweep: Sweep) -> None:
+    """Set the query. High and low readings alternate, since bounds are tightest on unlike pairs."""
+    query, ranked = sweep.query, sweep.ranked
+    for feature in range(len(model)):
+        row, heard, unheard = readings[feature], 0, readings.shape[1]
+        for ap in range(len(row)):
+            if math.isnan(row[ap]):
+                unheard -= 1
+                query.aps[feature, unheard] = ap
+                continue
+            place = heard
+            while place > 0 and row[ranked[place - 1]] > row[ap]:
+                ranked[place], place = ranked[place - 1], place - 1
+            ranked[place], heard = ap, heard + 1
+        for i in range(heard):
+            query.aps[feature, i] = ranked[heard - 1 - i // 2 if i % 2 else i // 2]
+            query.readings[feature, i] = row[query.aps[feature, i]]
+        query.counts[feature, 0] = query.counts[feature, 1] = heard
+        query.cutoffs[feature] = CUTOFF_LEVELS * model[feature].level
+
+
+@device
+def residual_level(tiles: Tiles, slot: int, feature: int, kind: Any, sweep: Sweep) -> tuple[float, int]:
+    """The robust noise level at a node just scored, by Huber's proposal 2, and its degrees of freedom.
+
+    Leaves the size of each residual in `sweep.sizes`.
+    """
+    query, tile, lane = sweep.query, slot // TILE, slot % TILE
+    heard, offset = query.counts[feature, 0], query.offsets[feature, lane]
+    for i in range(heard):
+        channel = np.int64(query.firsts[feature, lane]) + np.int64(query.aps[feature, i])
+        size = abs(query.readings[feature, i] - tiles.values[tile, channel, lane] - offset)
+        weight = tiles.weights[shared_tile(tiles.weights, tile), channel, lane]
+        sweep.sizes[i] = (min(size, 360.0 - size) if kind.is_angle else size) * weight
+    variance = 1.0 * kind.level * kind.level
+    for _ in range(8):
+        squares = 0.0
+        for i in range(heard):
+            squares += min(sweep.sizes[i] * sweep.sizes[i], _HUBER_LIMIT**2 * variance)
+        earlier, variance = variance, squares / (_HUBER_MEAN_SQUARE * max(heard, 1))
+        if 0.9 * earlier <= variance <= 1.1 * earlier:
+            break
+    freedom = heard - 2 - (kind.offset > 0)
+    return math.sqrt(variance * heard / max(freedom, 1)), freedom
+
+
+@device
+def _set_aside(query: Query, feature: int, sizes: Singles, limit: float, most: int) -> bool:
+    """Take out of the query at most this many readings whose residuals are over the limit."""
+    aps, readings, heard = query.aps[feature], query.readings[feature], query.counts[feature, 0]
+    kept = heard
+    for i in range(heard - 1, -1, -1):
+        if sizes[i] > limit and heard - kept < most:
+            kept -= 1
+            aps[i], readings[i] = aps[kept], readings[kept]
+    query.counts[feature, 0] = kept
+    return kept < heard
+
+
+@device
+def _adapt(atlas: Atlas, tile: int, sweep: Sweep) -> bool:
+    """Suit the query to the noise at the best node of a tile. False if it can stay as it was."""
+    query, changed = sweep.query, False
+    for turn in range(_ADAPT_TURNS):
+        store(sweep.scores[tile], score_tile(atlas.tiles, tile, atlas.model, query, 1.0))
+        slot = tile * TILE + _argmax(sweep.scores[tile])
+        for feature in range(len(atlas.model)):
+            kind = atlas.model[feature]
+            level, freedom = residual_level(atlas.tiles, slot, feature, kind, sweep)
+            if freedom <= 0:
+                continue
+            trust = freedom / (freedom + 1.0 / (kind.doubt * kind.doubt))
+            ratio = math.exp(trust * math.log(max(max(level, 0.5 * kind.step) / kind.level, 1e-2)))
+            is_usual = 0.6 < ratio < 1.0 / 0.6
+            query.cutoffs[feature] = CUTOFF_LEVELS * kind.level * (1.0 if is_usual else ratio)
+            changed |= not is_usual
+            if turn == 1 or not changed:  # Once the cutoff has settled.
+                changed |= _set_aside(
+                    query, feature, sweep.sizes, BLUNDER_LEVELS * kind.level * ratio, freedom - 1
+                )
+        if not changed:
+            break
+    return changed
+
+
+@device
+def _score_map(atlas: Atlas, first: int, sweep: Sweep) -> int:
+    """Starting with the tile `first`. Returns the best tile."""
+    query, peaks = sweep.query, sweep.peaks
+    for group in range(len(atlas.boxes.halves)):
+        store(peaks[group * TILE :], bound_tile(atlas.boxes, group, atlas.model, query, 1.0))
+    best, least, heard = first, -np.inf, 0
+    for feature in range(len(atlas.model)):
+        heard = max(heard, query.counts[feature, 0])
+    for turn in range(len(sweep.scores)):
+        tile = first if turn == 0 else turn - (turn <= first)
+        if peaks[tile] >= least and heard >= _SCREENED_READINGS:
+            peaks[tile] = min(
+                peaks[tile], highest(bound_tile(atlas.nodes, tile, atlas.model, query, _SCREENING_SHARE))
+            )
+        if peaks[tile] >= least:
+            peaks[tile] = highest(
+                store(sweep.scores[tile], score_tile(atlas.tiles, tile, atlas.model, query, 1.0))
+            )
+            best = tile if peaks[tile] > peaks[best] else best
+            least = peaks[best] - atlas.margin
+    return best
+
+
+@device
+def sweep_map(atlas: Atlas, readings: Singles, sweep: Sweep) -> int:
+    """Score a scan's (n_features, n_aps) readings, and return the slot of the best node.
+
+    The scores of a tile are exact if its peak is within the margin of the best.
+    """
+    _pose(readings, atlas.model, sweep)
+    # A first guess, from the centres of the tiles. It only sets how much of the map can be skipped.
+    for group in range(len(atlas.boxes.halves)):
+        store(
+            sweep.peaks[group * TILE :], score_tile(atlas.boxes.centres, group, atlas.model, sweep.query, 1.0)
+        )
+    best = _argmax(sweep.peaks[: len(sweep.scores)])
+    for turn in range(2):
+        best = _score_map(atlas, best, sweep)
+        if turn or not _adapt(atlas, best, sweep):
+            break
+    return best * TILE + _argmax(sweep.scores[best])
+
+
+@kernel
+def score_block(atlas: Atlas, readings: Singles, sweep: Sweep, out: Singles) -> None:
+    """Fill `out` (n_scans, n_tiles, TILE). Tiles beyond the margin get one bound for all their nodes."""
+    for scan in range(len(readings)):
+        least = sweep.peaks[sweep_map(atlas, readings[scan], sweep) // TILE] - atlas.margin
+        for tile in range(len(sweep.scores)):
+            if sweep.peaks[tile] < least:
+                store(out[scan, tile], sweep.peaks[tile])
+            else:
+                store(out[scan, tile], load(sweep.scores[tile]))

@@ -1,0 +1,185 @@
+"""A map made ready for scoring, and the log-likelihoods of scans over its nodes."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from localize.matching.fingerprints import Fingerprints, Values
+from localize.matching.kernels.bounds import node_boxes, tile_boxes
+from localize.matching.kernels.hearing import hearing_channels
+from localize.matching.kernels.scoring import FEATURE, IMPOSSIBLE, TILE, Tiles
+from localize.matching.kernels.simd import Singles
+from localize.matching.kernels.sweep import LOST_MASS, Atlas, new_sweep, score_block
+from localize.noise import Noise, profile_noise
+from localize.scans.table import POWERS, column_feature, readings, unheard_value
+from scenes.radio.receivers import SPEED_OF_LIGHT_M_PER_NS
+
+BLOCK_SCORES = 2**22  # Scans times nodes in one block, unless a single scan needs more.
+OFFSET_LEVELS = 30.0  # The width of the flat prior of an unknown offset, in noise levels.
+NO_PATH_FACTOR = 3.0  # On the noise, where the map has no value for an AP that a scan hears.
+# Behind walls, a real radio often ranges on the bulk of the power, well after the first path.
+# Both figures were chosen on the training walk of Intel's FTM recordings.
+LATE_SHARE = 0.7  # Of the way from the first arrival to the centre of the power.
+LATE_NOISE_NS = 8.0  # A mean excess delay that adds as much noise as a clear link has.
+KEPT_DB = 15.0  # Readings this close to a scan's strongest count, however weak they are.
+_FACTOR_LIMITS = (1e-3, 1e3)
+_STEP_SAMPLES = 2000
+
+
+class Variant(NamedTuple):
+    """One account of what a feature reads. For each scan and node, the best fitting counts."""
+
+    values: Values  # (n_aps, n_nodes)
+    factors: Values | None  # On the noise level.
+
+
+class Likelihood:
+    """How well each node explains a scan, from the given features. `noise` overrides the map's levels."""
+
+    def __init__(
+        self, fingerprints: Fingerprints, features: Sequence[str], noise: Mapping[str, Noise] | None = None
+    ) -> None:
+        self.fingerprints, self.features = fingerprints, tuple(features)
+        stated = dict(fingerprints.noise) | dict(noise or {})
+        if "range" in stated:
+            stated.setdefault("tdoa", replace(stated["range"], offset=math.inf))
+        known = profile_noise(fingerprints.profile) | stated
+        self.noise = {feature: known[feature] for feature in features}
+        n_aps, order = len(fingerprints.aps), fingerprints.order
+        self.nodes = np.pad(order, (0, -len(order) % TILE), mode="edge").reshape(-1, TILE)
+        self.slots = np.empty_like(order)  # Where each node is among the tiles.
+        self.slots[order] = np.arange(len(order))
+        log_prior = np.full(self.nodes.size, IMPOSSIBLE, dtype=np.float32)
+        log_prior[self.slots] = (
+            0.0 if fingerprints.log_prior is None else fingerprints.log_prior.clip(IMPOSSIBLE)
+        )
+
+        variants = [_variants(fingerprints, feature, self.noise[feature]) for feature in features]
+        runs = sum(map(len, variants))
+        shape = (len(self.nodes), n_aps * runs, TILE)
+        # Features are mostly heard together, so one of them speaks for all.
+        speaker = next((name for name in features if name in fingerprints.heard_shares), "")
+        shares = fingerprints.heard_shares.get(speaker)
+        hearing = (
+            np.empty((0, *self.nodes.shape)) if shares is None else hearing_channels(shares)[:, self.nodes]
+        )
+        self.tiles = Tiles(
+            np.empty(shape, np.float32),
+            np.ones((1, *shape[1:]), np.float32),
+            log_prior.reshape(-1, TILE),
+            np.zeros((len(self.nodes), runs), dtype=bool),
+            np.ascontiguousarray(hearing.swapaxes(0, 1), dtype=np.float32),
+        )
+        model, first = np.zeros(len(features), FEATURE), 0
+        model["has_hearing"] = [name == speaker for name in features]
+        self._faintest_dbm = {
+            name: unheard_value(name, fingerprints.values[name])
+            for name, own in fingerprints.heard_shares.items()
+            if name in POWERS and np.nanmin(own) < 0.5
+        }
+        for index, (feature, levels) in enumerate(self.noise.items()):
+            _describe(model[index], feature, levels)
+            model[index]["step"], model[index]["roughness"] = _usual_changes(
+                fingerprints, variants[index][0].values
+            )
+            model[["first", "run", "variants"]][index] = first, first // n_aps, len(variants[index])
+            for variant in variants[index]:
+                self._fill_channels(feature, variant, first)
+                first += n_aps
+        margin = math.log(len(order) / LOST_MASS)
+        self.atlas = Atlas(self.tiles, tile_boxes(self.tiles), node_boxes(self.tiles), model, n_aps, margin)
+
+    def _fill_channels(self, feature: str, variant: Variant, first: int) -> None:
+        filler = wrapped(np.array(unheard_value(feature, variant.values)), feature)
+        is_weighted = self.tiles.is_weighted[:, first // len(variant.values)]
+        for ap, row in enumerate(variant.values):
+            tiled = wrapped(row, feature)[self.nodes]
+            no_path = np.isnan(tiled)
+            if variant.factors is not None:
+                factors = np.broadcast_to(variant.factors, variant.values.shape)[ap]
+                self._weights()[:, first + ap] /= np.nan_to_num(factors, nan=1.0).clip(*_FACTOR_LIMITS)[
+                    self.nodes
+                ]
+                is_weighted[:] = True
+            if no_path.any():
+                tiled[no_path] = filler
+                self._weights()[:, first + ap][no_path] /= NO_PATH_FACTOR ** (1 if feature in POWERS else 2)
+                is_weighted |= no_path.any(axis=1)
+            self.tiles.values[:, first + ap] = tiled
+
+    def _weights(self) -> Singles:
+        """A weight for every node. One tile stands for all until some weight is not 1."""
+        if len(self.tiles.weights) < len(self.nodes):
+            self.tiles = self.tiles._replace(weights=np.ones_like(self.tiles.values))
+        return self.tiles.weights
+
+    def readings(self, scans: pd.DataFrame) -> Singles:
+        """The (n_scans, n_features, n_aps) readings."""
+        parts = [wrapped(readings(scans, name, self.fingerprints.aps), name) for name in self.features]
+        for name, part in zip(self.features, parts, strict=True):
+            if name in self._faintest_dbm:  # A survey says nothing of signals that were too weak for it.
+                strongest_dbm = np.fmax.reduce(part, axis=1, keepdims=True)
+                part[part < np.minimum(self._faintest_dbm[name], strongest_dbm - KEPT_DB)] = np.nan
+        return np.ascontiguousarray(np.stack(parts, axis=1), dtype=np.float32)
+
+    def blocks(self, scans: pd.DataFrame, *, margin: float = math.inf) -> Iterator[tuple[slice, Singles]]:
+        """Rows of the table, and their (n_rows, n_nodes) log-likelihoods plus the map's log prior.
+
+        A finite `margin` is faster: nodes that far below the scan's best may get only an upper bound.
+        """
+        atlas, all_readings = self.atlas._replace(margin=float(margin)), self.readings(scans)
+        sweep, size = new_sweep(atlas), max(BLOCK_SCORES // self.nodes.size, 1)
+        for start in range(0, len(scans), size):
+            block = all_readings[start : start + size]
+            scores = np.empty((len(block), *self.nodes.shape), dtype=np.float32)
+            score_block(atlas, block, sweep, scores)
+            yield slice(start, start + len(block)), scores.reshape(len(block), -1).take(self.slots, axis=1)
+
+
+def _describe(kind: np.void, feature: str, noise: Noise) -> None:
+    for name in ("level", "doubt", "offset", "independence"):
+        kind[name] = getattr(noise, name)
+    anything = 1.0 if noise.offset == math.inf else max(noise.slip, 1e-9)
+    kind["reading_cost"] = math.log(noise.level * math.sqrt(2.0 * math.pi * math.e))
+    kind["offset_cost"] = math.log(OFFSET_LEVELS * noise.level / anything)
+    kind["exact_cost"], kind["variant_cost"] = -math.log(noise.exact), -math.log(noise.late or 1.0)
+    kind["is_tied"], kind["is_free"] = noise.offset == 0.0, noise.offset > 0.0 or noise.slip > 0.0
+    kind["is_power"], kind["is_angle"] = feature in POWERS, feature == "aoa"
+
+
+def _variants(fingerprints: Fingerprints, feature: str, noise: Noise) -> list[Variant]:
+    """The map as it is; and for ranges, also as a poorer receiver sees it."""
+    source, values = column_feature(feature), fingerprints.values
+    variants = [Variant(values[source], fingerprints.noise_factors.get(source))]
+    if source == "range" and noise.late and (lag_ns := fingerprints.ray_lags_ns()) is not None:
+        late_m = SPEED_OF_LIGHT_M_PER_NS * (values["first_arrival"] + LATE_SHARE * lag_ns)
+        variants.append(Variant(late_m, np.hypot(1.0, lag_ns / LATE_NOISE_NS)))
+    return variants
+
+
+def _usual_changes(fingerprints: Fingerprints, values: Values) -> tuple[float, float]:
+    """The change from a node to the next, and the error of interpolating between them, from a sample."""
+    order = fingerprints.order
+    starts = np.arange(0, len(order) - 1, 2 * max(1, len(order) // _STEP_SAMPLES))
+    here = values[:, order[starts]]
+    steps = np.abs(values[:, order[starts + 1]] - here)  # Nodes that follow each other are mostly neighbours.
+    points_m, floors = fingerprints.positions_m[order[starts]], fingerprints.floors[order[starts]]
+    west, east = (
+        fingerprints.nodes_at(points_m + np.array([side * (fingerprints.spacing_m or 0.0), 0.0]), floors)
+        for side in (-1, 1)
+    )
+    bends = np.abs(values[:, west] + values[:, east] - 2.0 * here)[:, (west >= 0) & (east >= 0)]
+    step, bend = (
+        float(np.median(sizes[np.isfinite(sizes)])) if np.isfinite(sizes).any() else 0.0
+        for sizes in (steps, bends)
+    )
+    return step, 0.5 * bend
+
+
+def wrapped(values: Values, feature: str) -> Values:
+    """Angles from -180 to 180 degrees, and anything else as it is."""
+    return (values + 180.0) % 360.0 - 180.0 if feature == "aoa" else values

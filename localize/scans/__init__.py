@@ -1,0 +1,1 @@
+"""Scans: reading logs into one table with a row per scan."""

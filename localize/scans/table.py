@@ -1,0 +1,87 @@
+"""Scans: tables with one row per scan and one `feature:<ap>` column per reading."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from scenes._support.arrays import Floats
+from scenes._support.errors import InputError
+from scenes._support.names import name_key
+from scenes.geo import projection
+
+POWERS = ("rssi", "coherent_power")
+DELAYS = ("delay", "weighted_delay", "second_delay", "delay_spread", "first_arrival")
+COLUMN_FEATURES = (*POWERS, "range", *DELAYS, "aoa")
+FEATURES = (*COLUMN_FEATURES, "tdoa")
+MAX_POWER_DBM = 50.0  # No receiver reads this much. Logs use 100 to mean "not heard".
+MAX_READING = 1e9
+
+Scans: TypeAlias = pd.DataFrame | Mapping[str, Any] | ArrayLike
+
+
+def column_feature(feature: str) -> str:
+    """The prefix of the columns that a feature is read from."""
+    return "range" if feature == "tdoa" else feature
+
+
+def unheard_value(feature: str, values: NDArray[np.floating[Any]]) -> float:
+    """What stands in for a missing value: the map's weakest power, or its longest range or delay."""
+    extreme = float((np.fmin if feature in POWERS else np.fmax).reduce(values, axis=None))
+    return 0.0 if np.isnan(extreme) else extreme
+
+
+def as_table(scans: Scans) -> pd.DataFrame:
+    """A table as it is; a dict as its columns; a plain (n_scans, n_aps) array as the RSSI of APs 0, 1, ..."""
+    if isinstance(scans, pd.DataFrame):
+        return scans
+    if isinstance(scans, str | PathLike):
+        raise InputError(f"{scans}: is a file name; load it with localize.read_scans or raytrace.load_map")
+    if isinstance(scans, Mapping):
+        return pd.DataFrame({name: np.atleast_1d(values) for name, values in scans.items()})
+    return pd.DataFrame(np.array(scans, dtype=np.float64, ndmin=2)).add_prefix("rssi:")
+
+
+def in_metres(scans: pd.DataFrame, crs: str | None) -> pd.DataFrame:
+    """With x and y, if the scans have only longitude and latitude."""
+    east, north = projection.position_columns(scans.columns)
+    if east == "x":
+        return scans
+    x_m, y_m = projection.to_metres(crs, scans[east], scans[north])
+    return scans.assign(x=x_m, y=y_m)
+
+
+def reading_columns(scans: pd.DataFrame, feature: str) -> dict[str, str]:
+    """A feature's columns, by the name of their AP."""
+    parts = {column: str(column).partition(":") for column in scans.columns}
+    return {
+        name.strip(): column
+        for column, (prefix, colon, name) in parts.items()
+        if colon and name_key(prefix) == column_feature(feature)
+    }
+
+
+def ap_names(scans: pd.DataFrame) -> list[str]:
+    """The APs that have a column, once each."""
+    names = [name for feature in COLUMN_FEATURES for name in reading_columns(scans, feature)]
+    return list({name_key(name): name for name in names}.values())
+
+
+def readings(scans: pd.DataFrame, feature: str, aps: Sequence[str]) -> Floats:
+    """The (n_scans, n_aps) readings of these APs, matched by name in any letter case. NaN is "not heard"."""
+    columns = {name_key(name): column for name, column in reading_columns(scans, feature).items()}
+    found = {i: columns[name_key(ap)] for i, ap in enumerate(aps) if name_key(ap) in columns}
+    values = np.full((len(scans), len(aps)), np.nan)
+    values[:, list(found)] = scans[list(found.values())].to_numpy(dtype=np.float64)
+    values[np.isinf(values) | (values > (MAX_POWER_DBM if feature in POWERS else np.inf))] = np.nan
+    return values
+
+
+def true_positions_m(scans: pd.DataFrame) -> Floats:
+    """The (n, 2) positions that the scans state."""
+    if "x" not in scans or "y" not in scans:
+        raise InputError("the scans need their positions, in the columns x and y")
+    return scans[["x", "y"]].to_numpy(dtype=np.float64)

@@ -1,0 +1,1 @@
+"""The bundled study of the paper that this project implements."""

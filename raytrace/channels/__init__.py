@@ -1,0 +1,1 @@
+"""Path lists, and the channel responses made from them."""

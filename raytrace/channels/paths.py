@@ -1,0 +1,119 @@
+"""Path lists: one row per path."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from raytrace.engine.executors import run
+from raytrace.engine.tracer import TilePaths, Tracer
+from raytrace.kernels.layout import EVENT, Records
+from raytrace.kernels.results import list_events
+from scenes._support.arrays import Floats, Ints, as_points
+from scenes._support.errors import InputError
+from scenes._support.progress import Progress
+from scenes.site.model import Site
+
+MAX_PATHS = 30_000_000  # Their table takes about 3 GB.
+_LETTERS = np.frombuffer(b"TRD", dtype=np.uint8)
+
+Columns = dict[str, NDArray[Any]]
+
+
+def trace_paths(
+    site: Site,
+    points_m: ArrayLike,
+    *,
+    vertices: bool = False,
+    prune: bool = True,
+    progress: Progress | None = None,
+) -> pd.DataFrame:
+    """Every path to the (n, 3) points, ordered by AP, point and length.
+
+    With `vertices`, `mechanisms` spells out each path's transmissions, reflections and diffractions, as in
+    "TRD", and `vertices_m` holds the AP, the place of each of those, and the receiver.
+    `prune=False` skips every power bound. It gives the same paths slowly, and is there to check that.
+    """
+    points = as_points(points_m, "points_m")
+    tracer = Tracer(site, points, prune=prune)
+    parts, count = [], 0
+    for _, _, part in run(tracer, partial(_tile_columns, vertices=vertices), progress):
+        parts.append(part)
+        if (count := count + len(part["ap"])) > MAX_PATHS:
+            raise InputError(
+                f"there are over {MAX_PATHS:,} paths; give fewer points or lower --dynamic-range"
+            )
+    columns = {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
+    order = np.argsort(columns["ap"] * len(points) + columns["point"], kind="stable")
+    table = pd.DataFrame({name: columns.pop(name)[order] for name in list(columns)}, copy=False)
+    table["ap"] = pd.Categorical.from_codes(table["ap"], [ap.name for ap in site.aps])
+    tail = {"reverberation_ns": site.settings.reverberation_ns, "diffuse_db": site.settings.diffuse_db}
+    table.attrs = {"points": len(points)} | tail  # For the channels
+    return table
+
+
+def direction_deg(vectors: NDArray[np.floating]) -> tuple[Floats, Floats]:
+    """Azimuth anticlockwise from +x, and elevation above the horizon."""
+    x, y, z = vectors.T.astype(np.float64)
+    return np.degrees(np.arctan2(y, x)), np.degrees(np.arctan2(z, np.sqrt(x * x + y * y)))
+
+
+def _tile_columns(found: TilePaths, vertices: bool) -> Columns:
+    paths, beams = found.paths, found.tree.beams
+    columns = {
+        "ap": np.full(len(paths), found.ap),
+        "point": found.points[paths["point"]],
+        "reflections": beams["reflections"][paths["beam"]].astype(np.int64),
+        "transmissions": paths["transmissions"].astype(np.int64),
+        "diffractions": beams["diffractions"][paths["beam"]].astype(np.int64),
+        "length_m": paths["length_m"],
+        "delay_ns": 1e9 * paths["delay_s"],
+        "gain_db": 20.0 * np.log10(np.abs(paths["amplitude"])),
+        "phase_rad": np.angle(paths["amplitude"]),
+    }
+    for end, field in (("aod", "departure"), ("aoa", "arrival")):
+        columns[f"{end}_azimuth_deg"], columns[f"{end}_elevation_deg"] = direction_deg(paths[field])
+    if vertices:
+        columns |= _events(found)
+    # Rounded, so that paths of equal length keep their order however the last digit falls.
+    order = np.lexsort((paths["length_m"].round(9), paths["point"]))
+    return {name: column[order] for name, column in columns.items()}
+
+
+def tile_events(found: TilePaths) -> tuple[Records, Ints]:
+    """The EVENT records of a tile's paths, one path after another, and how many each path has."""
+    beams, beam = found.tree.beams, found.paths["beam"]
+    counts = (
+        found.paths["transmissions"].astype(np.int64)
+        + beams["reflections"][beam]
+        + beams["diffractions"][beam]
+    )
+    events = np.zeros(counts.sum(), EVENT)
+    tracer, model = found.tracer, found.tracer.model
+    list_events(
+        tracer.geometry,
+        model.voxels,
+        found.physics,
+        found.tree.beams,
+        found.tile,
+        found.scratch,
+        found.paths,
+        events,
+    )
+    return events, counts
+
+
+def _events(found: TilePaths) -> Columns:
+    (events, counts), tracer, model = tile_events(found), found.tracer, found.tracer.model
+    ends = counts.cumsum()
+    receivers_m = tracer.points_m[found.points[found.paths["point"]]]
+    tips_m = np.stack([np.broadcast_to(tracer.aps_m[found.ap], receivers_m.shape), receivers_m], axis=1)
+    places = np.column_stack([ends - counts, ends]).ravel()
+    points_m = np.insert(events["point_m"], places, tips_m.reshape(-1, 3), axis=0) + model.origin_m
+    letters = _LETTERS[events["mechanism"]].tobytes().decode()
+    mechanisms, vertices_m = np.empty((2, len(counts)), dtype=object)
+    for row, (start, end) in enumerate(places.reshape(-1, 2).tolist()):
+        mechanisms[row], vertices_m[row] = letters[start:end], points_m[start + 2 * row : end + 2 * row + 2]
+    return {"mechanisms": mechanisms, "vertices_m": vertices_m}

@@ -1,0 +1,158 @@
+"""Everything that one AP needs before it meets receivers: its radio, its beam tree and its Z-buffer."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from raytrace.geometry.model import model_of
+from raytrace.geometry.mounting import nudges_m
+from raytrace.geometry.plan_walls import wall_matrices
+from raytrace.kernels import layout
+from raytrace.kernels.geometry.beams import MAX_SIDES, OUTLINES_SHAPE
+from raytrace.kernels.layout import (
+    CELLS,
+    NONE,
+    RINGS,
+    SPEED_OF_LIGHT_M_PER_S,
+    Physics,
+    Records,
+    Tree,
+    Zbuffer,
+)
+from raytrace.kernels.tree import grow_tree
+from raytrace.physics.coefficients import slab_tables
+from scenes._support.arrays import Floats
+from scenes._support.errors import InputError
+from scenes.radio.access_points import AccessPoint
+from scenes.radio.antennas import POLARISATIONS, Antenna
+from scenes.site.model import Site
+
+MAX_BEAMS = 8_000_000  # Per AP; about 5 GB. Ten storeys of 90 x 90 m take 5 million.
+BEAMS_PER_CALL = 4096  # Kernels cannot be interrupted, so each call is short.
+_LEAST_GAIN = 1e-100  # Even with no power cut, a path that carries nothing is no path.
+_MAX_WAVES = 120_000_000  # In the Z-buffer; about 2 GB.
+_MANY_RECEIVERS = (300, 30_000)  # From which the last fans repay their walls: the AP's, and an edge's
+_RING_LIMITS_M = (0.25, 1.25)
+
+
+class Source(NamedTuple):
+    physics: Physics
+    tree: Tree
+    azb: Zbuffer
+
+
+def grown(array: Records, used: int, room: int) -> Records:
+    """The array if it has this much room left, or else a larger copy. Untouched memory costs nothing."""
+    if len(array) >= used + room:
+        return array
+    larger = np.empty((3 * (used + room), *array.shape[1:]), array.dtype)
+    larger[:used].view(np.uint8)[:] = array[:used].view(np.uint8)  # Far faster than field by field.
+    return larger
+
+
+def _is_too_large(site: Site, beams: Records, done: int) -> bool:
+    """Past the limit, or so far set to pass it that there is no need to wait."""
+    if len(beams) < MAX_BEAMS // 8 or beams[-1]["reflections"] >= site.settings.reflections - 2:
+        return len(beams) > MAX_BEAMS
+    # Three generations at least are to come. Allow each beam half the children that those so far had.
+    children = 0.5 * (len(beams) - done) / done
+    return len(beams) + (len(beams) - done) * children * (1.0 + 0.5 * children) > MAX_BEAMS
+
+
+def direct_source(site: Site, ap: AccessPoint, position_m: Floats, prune: bool) -> Source:
+    """A source with the AP's own beam alone. `position_m` is where it is mounted, from the model's origin."""
+    (nudge_m,) = nudges_m(position_m[None], is_ap=True)
+    root = np.zeros(1, layout.BEAM)
+    root["origin_m"], root["ap_z_m"] = position_m + nudge_m, position_m[2]
+    root[["gain", "edge_gain", "last_edge_gain", "fan_gain"]] = 1.0
+    root[["parent", "panel", "edge", "fan"]] = NONE
+    tree = Tree(root, np.zeros(0, layout.SIDE))
+    return Source(_physics(site, ap, nudge_m, prune), tree, _empty_zbuffer(site, ap, position_m[2]))
+
+
+def grow_source(
+    site: Site, ap: AccessPoint, direct: Source, receivers: int, check_stop: Callable[[], None]
+) -> Source:
+    """Add all other beams that can reach the radio's floor."""
+    geometry = model_of(site.building).geometry(with_edges=site.settings.diffractions > 0)
+    physics, tree, azb = direct
+    azb = azb._replace(fan_of_edge=np.full(len(geometry.edges), NONE))
+    azb.band["lists_last_walls"] = np.searchsorted(_MANY_RECEIVERS, receivers)
+    room = 2 * len(geometry.panels) + len(geometry.edges) + BEAMS_PER_CALL
+    outlines_m, used, done, band = np.empty(OUTLINES_SHAPE), np.array([1, 0]), 0, azb.band[0]
+    while done < used[0]:
+        check_stop()
+        if _is_too_large(site, tree.beams[: used[0]], done) or band.waves_used > _MAX_WAVES:
+            raise InputError(
+                f"AP {ap.name!r} needs over {MAX_BEAMS:,} beams; lower --reflections"
+                f" (now {site.settings.reflections}) or --diffractions, or raise --floor-dbm"
+            )
+        tree = Tree(grown(tree.beams, used[0], room), grown(tree.sides, used[1], room * MAX_SIDES))
+        azb = azb._replace(
+            fans=grown(azb.fans, band.fans_used, room),
+            cells=grown(azb.cells, band.cells_used, 256 * CELLS),
+            waves=grown(azb.waves, band.waves_used, 24 * CELLS * RINGS),
+        )
+        done = grow_tree(geometry, physics, tree, azb, outlines_m, used, done, done + BEAMS_PER_CALL)
+    return Source(physics, Tree(tree.beams[: used[0]], tree.sides[: used[1]]), azb)
+
+
+@lru_cache(maxsize=64)
+def _antenna_record(antenna: Antenna) -> Records:
+    record = np.zeros(1, layout.ANTENNA)
+    gain = antenna.pattern.gain
+    record["axes"], record["has_pattern"] = antenna.axes, gain.size > 1
+    record["theta"], record["phi"] = POLARISATIONS[antenna.polarisation]
+    if gain.size > 1:
+        record["amplitude"] = np.sqrt(gain / gain.max())
+    return record
+
+
+def _physics(site: Site, ap: AccessPoint, nudge_m: Floats, prune: bool) -> Physics:
+    settings, frequency_hz, rx_antenna = site.settings, site.frequency_hz(ap), site.rx_antenna
+    wavelength_m = SPEED_OF_LIGHT_M_PER_S / frequency_hz
+    peak_gain = ap.antenna.pattern.gain.max() * rx_antenna.pattern.gain.max()
+    radio = np.zeros(1, layout.RADIO)
+    radio["wavenumber_per_m"] = 2.0 * np.pi / wavelength_m
+    radio["peak_gain_m2"] = peak_gain * (wavelength_m / (4.0 * np.pi)) ** 2  # Friis (1946)
+    radio["near_field_m"] = np.sqrt(peak_gain) * wavelength_m / 2.0
+    radio["floor_gain"] = max(10.0 ** ((settings.floor_dbm - ap.power_dbm) / 10.0), _LEAST_GAIN)
+    radio["range_ratio"] = 10.0 ** (-settings.dynamic_range_db / 10.0)
+    radio["nudge_m"], radio["wall_delay"], radio["prune"] = nudge_m, settings.wall_delay, prune
+    radio["reflections"], radio["diffractions"] = settings.reflections, settings.diffractions
+    radio["diffracted_reflections"] = min(settings.diffracted_reflections, settings.reflections)
+    antennas = np.empty(2, layout.ANTENNA)
+    antennas[:1], antennas[1:] = _antenna_record(ap.antenna), _antenna_record(rx_antenna)
+    return Physics(radio, antennas, *slab_tables(model_of(site.building).slabs, frequency_hz))
+
+
+def _most_amplitudes(antenna: Antenna) -> Floats:
+    """Of vertical and of horizontal polarisation. An antenna that leans can send either."""
+    is_upright = abs(antenna.axes[2, 2]) > 1.0 - 1e-12
+    return np.abs(POLARISATIONS[antenna.polarisation]) if is_upright else np.ones(2)
+
+
+def _empty_zbuffer(site: Site, ap: AccessPoint, z_m: float) -> Zbuffer:
+    model = model_of(site.building)
+    upright = model.upright_walls(site.building.storey_at(ap.position_m[2]))
+    band = np.zeros(1, layout.BAND)
+    band["low_m"], band["high_m"] = upright.low_m, upright.high_m
+    band[["core_low_m", "core_high_m", "core_is_clear"]] = upright.core(z_m)
+    band["rings_per_m"] = 1.0 / np.clip(model.diagonal_m / RINGS, *_RING_LIMITS_M)
+    band["sent"], band["pickup"] = _most_amplitudes(ap.antenna), _most_amplitudes(site.rx_antenna)
+    return Zbuffer(
+        band,
+        upright.walls,
+        upright.groups,
+        upright.slants,
+        upright.spans,
+        wall_matrices(model.slabs, site.frequency_hz(ap), upright.kinds),
+        upright.wall_of_panel,
+        fan_of_edge=np.full(0, NONE),
+        fans=np.empty(1, layout.FAN),
+        cells=np.empty(0, layout.CELL),
+        waves=np.empty((0, 4), np.float32),
+        lists=np.empty(CELLS, layout.CELL_LIST),
+    )

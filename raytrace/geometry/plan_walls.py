@@ -1,0 +1,144 @@
+"""The upright walls of one storey in plan, and bounds on what they do: what the angular Z-buffer reads."""
+
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from raytrace.geometry.neighbours import group_boxes
+from raytrace.geometry.packing import are_level
+from raytrace.kernels.layout import (
+    BOUND_BINS,
+    BOX,
+    CELLS,
+    LEVEL,
+    MAX_LEAN,
+    MAX_SLOPE,
+    NONE,
+    SPAN,
+    WALL,
+    Geometry,
+    Records,
+)
+from raytrace.physics.coefficients import slab_tables
+from scenes._support.arrays import Floats
+from scenes.radio.materials import Slab
+
+_ROUNDING_M = 1e-9
+_CLEARANCE_M = 1e-3
+_SAMPLES_PER_BIN = 8
+
+
+class UprightWalls(NamedTuple):
+    """The band is the heights that most walls fill. Within it, such a wall is a line in plan."""
+
+    low_m: float
+    high_m: float
+    walls: Records
+    groups: Records
+    spans: Records
+    kinds: tuple[tuple[int, ...], ...]  # The faces that each kind of span has at some height
+    wall_of_panel: Records  # Or LEVEL, or NONE for a panel that is slanted or outside the band
+    slants: Records
+
+    def core(self, z_m: float) -> tuple[float, float, bool]:
+        """The heights round z that no slanted panel enters, if that is most of the band; else the band."""
+        middles_m, halves_m = self.slants["centre_m"][:, 2], self.slants["half_m"][:, 2] + _CLEARANCE_M
+        low_m = (middles_m + halves_m)[middles_m < z_m].max(initial=self.low_m)
+        high_m = (middles_m - halves_m)[middles_m >= z_m].min(initial=self.high_m)
+        if low_m <= z_m <= high_m and high_m - low_m > 0.5 * (self.high_m - self.low_m):
+            return low_m, high_m, True
+        return self.low_m, self.high_m, False
+
+
+def upright_walls(geometry: Geometry, floor_m: float, ceiling_m: float) -> UprightWalls:
+    """For the storey that lies roughly between these heights."""
+    panels = geometry.panels
+    is_upright = np.abs(panels["normal"][:, 2]) < MAX_LEAN
+    is_level = are_level(panels)
+    # On an upright panel v is the height.
+    pieces = geometry.pieces
+    rises_m = np.array([pieces["low_slope"], pieces["high_slope"]]) * (pieces["u1_m"] - pieces["u0_m"])
+    limits_m = np.array([pieces["low_m"], pieces["high_m"]])
+    (least_low_m, least_high_m), (most_low_m, most_high_m) = (
+        limits_m + rises_m.clip(max=0),
+        limits_m + rises_m.clip(min=0),
+    )
+    of_wall = np.repeat(is_upright, panels["end_piece"] - panels["first_piece"])
+    margin_m = 0.2 * (ceiling_m - floor_m)
+    is_tall = of_wall & (most_low_m < floor_m + margin_m) & (least_high_m > ceiling_m - margin_m)
+    low_m, high_m = floor_m, ceiling_m
+    if is_tall.any():
+        widths_m = (pieces["u1_m"] - pieces["u0_m"])[is_tall]
+        low_m = float(np.quantile(most_low_m[is_tall], 0.75, weights=widths_m, method="inverted_cdf"))
+        high_m = float(np.quantile(least_high_m[is_tall], 0.25, weights=widths_m, method="inverted_cdf"))
+    fills = (most_low_m <= low_m + _ROUNDING_M) & (least_high_m >= high_m - _ROUNDING_M)
+    enters = (least_low_m < high_m - _ROUNDING_M) & (most_high_m > low_m + _ROUNDING_M)
+
+    bottoms_m, tops_m = (panels["centre_m"][:, 2] + sign * panels["half_m"][:, 2] for sign in (-1.0, 1.0))
+    touches = (bottoms_m <= high_m) & (tops_m >= low_m)
+    wall_of_panel = np.where(is_level & touches, LEVEL, NONE).astype(np.int32)
+    walls: list[tuple[Any, ...]] = []
+    kinds: dict[tuple[int, ...], int] = {}
+    spans: list[tuple[float, int, bool]] = []
+    for index in np.flatnonzero(is_upright & touches):
+        panel = panels[index]
+        own = np.arange(panel.first_piece, panel.end_piece)
+        if not len(own := own[enters[own]]):
+            continue
+        starts_m, ends_m, first_span = pieces["u0_m"][own], pieces["u1_m"][own], len(spans)
+        cuts_m = np.union1d(starts_m, ends_m).tolist()
+        for start_m, end_m in pairwise(cuts_m):
+            here = own[(starts_m <= start_m) & (ends_m >= end_m)]
+            kind = kinds.setdefault(tuple(sorted(set(pieces["face"][here].tolist()))), len(kinds))
+            span = (end_m, kind, not fills[here].any())
+            spans[len(spans) - (len(spans) > first_span and spans[-1][1:] == span[1:]) :] = [span]
+        wall_of_panel[index] = len(walls)
+        offset_m = panel.offset_m - panel.normal[2] * (low_m + high_m) / 2.0
+        walls.append((panel.normal[:2], panel.u[:2], offset_m, cuts_m[0], cuts_m[-1], first_span, len(spans)))
+    listed = panels[wall_of_panel >= 0]
+    groups = group_boxes(listed["centre_m"][:, None] + listed["half_m"][:, None] * np.array([[-1.0], [1.0]]))
+    is_slanted = touches & ~is_upright & ~is_level
+    slants = np.array(
+        list(zip(panels["centre_m"][is_slanted], panels["half_m"][is_slanted], strict=True)), BOX
+    )
+    return UprightWalls(
+        low_m,
+        high_m,
+        np.array(walls, WALL),
+        groups,
+        np.array(spans, SPAN),
+        tuple(kinds),
+        wall_of_panel,
+        slants,
+    )
+
+
+@lru_cache(maxsize=64)
+def wall_matrices(
+    slabs: tuple[Slab, ...], frequency_hz: float, kinds: tuple[tuple[int, ...], ...]
+) -> Records:
+    """Bounds on the 2 x 2 matrix of each kind of span, by mechanism and by the largest cosine in plan."""
+    coefficients = slab_tables(slabs, frequency_hz)[0]
+    bins = coefficients.shape[1] - 2
+    in_plan: Floats = np.linspace(0.0, 1.0, BOUND_BINS * _SAMPLES_PER_BIN + 1)
+    elevations_rad = np.linspace(0.0, np.arctan(MAX_SLOPE), 5)[:, None]
+    samples = np.rint(in_plan * np.cos(elevations_rad) * bins).astype(np.int64)
+    up, sideways = in_plan * np.sin(elevations_rad), np.sqrt(1.0 - in_plan**2)  # The normal along θ and φ
+    # No cell is wider than 8 / CELLS radians, nor then is its range of cosines.
+    behind = int(np.ceil(8.0 / CELLS * (len(in_plan) - 1))) + 1
+    windows = np.arange(BOUND_BINS + 1)[:, None] * _SAMPLES_PER_BIN + np.arange(-behind, _SAMPLES_PER_BIN + 2)
+    per_face = {}
+    for face in {face | 1 for faces in kinds for face in faces}:
+        rows = coefficients[2 * face - 2 : 2 * face + 2][:, samples]  # Both sides, both mechanisms
+        te, extra = (rows["values"][..., part] + 1j * rows["values"][..., part + 1] for part in (0, 2))
+        norm = np.maximum(np.abs(te), np.abs(te + extra * (up**2 + sideways**2)))
+        parts = np.abs([te + extra * up**2, extra * up * sideways, te + extra * sideways**2, norm])
+        most = parts.reshape(4, 2, 2, *samples.shape).max(axis=(1, 3))
+        per_face[face] = most[:, :, windows.clip(0, len(in_plan) - 1)].max(axis=3).transpose(1, 2, 0)
+    matrices = np.zeros((len(kinds), 2, BOUND_BINS + 1, 4), np.float32)
+    for kind, faces in enumerate(kinds):
+        for face in faces:
+            matrices[kind] = np.maximum(matrices[kind], per_face[face | 1])
+    return matrices

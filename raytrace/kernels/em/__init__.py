@@ -1,0 +1,1 @@
+"""What happens to a ray's field: antennas, slabs and edges."""

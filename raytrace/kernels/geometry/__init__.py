@@ -1,0 +1,1 @@
+"""Where rays go: beams, the corners of paths, and the facets that they cross."""

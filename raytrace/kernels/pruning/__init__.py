@@ -1,0 +1,1 @@
+"""Upper bounds on power, which skip work and never change a result."""

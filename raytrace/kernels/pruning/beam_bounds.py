@@ -1,0 +1,169 @@
+"""The most power that a new beam can carry, and its fan in the Z-buffer."""
+
+import math
+
+import numpy as np
+
+from raytrace.jit import device, double, inlined
+from raytrace.kernels.em.slabs import bound_bin
+from raytrace.kernels.geometry.beams import least_length_m, source_ends_m
+from raytrace.kernels.layout import (
+    BOUND_MARGIN,
+    LEVEL,
+    MAX_LEAN,
+    NONE,
+    SILENT,
+    Geometry,
+    Physics,
+    Record,
+    Records,
+    Tree,
+    Zbuffer,
+)
+from raytrace.kernels.pruning.azb import mirror_fan, source_fan
+from raytrace.kernels.pruning.azb_queries import gain_on_line, holds_for, least_range_m
+from raytrace.kernels.pruning.edge_bounds import MOST_EDGE_GAIN, diffraction_bound, last_edge, source_region
+from raytrace.kernels.pruning.polarised_bounds import Wave
+from raytrace.kernels.vectors import along, cross, dot, larger, minus, scaled, smaller, vector
+
+OVERLAP_GAIN = 4.0  # Two edges close together weigh 1/2 like one, and not 1/4.
+_MIN_AREA_M2 = 1e-10
+
+
+@inlined
+def least_gain_per_m2(radio: Record, beam: Record, may_diffract: bool) -> float:
+    """The gain that takes a beam or its children to the power floor, over the square of the path's length."""
+    edges_gain = beam.last_edge_gain * MOST_EDGE_GAIN ** (
+        (radio.diffractions - beam.diffractions) * may_diffract
+    )
+    return radio.floor_gain / (radio.peak_gain_m2 * BOUND_MARGIN * edges_gain)
+
+
+@device
+def bound_root(radio: Record, azb: Zbuffer, root: Record) -> None:
+    """Give the AP its fan, once."""
+    band = azb.band[0]
+    if radio.prune and not band.fans_used and band.low_m <= root.origin_m[2] <= band.high_m:
+        wave, least_per_m2 = (
+            Wave(band.sent[0], 0.0, band.sent[1], 1.0),
+            least_gain_per_m2(radio, root, True),
+        )
+        root.fan = source_fan(azb, vector(root.origin_m), wave, least_per_m2, 0.0)
+
+
+@device
+def bound_reflection(
+    geometry: Geometry, physics: Physics, azb: Zbuffer, parent: Record, child: Record, outline_m: Records
+) -> None:
+    """Give the child its fan and its gain: 0 if the outline has no area or nothing can reach the floor."""
+    panel, radio = geometry.panels[child.panel], physics.radio[0]
+    normal, (first_m, second_m) = vector(panel.normal), source_ends_m(child)
+    base_m = vector(outline_m[0])
+    low_m, high_m, last_m, area_m2, farthest_m2 = base_m, base_m, base_m, 0.0, 0.0
+    for corner in range(len(outline_m)):
+        x_m, y_m, z_m = corner_m = vector(outline_m[corner])
+        low_m = (smaller(low_m[0], x_m), smaller(low_m[1], y_m), smaller(low_m[2], z_m))
+        high_m = (larger(high_m[0], x_m), larger(high_m[1], y_m), larger(high_m[2], z_m))
+        area_m2 += 0.5 * dot(normal, cross(minus(last_m, base_m), minus(corner_m, base_m)))
+        from_first_m, from_second_m = minus(corner_m, first_m), minus(corner_m, second_m)
+        farthest_m2 = larger(
+            farthest_m2, larger(dot(from_first_m, from_first_m), dot(from_second_m, from_second_m))
+        )
+        last_m = corner_m
+    image_heights_m = (dot(normal, first_m) - panel.offset_m, dot(normal, second_m) - panel.offset_m)
+    flattest = bound_bin(smaller(abs(image_heights_m[0]), abs(image_heights_m[1])) / math.sqrt(farthest_m2))
+    side = 1 if image_heights_m[0] + image_heights_m[1] > 0.0 else 0
+    gain = 0.0
+    for piece in range(panel.first_piece, panel.end_piece if area_m2 >= _MIN_AREA_M2 else 0):
+        gain = larger(
+            gain, double(physics.bounds[geometry.pieces[piece].face ^ side].reflected_above[flattest])
+        )
+    child.gain *= gain
+    if not radio.prune:
+        return
+    half_m = scaled(minus(high_m, low_m), 0.5)
+    centre_m = along(low_m, half_m, 1.0)
+    least_gain = least_gain_per_m2(radio, child, child.reflections <= radio.diffracted_reflections)
+    least_gain *= least_length_m(child, centre_m, half_m) ** 2
+    wall, band = azb.wall_of_panel[child.panel], azb.band[0]
+    if wall == LEVEL:
+        child.fan, child.ap_z_m = parent.fan, 2.0 * centre_m[2] - parent.ap_z_m
+    elif wall != NONE and parent.fan == SILENT:
+        child.fan = SILENT
+    elif wall != NONE and parent.fan != NONE and child.gain >= least_gain:
+        # A fan also serves the beams that differ by floors and ceilings, which may have more to come.
+        is_last = parent.fan_depth + 1 >= (
+            radio.diffracted_reflections if child.diffractions else radio.reflections
+        )
+        may_diffract = (
+            parent.fan_depth < radio.diffracted_reflections and radio.diffractions > child.diffractions
+        )
+        least_per_m2 = azb.fans[parent.fan].least_gain_per_m2
+        if not child.diffractions and not may_diffract:
+            least_per_m2 = least_gain_per_m2(radio, child, False)
+        child.fan = mirror_fan(
+            azb,
+            parent.fan,
+            wall,
+            least_per_m2,
+            may_diffract or not is_last or band.lists_last_walls > child.diffractions,
+        )
+        child.fan_depth += 1
+    range_m = least_range_m(child, centre_m, half_m)
+    if child.fan != NONE and wall != LEVEL and holds_for(band, child, range_m, centre_m[2], half_m[2]):
+        child.gain = smaller(
+            child.gain, child.edge_gain * child.fan_gain * azb.fans[child.fan].gain if child.fan >= 0 else 0.0
+        )
+    if child.gain < least_gain:
+        child.gain = 0.0
+
+
+@device
+def bound_lit_edge(radio: Record, azb: Zbuffer, parent: Record, child: Record) -> None:
+    """Tighten the child's gain by the walls on the way to its edge, and give an upright edge a fan."""
+    band, (start_m, end_m) = azb.band[0], source_ends_m(child)
+    step_m = minus(end_m, start_m)
+    centre_m, half_m = (
+        along(start_m, step_m, 0.5),
+        (0.5 * abs(step_m[0]), 0.5 * abs(step_m[1]), 0.5 * abs(step_m[2])),
+    )
+    least_per_m2 = least_gain_per_m2(radio, child, True)
+    range_m, lit_gain = least_range_m(parent, centre_m, half_m), 0.0
+    if parent.fan >= 0:
+        lit_gain = parent.fan_gain * gain_on_line(azb, azb.fans[parent.fan], start_m, end_m, range_m)
+    if parent.fan != NONE and holds_for(band, parent, range_m, centre_m[2], half_m[2]):
+        child.gain = smaller(child.gain, child.edge_gain * lit_gain)
+    if child.gain < least_per_m2 * child.lead_m**2:
+        child.gain = 0.0
+        return
+    is_upright = abs(child.axis[0]) + abs(child.axis[1]) < MAX_LEAN
+    if is_upright and parent.fan != NONE and holds_for(band, parent, np.inf, centre_m[2], half_m[2]):
+        child.fan_gain, child.fan_depth = smaller(child.gain / child.edge_gain, lit_gain), 0
+        child.lead_range_m += range_m
+        lit_gain = child.edge_gain * child.fan_gain
+        child.fan = _edge_fan(azb, child, least_per_m2 / lit_gain) if lit_gain > 0.0 else SILENT
+
+
+@device
+def _edge_fan(azb: Zbuffer, beam: Record, least_per_m2: float) -> int:
+    """The edge's latest fan if it reaches far enough for this beam, or else a new one."""
+    index = azb.fan_of_edge[beam.edge]
+    if (
+        index < 0
+        or azb.fans[index].least_gain_per_m2 > least_per_m2
+        or azb.fans[index].lead_m > beam.lead_range_m
+    ):
+        wave, lead_m = Wave(1.0, 0.0, 1.0, 1.0), beam.lead_range_m
+        # The first beam is the direct one, and seldom the weaker. A second fan allows for more to come.
+        if index >= 0:
+            least_per_m2, lead_m = 0.1 * least_per_m2, smaller(lead_m, azb.fans[index].lead_m)
+        index = azb.fan_of_edge[beam.edge] = source_fan(
+            azb, vector(beam.origin_m), wave, least_per_m2, lead_m
+        )
+    return index
+
+
+@device
+def first_edge_bound(geometry: Geometry, physics: Physics, tree: Tree, child: Record) -> float:
+    lit, frame = last_edge(geometry, physics, tree.beams, tree.beams[child.parent])
+    return OVERLAP_GAIN * diffraction_bound(lit, source_region(frame, child))[0]

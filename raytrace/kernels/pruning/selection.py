@@ -1,0 +1,209 @@
+"""Which receivers a beam can matter to: bounds on the whole tile, then on clusters, then on each receiver."""
+
+import math
+
+import numpy as np
+
+from raytrace.jit import device, inlined, narrow, unsigned
+from raytrace.kernels.bits import lowest_bit
+from raytrace.kernels.geometry.beams import TOUCH_M, least_length_m, may_reach_box
+from raytrace.kernels.layout import (
+    BOUND_BINS,
+    CLUSTER_SIZE,
+    LEVEL,
+    MAX_SLOPE,
+    NONE,
+    SILENT,
+    TILE_CLUSTERS,
+    Geometry,
+    Record,
+    Records,
+    Zbuffer,
+)
+from raytrace.kernels.pruning.azb_queries import gain_at, gain_beyond, holds_for, least_range_m
+from raytrace.kernels.pruning.edge_bounds import MOST_EDGE_GAIN, Frame, LitEdge, diffraction_bound, region
+from raytrace.kernels.pruning.sectors import cell_of, fan_view, ring_of
+from raytrace.kernels.vectors import Vector, along, column, dot, minus, norm, reach, smaller, vector
+
+UNBOUNDED = 1e100
+_TINY_M2 = 1e-30
+
+
+@inlined
+def _box_gain(azb: Zbuffer, beam: Record, centre_m: Vector, half_m: Vector) -> float:
+    """The beam's gain, tightened by its fan where that holds for the whole box."""
+    range_m = least_range_m(beam, centre_m, half_m)
+    if beam.fan == NONE or not holds_for(azb.band[0], beam, range_m, centre_m[2], half_m[2]):
+        return beam.gain
+    return (
+        0.0
+        if beam.fan == SILENT
+        else smaller(beam.gain, beam.edge_gain * beam.fan_gain * gain_beyond(azb.fans[beam.fan], range_m))
+    )
+
+
+@inlined
+def may_matter(azb: Zbuffer, sides: Records, beam: Record, tile: Record, peak_gain_m2: float) -> bool:
+    centre_m, half_m = vector(tile.centre_m), vector(tile.half_m)
+    needed = tile.least_cut_gain * least_length_m(beam, centre_m, half_m) ** 2
+    most_m2 = peak_gain_m2 * beam.last_edge_gain
+    if most_m2 * beam.gain < needed or not may_reach_box(sides, beam, centre_m, half_m):
+        return False
+    return most_m2 * _box_gain(azb, beam, centre_m, half_m) >= needed
+
+
+@device
+def bound_clusters(sides: Records, beam: Record, tile: Record, packet: Record) -> None:
+    """Start each cluster's bound with the spreading to it, or with 0 if it is outside the beam."""
+    for cluster in range(TILE_CLUSTERS):
+        length_m = least_length_m(
+            beam, column(tile.cluster_centres_m, cluster), column(tile.cluster_halves_m, cluster)
+        )
+        packet.cluster_gain[cluster] = 1.0 / (length_m * length_m + _TINY_M2)
+        packet.cutting_sides[cluster] = 0
+    for index in range(beam.sides):
+        normal, offset_m = (
+            vector(sides[beam.first_side + index].normal),
+            sides[beam.first_side + index].offset_m,
+        )
+        for cluster in range(TILE_CLUSTERS):
+            height_m = dot(normal, column(tile.cluster_centres_m, cluster)) - offset_m
+            spread_m = reach(normal, column(tile.cluster_halves_m, cluster))
+            packet.cluster_gain[cluster] = smaller(
+                packet.cluster_gain[cluster], UNBOUNDED if height_m >= -spread_m else 0.0
+            )
+            packet.cutting_sides[cluster] |= 1 << index if height_m < spread_m else 0
+
+
+@device
+def bound_clusters_by_edge(lit: LitEdge, frame: Frame, tile: Record, packet: Record) -> None:
+    for cluster in range(TILE_CLUSTERS):
+        half_m = column(tile.cluster_halves_m, cluster)
+        target = region(frame, column(tile.cluster_centres_m, cluster), norm(half_m), reach(frame.z, half_m))
+        gain, length_m = diffraction_bound(lit, target)
+        inside = packet.cluster_gain[cluster] * MOST_EDGE_GAIN
+        packet.cluster_gain[cluster] = smaller(gain / (length_m * length_m + _TINY_M2), inside)
+
+
+@device
+def keep_clusters(azb: Zbuffer, beam: Record, tile: Record, packet: Record, peak_gain_m2: float) -> bool:
+    """Bound all but the spreading and the edge for each cluster. False if none can reach its cut."""
+    edge_gain, is_any_kept = beam.last_edge_gain, False
+    for cluster in range(TILE_CLUSTERS):
+        most_m2, rest = 0.0, edge_gain * packet.cluster_gain[cluster]
+        if peak_gain_m2 * beam.gain * rest >= tile.cluster_cut_gain[cluster]:
+            centre_m, half_m = column(tile.cluster_centres_m, cluster), column(tile.cluster_halves_m, cluster)
+            most_m2 = peak_gain_m2 * _box_gain(azb, beam, centre_m, half_m)
+            is_any_kept |= most_m2 * rest >= tile.cluster_cut_gain[cluster]
+        packet.cluster_most_m2[cluster] = most_m2
+    return is_any_kept
+
+
+@device
+def bound_points(beam: Record, tile: Record, first: int, packet: Record) -> None:
+    origin_m = vector(beam.origin_m)
+    for i in range(CLUSTER_SIZE):
+        offset_m = minus(column(tile.points_m, unsigned(first + i)), origin_m)
+        packet.point_gain[i] = 1.0 / (dot(offset_m, offset_m) + _TINY_M2)
+
+
+@device
+def bound_points_by_edge(lit: LitEdge, frame: Frame, tile: Record, first: int, packet: Record) -> None:
+    for i in range(CLUSTER_SIZE):
+        gain, length_m = diffraction_bound(
+            lit, region(frame, column(tile.points_m, unsigned(first + i)), 0.0, 0.0)
+        )
+        packet.point_gain[i] = gain / (length_m * length_m + _TINY_M2)
+
+
+@device
+def list_level_faces(geometry: Geometry, azb: Zbuffer, beams: Records, packet: Record) -> None:
+    """The floors and ceilings that the route meets after its fan's source, where each is all one slab."""
+    band = azb.band[0]
+    packet.levels, packet.stays_in_core = 0, band.core_is_clear
+    for step in range(1, packet.steps + 1):
+        beam = beams[packet.route[step]]
+        if beam.edge != NONE:
+            packet.levels = 0
+        elif azb.wall_of_panel[beam.panel] == LEVEL:
+            panel = geometry.panels[beam.panel]
+            packet.stays_in_core &= (
+                band.core_low_m - TOUCH_M <= panel.centre_m[2] <= band.core_high_m + TOUCH_M
+            )
+            if panel.face != NONE:
+                image_m = along(vector(beam.origin_m), vector(beam.axis), 0.5 * (beam.low_m + beam.high_m))
+                is_behind = dot(vector(panel.normal), image_m) > panel.offset_m
+                packet.level_faces[packet.levels] = panel.face ^ is_behind
+                packet.levels += 1
+
+
+@device
+def _place_in_fan(band: Record, fan: Record, beam: Record, tile: Record, first: int, packet: Record) -> None:
+    origin_m, ap_z_m, lead_range_m = vector(beam.origin_m), beam.ap_z_m, beam.lead_range_m
+    view, heights_m = fan_view(fan), (band.low_m, band.high_m)
+    clear_m = (band.core_low_m, band.core_high_m if packet.stays_in_core else -np.inf)
+    for i in range(CLUSTER_SIZE):
+        x_m, y_m, z_m = column(tile.points_m, unsigned(first + i))
+        offset_m = (x_m - origin_m[0], y_m - origin_m[1])
+        range_m, rise_m = math.sqrt(offset_m[0] ** 2 + offset_m[1] ** 2), abs(z_m - ap_z_m)
+        slope = rise_m / (lead_range_m + range_m)
+        packet.point_place[0, i], packet.point_place[1, i] = cell_of(view, offset_m), ring_of(view, range_m)
+        packet.point_place[2, i] = narrow(smaller(slope, MAX_SLOPE) * BOUND_BINS)
+        packet.point_place[3, i] = (z_m >= clear_m[0]) & (z_m <= clear_m[1])
+        packet.point_slack[i] = (
+            0.0 if (slope <= MAX_SLOPE) & (z_m >= heights_m[0]) & (z_m <= heights_m[1]) else UNBOUNDED
+        )
+
+
+@device
+def take_points(
+    azb: Zbuffer,
+    sides: Records,
+    beam: Record,
+    tile: Record,
+    first: int,
+    packet: Record,
+    peak_gain_m2: float,
+) -> None:
+    """Add to the packet the receivers of one cluster that are in the beam and may be strong enough."""
+    cutting = unsigned(packet.cutting_sides[first // CLUSTER_SIZE])
+    while cutting:
+        side = sides[unsigned(beam.first_side) + lowest_bit(cutting)]
+        cutting &= cutting - unsigned(1)
+        normal, offset_m = vector(side.normal), side.offset_m
+        for i in range(CLUSTER_SIZE):
+            is_inside = dot(normal, column(tile.points_m, unsigned(first + i))) >= offset_m
+            packet.point_gain[i] = smaller(packet.point_gain[i], UNBOUNDED if is_inside else 0.0)
+    most_m2, chosen = peak_gain_m2 * beam.gain, 0
+    for i in range(CLUSTER_SIZE):
+        packet.chosen[unsigned(chosen)] = i
+        chosen += most_m2 * packet.point_gain[i] >= tile.cut_gain[unsigned(first + i)]
+    has_fan, fan = beam.fan != NONE and chosen > 0, azb.fans[max(beam.fan, 0)]
+    if has_fan:
+        _place_in_fan(azb.band[0], fan, beam, tile, first, packet)
+    # From here on each path bounds its own slabs.
+    fresh_m2, fan_gain, count = (
+        peak_gain_m2 * beam.edge_gain,
+        0.0 if beam.fan == SILENT else beam.fan_gain,
+        packet.count,
+    )
+    for entry in range(chosen):
+        i = packet.chosen[entry]
+        point, gain, left = unsigned(first + i), fresh_m2 * packet.point_gain[i], 1.0
+        if has_fan:
+            left = fan_gain * gain_at(azb, fan, packet, i) + packet.point_slack[i]
+        packet.point[unsigned(count)], packet.gain[unsigned(count)] = point, gain
+        packet.wall_gain[unsigned(count)] = smaller(left, beam.gain)
+        count += gain * left >= tile.cut_gain[point]
+    packet.count = count
+
+
+@device
+def refresh_cuts(tile: Record) -> None:
+    tile.least_cut_gain = np.inf
+    for cluster in range(TILE_CLUSTERS):
+        least = np.inf
+        for i in range(CLUSTER_SIZE):
+            least = smaller(least, tile.cut_gain[unsigned(cluster * CLUSTER_SIZE + i)])
+        tile.cluster_cut_gain[cluster] = least
+        tile.least_cut_gain = smaller(tile.least_cut_gain, least)

@@ -1,0 +1,1 @@
+"""Radio maps: their features, their grid and their file."""

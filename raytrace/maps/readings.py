@@ -1,0 +1,70 @@
+"""Fingerprints at points as a receiver would read them, and as the scan table that `localize` takes."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from scenes._support.arrays import Floats
+from scenes._support.errors import InputError
+from scenes.radio.receivers import SPEED_OF_LIGHT_M_PER_NS, Profile, parse_profile
+
+_NOISY_MARGIN_DB = 10.0  # This far above the sensitivity, ranges have twice a strong signal's variance.
+
+
+def scan_table(
+    fingerprints: xr.Dataset, *, profile: str | None = None, rng: np.random.Generator | None = None
+) -> pd.DataFrame:
+    """`x,y,z`, then `feature:ap` as the site's receiver would read it. NaN is "not heard".
+
+    The ideal receiver adds no noise. Any other draws it from `rng`, or else from the seed 0.
+    `profile` picks one of the `profiles` that the points were traced with.
+    """
+    own = json.loads(fingerprints.attrs["settings"])["profile"]
+    receiver = parse_profile(profile or own)
+    if profile not in (None, own):
+        if f"range:{profile}" not in fingerprints:
+            raise InputError(f"trace the points with profiles=[{profile!r}] first")
+        fingerprints = fingerprints.assign(range=fingerprints[f"range:{profile}"])
+    columns = {axis: fingerprints[axis].to_numpy() for axis in "xyz"}
+    for feature, rows in simulate_readings(fingerprints, receiver, rng or np.random.default_rng(0)).items():
+        columns |= {
+            f"{feature}:{name}": row for name, row in zip(fingerprints["ap"].to_numpy(), rows, strict=True)
+        }
+    return pd.DataFrame(columns)
+
+
+def simulate_readings(
+    fingerprints: xr.Dataset, profile: Profile, rng: np.random.Generator
+) -> dict[str, Floats]:
+    """By feature, the (n_aps, n_points) readings of one scan at each point. NaN is "not heard"."""
+    true = {str(name): array.to_numpy().astype(np.float64) for name, array in fingerprints.data_vars.items()}
+    n_aps, n_points = true["rssi"].shape
+    # One run of numbers per point, so that a scan does not depend on how many follow it.
+    normal = rng.standard_normal((n_points, 4 * n_aps + 2)).T
+    power, ranging, timing, bearing = normal[2:].reshape(4, n_aps, n_points)
+    arriving_dbm = true["rssi"] + (_fade_db(true, profile) if profile.fading else 0.0)
+    rssi_dbm = arriving_dbm + profile.gain_offset_db * normal[0] + profile.noise_db * power
+    weakness = 10.0 ** ((profile.sensitivity_dbm + _NOISY_MARGIN_DB - rssi_dbm) / 10.0)
+    range_m = true["range"] + profile.range_noise_m * np.sqrt(1.0 + weakness) * ranging
+    range_m += SPEED_OF_LIGHT_M_PER_NS * profile.clock_offset_ns * normal[1]
+    readings = {
+        "rssi": _quantised(rssi_dbm, profile.step_db),
+        "range": _quantised(range_m, profile.range_step_m),
+        "delay": true["delay"] + profile.delay_noise_ns * timing,
+        "aoa": true["aoa"] + profile.aoa_noise_deg * bearing,
+    }
+    heard = rssi_dbm >= profile.sensitivity_dbm
+    return {name: np.where(heard, readings[name], np.nan) for name in profile.features}
+
+
+def _fade_db(true: dict[str, Floats], profile: Profile) -> Floats:
+    """The traced fade at the carrier, shallower where the band spans several independent fades."""
+    fades = np.hypot(1.0, 2.0 * np.pi * min(profile.bandwidth_hz, 1e15) * 1e-9 * true["delay_spread"])
+    excess = 10.0 ** ((true["coherent_power"] - true["rssi"]) / 10.0) - 1.0
+    return 10.0 * np.log10(np.maximum(1.0 + profile.fading * excess / np.sqrt(fades), 1e-10))
+
+
+def _quantised(values: Floats, step: float) -> Floats:
+    return step * np.rint(values / step) if step else values

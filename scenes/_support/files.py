@@ -1,0 +1,69 @@
+"""Reading text, and writing a file whole or not at all."""
+
+import codecs
+import os
+import secrets
+import shutil
+import tomllib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from scenes._support.errors import InputError
+from scenes._support.limits import check_size
+
+PathLike = str | os.PathLike[str]
+
+
+def decode(data: bytes) -> str:
+    """Text as people save it: by its byte-order mark, or else in the first code that fits."""
+    from bs4.dammit import UnicodeDammit
+
+    if data in (b"", codecs.BOM_UTF8):  # The library would log these as undecodable.
+        return ""
+    return str(UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """A site or study file."""
+    check_size(path.stat().st_size)
+    text = "\n".join(decode(path.read_bytes()).splitlines())
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise InputError("nests its lists or tables too deeply") from None
+    except ValueError as error:
+        hint = "; write paths with / in place of \\" if "\\" in text else ""
+        raise InputError(f"is not valid TOML: {error}{hint}") from None
+
+
+def check_output(path: PathLike, inputs: Iterable[PathLike | None] = ()) -> None:
+    """Refuse, before any long work, an output that cannot be written or that is one of the inputs."""
+    output = Path(path)
+    if output.is_dir():
+        raise InputError(f"{output}: is a folder; give a file name")
+    if not output.parent.is_dir():
+        raise InputError(f"{output}: the folder {output.parent} does not exist")
+    if output.exists() and any(item and Path(item).exists() and output.samefile(item) for item in inputs):
+        raise InputError(f"{output}: is an input of this command; write to another file")
+
+
+@contextmanager
+def whole_file(path: PathLike) -> Iterator[Path]:
+    """A temporary path with the same ending, which replaces `path` only if the block succeeds."""
+    check_output(path)
+    if Path(path).exists() and not Path(path).is_file():
+        yield Path(path)  # A pipe or a device, such as /dev/stdout, must not be replaced.
+        return
+    output = Path(path).resolve()
+    draft = output.with_name(f".{secrets.token_hex(4)}.{output.name}")
+    try:
+        yield draft
+        if output.exists():
+            shutil.copymode(output, draft)  # A private file stays private.
+        draft.replace(output)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror or error}") from error
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""The building that every reader ends in, and its sections from above."""

@@ -1,0 +1,93 @@
+"""The building seen from above: its walls at a height, and what lies inside it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+
+from scenes._support.arrays import Floats, Ints
+from scenes.building.model import Building, Storey
+from scenes.repair.panels import common, fuse, polygons_in, valid
+
+MAX_DOORWAY_M = 2.0  # An outline with gaps up to this wide still counts as closed.
+NODE_GRID_M = 1e-6
+RAKE_M = 1.2
+
+
+class Section(NamedTuple):
+    """Wall centre lines cut at one height."""
+
+    ends_m: Floats  # (n, 2 ends, 2)
+    thickness_m: Floats  # (n,)
+    surface: Ints  # (n,) index into Building.surfaces
+
+
+def cut(polygons: Sequence[tuple[Sequence[Floats], Floats]], z_m: float) -> tuple[Floats, Ints]:
+    """The (n, 2, 2) lines in which a level cuts polygons (rings and a normal), and the polygon of each."""
+    rings_m = [ring_m for rings_m, _ in polygons for ring_m in rings_m]
+    if not rings_m:
+        return np.empty((0, 2, 2)), np.empty(0, dtype=np.int64)
+    sizes = np.array([len(ring_m) for ring_m in rings_m])
+    owners = np.repeat(np.arange(len(polygons)), [len(rings_m) for rings_m, _ in polygons]).repeat(sizes)
+    start_m = np.concatenate(rings_m)
+    after = np.arange(1, len(start_m) + 1)
+    after[sizes.cumsum() - 1] -= sizes
+    crosses = (start_m[:, 2] <= z_m) != (start_m[after, 2] <= z_m)
+    owners, step_m, start_m = owners[crosses], (start_m[after] - start_m)[crosses], start_m[crosses]
+    points_m = start_m[:, :2] + step_m[:, :2] * (z_m - start_m[:, 2:]) / step_m[:, 2:]
+    normals = np.array([normal for _, normal in polygons])[owners]
+    order = np.lexsort((points_m[:, 1] * normals[:, 0] - points_m[:, 0] * normals[:, 1], owners))
+    return points_m[order].reshape(-1, 2, 2), owners[order][::2]
+
+
+def section(building: Building, z_m: float, *, clutter: bool = False) -> Section:
+    """Where the plane at `z_m` cuts the walls and, if asked, the furniture."""
+    chosen = [i for i, surface in enumerate(building.surfaces) if clutter or surface.is_wall]
+    surfaces = [building.surfaces[i] for i in chosen]
+    ends_m, owners = cut(
+        [((surface.outline_m, *surface.holes_m), surface.normal) for surface in surfaces], z_m
+    )
+    thickness_m = np.array([surfaces[i].slab.thickness_m for i in owners])
+    return Section(ends_m, thickness_m, np.array(chosen, dtype=np.int64)[owners])
+
+
+def enclosed(ends_m: Floats) -> shapely.Geometry:
+    """What the outer ones of some lines enclose or, where they are open, their convex hull, if any."""
+    lines = shapely.linestrings(np.unique(ends_m, axis=0))
+    hull = shapely.multilinestrings(lines).convex_hull if len(lines) else shapely.Polygon()
+    if hull.area <= NODE_GRID_M * hull.length:
+        return shapely.Polygon()
+    network = shapely.union_all(lines, grid_size=NODE_GRID_M)
+    rooms = shapely.union_all(shapely.get_parts(shapely.polygonize([network]))).simplify(10.0 * NODE_GRID_M)
+    if rooms.area >= 0.999 * hull.area:
+        return hull
+    reach_m = MAX_DOORWAY_M / 2.0
+    thick = shapely.union_all(shapely.buffer(lines, reach_m, cap_style="square"), grid_size=NODE_GRID_M)
+    filled = fuse(shapely.polygons(shapely.get_exterior_ring(polygons_in(thick))))
+    inside = common(valid(filled.buffer(-reach_m, join_style="mitre")), hull)
+    core = valid(inside.buffer(-0.1, join_style="mitre"))
+    # Where the outside leaks in through a gap, walls are left standing in the open.
+    shapely.prepare(core)
+    stray = ~shapely.dwithin(core, shapely.centroid(lines), reach_m)
+    if shapely.length(lines[stray]).sum() > 0.02 * shapely.length(lines).sum():
+        return hull
+    # The rooms follow the walls exactly, so they are the better outline when no gap has cost one.
+    return rooms if inside.area - rooms.area < 1.0 else fuse([core.buffer(0.1, join_style="mitre"), rooms])
+
+
+def cut_heights_m(storey: Storey) -> Floats:
+    """Under the windows, through them, and over the doors."""
+    return storey.elevation_m + storey.height_m * np.array([0.1, 0.5, 0.9])
+
+
+def footprint(building: Building, storey: Storey) -> shapely.Geometry:
+    """The inside of a storey: what its outer walls enclose or, where they are open, their convex hull."""
+    inside = enclosed(np.concatenate([section(building, z_m).ends_m for z_m in cut_heights_m(storey)]))
+    if inside.is_empty:
+        return shapely.box(*building.bounds_m[:, :2].ravel())
+    # Where much of the floor climbs past the receivers, as in an auditorium, those under it are outside.
+    ends_m, _, owners = section(building, storey.elevation_m + RAKE_M, clutter=True)
+    is_floor = np.array([building.surfaces[index].kind == "floor" for index in owners], dtype=bool)
+    is_raked = np.linalg.norm(np.diff(ends_m[is_floor], axis=1), axis=2).sum() > 0.4 * np.sqrt(inside.area)
+    return enclosed(ends_m) if is_raked else inside

@@ -1,0 +1,1 @@
+"""Units of length, and the step between degrees and metres."""

@@ -1,0 +1,1 @@
+"""Materials, antennas, bands, receivers and access points."""

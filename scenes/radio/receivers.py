@@ -1,0 +1,103 @@
+"""Receiver profiles: what a kind of radio reports, and how well."""
+
+import math
+import re
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from scenes._support.errors import InputError, unknown
+
+SPEED_OF_LIGHT_M_PER_NS = 0.299792458
+READINGS = ("rssi", "range", "delay", "aoa")
+_SIGNED = ("sensitivity_dbm",)
+_UNBOUNDED = ("bandwidth_hz", "threshold_db", "sensitivity_dbm")
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Noises and offsets are standard deviations. An offset is common to the readings of one scan."""
+
+    features: tuple[str, ...] = READINGS
+    bandwidth_hz: float = math.inf  # Paths closer than 1 / bandwidth merge.
+    threshold_db: float = math.inf  # The first path must be within this of the strongest.
+    sensitivity_dbm: float = -math.inf
+    fading: float = 0.0  # From 0, the local mean, to 1, all the fading that the bandwidth leaves.
+    noise_db: float = 0.0
+    step_db: float = 0.0
+    gain_offset_db: float = 0.0
+    range_noise_m: float = 0.0  # Of a strong signal.
+    range_step_m: float = 0.0
+    clock_offset_ns: float = 0.0
+    delay_noise_ns: float = 0.0
+    aoa_noise_deg: float = 0.0
+
+    def __post_init__(self) -> None:
+        for feature in self.features:
+            if feature not in READINGS:
+                raise unknown("feature", feature, READINGS)
+        for name, value in vars(self).items():
+            if name == "features":
+                continue
+            is_sized = math.isfinite(value) or (name in _UNBOUNDED and value == getattr(Profile, name))
+            if not is_sized or (value < 0.0 and name not in _SIGNED):
+                raise InputError(
+                    f"{name} must be finite{'' if name in _SIGNED else ' and at least 0'}, got {value:g}"
+                )
+        if self.fading > 1.0 or self.bandwidth_hz < 1e5:
+            raise InputError("fading must be at most 1, and bandwidth_hz at least 1e5")
+
+    @property
+    def sees_every_path(self) -> bool:
+        return self.bandwidth_hz == self.threshold_db == -self.sensitivity_dbm == math.inf
+
+
+# Round figures for each kind of radio, not measurements of any device.
+_FTM = Profile(
+    features=("rssi", "range"),
+    threshold_db=15.0,
+    sensitivity_dbm=-90.0,
+    fading=1.0,
+    noise_db=3.0,
+    step_db=1.0,
+    gain_offset_db=4.0,
+    range_step_m=0.01,
+    clock_offset_ns=0.5,
+)
+PROFILES = {
+    "ideal": Profile(),
+    "rssi": Profile(("rssi",), sensitivity_dbm=-95.0, noise_db=4.0, step_db=1.0, gain_offset_db=4.0),
+    "ftm20": replace(_FTM, bandwidth_hz=20e6, range_noise_m=2.0),
+    "ftm80": replace(_FTM, bandwidth_hz=80e6, range_noise_m=0.7),
+    "ftm160": replace(_FTM, bandwidth_hz=160e6, range_noise_m=0.4),
+    # One-way timing, so the station's clock is far from the network's.
+    "wimax": replace(
+        _FTM, bandwidth_hz=10e6, sensitivity_dbm=-95.0, range_noise_m=3.0, clock_offset_ns=100.0
+    ),
+    "uwb": replace(
+        _FTM,
+        bandwidth_hz=499.2e6,
+        threshold_db=20.0,
+        sensitivity_dbm=-95.0,
+        range_noise_m=0.1,
+        clock_offset_ns=0.1,
+    ),
+}
+
+
+def parse_profile(text: str) -> Profile:
+    """Read "ftm80", "rssi,noise_db=6" or "uwb,features=range+aoa,aoa_noise_deg=5"."""
+    name, *changes = text.split(",")
+    if (profile := PROFILES.get(re.sub(r"[\s_-]|^wi-?fi|mhz$|only$", "", name.strip().casefold()))) is None:
+        raise unknown("profile", name.strip(), PROFILES)
+    values: dict[str, Any] = {}
+    for change in filter(str.strip, changes):
+        key, _, value = (part.strip() for part in change.casefold().partition("="))
+        if key not in vars(profile):
+            raise unknown("profile key", key, [item.name for item in fields(Profile)])
+        try:
+            values[key] = (
+                tuple(part.strip() for part in value.split("+")) if key == "features" else float(value)
+            )
+        except ValueError:
+            raise InputError(f"{key} must be a number, got {value!r}") from None
+    return replace(profile, **values)

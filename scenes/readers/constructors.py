@@ -1,0 +1,44 @@
+"""Buildings from shapely and trimesh objects, repaired as the same things in a file would be."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import shapely
+
+from scenes.building.model import Building
+from scenes.readers.geojson import reader as geojson
+from scenes.readers.geojson.features import Plan, features_in
+from scenes.readers.mesh import reader as mesh
+from scenes.readers.mesh.triangles import Mesh, Parts, scene_parts
+from scenes.settings import Settings
+
+
+def from_shapely(shapes: Any, **settings: Any) -> Building:
+    """A building from shapely geometries in metres, repaired as a GeoJSON plan is.
+
+    Lines are wall centre lines, narrow polygons are solid walls and wide ones are rooms.
+    Give one geometry or many. A mapping sorts them by kind.
+    Keywords are settings, such as `material={"wall": "brick:0.12"}`.
+    """
+    by_kind: Mapping[str, Any] = shapes if isinstance(shapes, Mapping) else {"": shapes}
+    entries = [
+        {"properties": {"kind": kind}, "geometry": shape.__geo_interface__}
+        for kind, group in by_kind.items()
+        for shape in ([group] if isinstance(group, shapely.Geometry) else group)
+    ]
+    chosen = Settings(units="m").updated(**settings)
+    return geojson.build(Plan(features_in({"features": entries}), {}), chosen)
+
+
+def from_trimesh(meshes: Any, **settings: Any) -> Building:
+    """A building from a trimesh mesh, a scene, or a mapping of names to meshes, repaired as a mesh file is.
+
+    Keywords are settings. It is in metres with z up, unless `units` or `up` say otherwise.
+    """
+    parts: Parts
+    if isinstance(meshes, Mapping):
+        parts = [((str(name),), np.asarray(part.triangles)) for name, part in meshes.items()]
+    else:
+        parts = scene_parts(meshes) if hasattr(meshes, "graph") else [((), np.asarray(meshes.triangles))]
+    return mesh.build(Mesh(parts), Settings(units="m", up="z").updated(**settings))

@@ -1,0 +1,1 @@
+"""GeoJSON plans and zipped indoor maps."""

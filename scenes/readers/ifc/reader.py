@@ -1,0 +1,153 @@
+"""IFC models: walls with their layers and openings, doors, windows, slabs and storeys."""
+
+from dataclasses import replace
+
+import numpy as np
+import shapely
+
+from scenes._support.arrays import Floats, Ints
+from scenes._support.errors import InputError
+from scenes._support.names import listing
+from scenes.building.model import Building
+from scenes.geo.units import (
+    DOOR_HEAD_M,
+    STOREY_M,
+    UNITS_M,
+    check_extent,
+    choose_unit,
+    parse_unit,
+    unit_of,
+    usualness,
+)
+from scenes.readers.ifc.elements import Element, Model
+from scenes.readers.ifc.elements import read_model as parse
+from scenes.repair.clutter import sort_clutter
+from scenes.repair.draft import Draft
+from scenes.repair.faces import flat_faces
+from scenes.repair.labels import Label, material_in
+from scenes.repair.pairing import MAX_WALL_M, pair_faces
+from scenes.repair.palette import LEAVE_OUT
+from scenes.repair.panels import Panel, Ply, area_vectors, axes_for, widths_m
+from scenes.repair.stacking import stack
+from scenes.repair.storeys import Hints, find_storeys, name_kinds, wall_spans
+from scenes.settings import Settings
+
+__all__ = ["build", "parse"]
+
+_UNIT_PRIORS = {"m": 1.0, "mm": 1.0, "cm": 0.1, "in": 0.05, "ft": 0.05}  # IFC files are seldom wrong.
+MAX_FRAME_M = 0.2
+
+
+def build(model: Model, settings: Settings) -> Building:
+    draft = Draft(settings)
+    if not model.elements:
+        raise InputError(
+            "has no walls, slabs, doors or windows with a shape"
+            + (f", only {listing(list(model.left_out))}" if model.left_out else "")
+        )
+    draft.note(
+        model.left_out.total(),
+        "left out {} elements: " + listing([name for name, _ in model.left_out.most_common()]),
+    )
+    draft.note(model.unreadable, "left out {} elements whose shape could not be built")
+    scale = _scale(model, draft)
+    panels, solids = [], []
+    for element in model.elements:
+        label, triangles_m = _layered(element, scale, draft), element.triangles_m * scale
+        if not draft.palette.is_left_out(label):
+            plate = _plate(triangles_m, label) if label.kind in ("door", "window") else []
+            panels += plate
+            solids += [] if plate else [(label, triangles_m)]
+    sills_m = [e.triangles_m[..., 2].min() for e in model.elements if e.label.kind == "door"]
+    meshes = [triangles_m for _, triangles_m in solids]
+    triangles_m = np.concatenate([np.empty((0, 3, 3)), *meshes])
+    parts = np.repeat(np.arange(len(meshes)), np.array(list(map(len, meshes)), dtype=np.int64))
+    panels = stack(panels + _slabs(triangles_m, parts, [label for label, _ in solids], draft), draft.palette)
+    hints = Hints(
+        wall_spans(triangles_m, parts), scale * np.array(model.elevations_m), scale * np.array(sills_m)
+    )
+    storeys = find_storeys(panels, settings, hints)
+    panels = sort_clutter(name_kinds(panels, storeys), storeys, draft, furniture=False)
+    return draft.finish(panels, storeys)
+
+
+def _scale(model: Model, draft: Draft) -> float:
+    """The shapes arrive in metres by the file's own word, which is checked against its walls and doors."""
+    declared = unit_of(model.unit_m)
+    unit_m = model.unit_m if declared or draft.settings.units else 1.0
+    corners_m = np.concatenate([element.triangles_m for element in model.elements])
+    extent = float(np.ptp(corners_m, axis=(0, 1)).max()) / unit_m
+
+    def height(kind: str) -> float:
+        heights_m = [np.ptp(e.triangles_m[..., 2]) for e in model.elements if e.label.kind == kind]
+        return float(np.quantile(heights_m, 0.75)) / unit_m if heights_m else 0.0
+
+    def fit(size_m: float) -> float:
+        return usualness(height("wall") * size_m, STOREY_M) * usualness(height("door") * size_m, DOOR_HEAD_M)
+
+    if draft.settings.units:
+        unit = parse_unit(draft.settings.units)
+    else:
+        unit, note = choose_unit(extent, fit, _UNIT_PRIORS, declared or "m")
+        draft.note(bool(note), note)
+    check_extent(extent * UNITS_M[unit], unit)
+    return UNITS_M[unit] / unit_m
+
+
+def _layered(element: Element, scale: float, draft: Draft) -> Label:
+    """The label with its layers in our materials. The frame of a door or window says nothing of its leaf."""
+    label, palette = element.label, draft.palette
+    if label.kind in ("door", "window"):
+        is_glazed = label.kind == "window" or "glass" in map(material_in, label.names)
+        names = tuple(
+            n
+            for n in label.names
+            if palette.assigned(n, wildcard=False) or not is_glazed or material_in(n) == "glass"
+        )
+        label = replace(label, names=names)
+    texts = []
+    for name, thickness_m in element.layers:
+        thickness_m = round(thickness_m * scale, 4)
+        text = palette.assigned(name, wildcard=False)
+        if text is None:
+            text = material_in(name) or palette.guess(Label(label.kind or "floor"), thickness_m)[1]
+            # A thick layer of metal is a deck or a frame, whose sheet is thin.
+            text = "metal:0.001" if text == "metal" else text
+            palette.note_guess(name, text.partition(":")[0], thickness_m)
+        if slab := palette.parse("air" if text == LEAVE_OUT else text, thickness_m):
+            texts += [
+                str(slab),
+                *([f"air:{thickness_m - 0.001:g}"] if text == "metal:0.001" and thickness_m > 0.002 else []),
+            ]
+    label = replace(label, sheet_m=round(scale * sum(size_m for _, size_m in element.layers), 4) or None)
+    is_lopsided = texts != texts[::-1]
+    return palette.simplified(
+        replace(label, material="+".join(texts) or None, front=label.front if is_lopsided else None)
+    )
+
+
+def _slabs(triangles_m: Floats, parts: Ints, labels: list[Label], draft: Draft) -> list[Panel]:
+    if not labels:
+        return []
+    panels = pair_faces(flat_faces(triangles_m, parts, labels, draft, elements=True), draft.palette)
+    depths_m = np.zeros(len(labels))
+    np.maximum.at(depths_m, [panel.element for panel in panels], [panel.thickness_m for panel in panels])
+    # What is left of a wall, once it has a slab, are its mitres and notches.
+    return [p for p in panels if p.thickness_m or widths_m(p.shape) > 1.5 * depths_m[p.element]]
+
+
+def _plate(triangles_m: Floats, label: Label) -> list[Panel]:
+    """A door or a window as one pane that fills its frame, if it is flat."""
+    areas_m2 = area_vectors(triangles_m)
+    sizes_m2 = np.linalg.norm(areas_m2, axis=1)
+    if not sizes_m2.any():
+        return []
+    axes = axes_for(areas_m2[sizes_m2.argmax()] / sizes_m2.max())
+    facing_m2 = np.abs(areas_m2 @ axes[2])
+    local_m = triangles_m @ axes.T
+    depth_m = float(np.ptp(local_m[..., 2]))
+    if depth_m > MAX_WALL_M:
+        return []
+    shape = shapely.multipoints(local_m[..., :2].reshape(-1, 2)).convex_hull.simplify(0.005)
+    offset_m = float(np.average(local_m[..., 2].mean(axis=1), weights=facing_m2))
+    return Panel(axes, offset_m, shape, (Ply(label),), min(depth_m, MAX_FRAME_M)).reshaped(shape)

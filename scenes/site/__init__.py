@@ -1,0 +1,1 @@
+"""A site: a building with its access points and settings."""

@@ -1,0 +1,160 @@
+"""A site: a building, its access points and the settings, from a site file, a plan or a bundled name."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scenes._support.errors import InputError, about, unknown
+from scenes._support.files import PathLike, read_toml
+from scenes.building.model import Building
+from scenes.radio.access_points import AccessPoint, check_names, read_access_points
+from scenes.radio.antenna_files import parse_antenna
+from scenes.radio.antennas import Antenna
+from scenes.readers import read_building
+from scenes.repair.palette import Palette
+from scenes.settings import Settings, validated
+
+BUNDLED = Path(__file__).parents[1] / "bundled"
+SITE_FORMAT_VERSION = 1
+MAX_AP_DISTANCE_M = 100.0
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """Everything that a trace needs. Make variations with `dataclasses.replace` and `Settings.updated`."""
+
+    building: Building
+    aps: tuple[AccessPoint, ...] = ()
+    settings: Settings = field(default_factory=Settings)
+    files: tuple[Path, ...] = ()  # What it was read from, which no command may overwrite.
+
+    def __post_init__(self) -> None:
+        vars(self)["aps"] = tuple(self.aps)
+        check_names(self.aps)
+        _check_distances(self.building, self.aps)
+
+    def _repr_html_(self) -> str:
+        from scenes.building.notebook import building_html
+
+        return building_html(self.building, self.aps)
+
+    def check_aps(self) -> None:
+        if not self.aps:
+            raise InputError("the site has no access points; give a table of name,x,y,z with --aps")
+
+    def frequency_hz(self, ap: AccessPoint) -> float:
+        return ap.frequency_hz or self.settings.frequency_hz
+
+    @cached_property
+    def rx_antenna(self) -> Antenna:
+        return parse_antenna(self.settings.rx_antenna)
+
+    def assumptions(self) -> list[str]:
+        """What was guessed or stretched. Raises if a material is unknown at an AP's frequency."""
+        slabs = dict.fromkeys(surface.slab for surface in self.building.surfaces)
+        materials = dict.fromkeys(layer.material for slab in slabs for layer in slab.layers)
+        frequencies_hz = sorted({self.frequency_hz(ap) for ap in self.aps} or {self.settings.frequency_hz})
+        notes = [material.check_frequency(hz) for material in materials for hz in frequencies_hz]
+        return [*self.building.assumptions, *filter(None, notes)]
+
+
+def _check_distances(building: Building, aps: Sequence[AccessPoint]) -> None:
+    """An AP far from everything is nearly always in other units or another frame than the plan."""
+    if not building.surfaces or not aps:
+        return
+    low_m = np.array([surface.outline_m.min(axis=0) for surface in building.surfaces])
+    high_m = np.array([surface.outline_m.max(axis=0) for surface in building.surfaces])
+    for ap in aps:
+        distance_m = np.linalg.norm(np.clip(ap.position_m, low_m, high_m) - ap.position_m, axis=1).min()
+        if distance_m > MAX_AP_DISTANCE_M:
+            raise InputError(
+                f"AP {ap.name!r} is {distance_m:.0f} m from the nearest wall, and the limit is"
+                f" {MAX_AP_DISTANCE_M:g} m; give APs in metres, in the plan's frame"
+            )
+
+
+def load_site(
+    source: PathLike, *, aps: PathLike | Sequence[AccessPoint] | None = None, **overrides: Any
+) -> Site:
+    """Load a site file, a plan file or a bundled name. Keywords override settings, as flags do.
+
+    `aps`, a table or a list, takes the place of the site's own.
+    """
+    path = _locate(source)
+    plan, settings = path, Settings()
+    if path.suffix.lower() == ".toml":
+        with about(path):
+            plan, listed_aps, settings = _read_site_file(path)
+        aps = listed_aps if aps is None else aps
+    settings = settings.updated(**overrides)
+    building = read_building(plan, settings)
+    if aps is None or (isinstance(aps, Sequence) and not isinstance(aps, str)):
+        site = Site(building, tuple(aps or ()), settings, (path, plan))
+    else:
+        listed = read_access_points(aps, building, antenna=parse_antenna(settings.antenna))
+        with about(aps):
+            site = Site(building, listed, settings, (path, plan, Path(aps)))
+    with about(plan):
+        site.assumptions()
+    antennas = (site.rx_antenna, *(ap.antenna for ap in site.aps))
+    patterns = dict.fromkeys(Path(antenna.pattern.name) for antenna in antennas)
+    return replace(site, files=(*site.files, *building.files, *filter(Path.is_file, patterns)))
+
+
+def _locate(source: PathLike) -> Path:
+    path = Path(source)
+    bundled = {folder.name: folder / "site.toml" for folder in BUNDLED.iterdir()}
+    if path.is_file():
+        return path
+    if str(source) in bundled:
+        return bundled[str(source)]
+    if path.is_dir():
+        raise InputError(f"{path}: is a folder; name the site file or the plan in it")
+    if path.suffix or len(path.parts) > 1:
+        raise InputError(f"{path}: no such file")
+    raise unknown("file or bundled site", str(source), bundled)
+
+
+class _SiteFile(Settings):
+    """Its keys, so that a misspelt one gets the right suggestion."""
+
+    format: int = SITE_FORMAT_VERSION
+    plan: str | None = None
+    aps: str | None = None
+
+
+def _read_site_file(path: Path) -> tuple[Path, Path | None, Settings]:
+    values = {key.strip().casefold(): value for key, value in read_toml(path).items()}
+    if str(version := values.pop("format", SITE_FORMAT_VERSION)) != str(SITE_FORMAT_VERSION):
+        raise InputError(f"is in site format {version}; this release reads format {SITE_FORMAT_VERSION}")
+    if not isinstance(values.get("aps", ""), str):
+        raise InputError('give the APs as aps = "FILE", a table of name,x,y,z')
+    validated(_SiteFile, values)
+    plan, aps = values.pop("plan", None), values.pop("aps", None)
+    if not plan:
+        raise InputError('needs plan = "FILE" and, if it has APs, aps = "FILE"')
+    settings = Settings().updated(**with_files_in(path.parent, values))
+    # A slip in a material or an antenna is this file's, and not the plan's.
+    Palette(settings)
+    for text in (settings.antenna, settings.rx_antenna):
+        parse_antenna(text)
+    return _beside(path.parent, plan), _beside(path.parent, aps) if aps else None, settings
+
+
+def _beside(folder: Path, name: str) -> Path:
+    """Site files travel between Windows and other systems."""
+    return folder / os.path.expanduser(name.strip().replace("\\", "/"))  # noqa: PTH111 (Path's can raise)
+
+
+def with_files_in(folder: Path, settings: dict[str, Any]) -> dict[str, Any]:
+    """Settings whose pattern files are looked for beside the file that names them."""
+    return settings | {
+        key: str(_beside(folder, text))
+        for key, text in settings.items()
+        if key.endswith("antenna") and isinstance(text, str) and Path(text.split(",")[0]).suffix
+    }

@@ -1,0 +1,1 @@
+"""Tables as people save them: read in one place and written in one place."""
