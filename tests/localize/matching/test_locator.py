@@ -239,6 +239,7 @@ def test_matching_does_not_load_the_tracer():
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert {name for name in loaded.split() if name.startswith("raytrace.")} == {
         "raytrace.jit",
+        "raytrace.physics",
         "raytrace.physics.diffuse",
     }
 
