@@ -3,7 +3,7 @@
 from localize.commands.locating import fix, track
 from localize.commands.measuring import calibrate, convert, survey
 from localize.commands.planning import expect, place, plan, study
-from scenes.site.flags import new_app, plain_errors
+from scenes._support.commands import new_app, plain_errors
 
 app = new_app("Locate stations by matching their scans against a radio map.")
 

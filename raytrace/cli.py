@@ -8,22 +8,20 @@ import typer
 
 from raytrace.commands.inspection import inspect
 from raytrace.engine.cluster import use_cluster
-from scenes._support.errors import InputError, about, unknown
-from scenes._support.progress import progress_bar
-from scenes.site.flags import (
+from scenes._support.commands import (
     MAP,
     PICTURE,
     TABLE,
-    MapFile,
-    Scheduler,
     check_outputs,
     new_app,
     output_flag,
     plain_errors,
     say,
     say_notes,
-    with_site,
 )
+from scenes._support.errors import InputError, about, unknown
+from scenes._support.progress import progress_bar
+from scenes.site.flags import MapFile, Scheduler, with_site
 
 if TYPE_CHECKING:
     from scenes.site.model import Site

@@ -3,7 +3,6 @@ from .building.model import Building as Building
 from .building.model import Storey as Storey
 from .building.model import Surface as Surface
 from .radio.access_points import AccessPoint as AccessPoint
-from .radio.access_points import read_access_points as read_access_points
 from .radio.antenna_files import parse_antenna as parse_antenna
 from .radio.antennas import Antenna as Antenna
 from .radio.materials import Layer as Layer
@@ -12,9 +11,10 @@ from .radio.materials import Slab as Slab
 from .radio.materials import parse_slab as parse_slab
 from .radio.receivers import Profile as Profile
 from .radio.receivers import parse_profile as parse_profile
-from .readers.constructors import from_shapely as from_shapely
-from .readers.constructors import from_trimesh as from_trimesh
 from .settings import Settings as Settings
+from .site.ap_table import read_access_points as read_access_points
+from .site.constructors import from_shapely as from_shapely
+from .site.constructors import from_trimesh as from_trimesh
 from .site.generator import generate_office as generate_office
 from .site.model import Site as Site
 from .site.model import load_site as load_site

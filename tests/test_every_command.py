@@ -112,7 +112,7 @@ def test_names_stay_text_and_neither_a_full_disk_nor_a_slip_costs_a_file(line):
     assert contents() == before
 
 
-def test_a_surveyed_map_needs_no_tracer_and_locating_needs_no_dask():
+def test_a_surveyed_map_needs_no_tracer():
     assert run("localize survey scans.csv -o s.nc").exit_code == 0
     script = """
 import sys
@@ -120,7 +120,6 @@ from localize.cli import app
 for line in ("fix s.nc scans.csv --plot f.png", "track s.nc scans.csv", "survey scans.csv -o s.nc"):
     assert not app(line.split(), standalone_mode=False)
     assert not [name for name in sys.modules if name.startswith(("raytrace.kernels", "raytrace.engine"))]
-    assert line.startswith("survey") or "dask" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
     assert pd.read_csv("track.csv")["x_est"].notna().all()

@@ -17,6 +17,7 @@ from localize.scans.table import ap_names, as_table
 from raytrace.maps.mapfile import FORMAT_VERSION, VERSION_ATTRIBUTE, Cell, grid_variables
 from scenes._support.arrays import Floats
 from scenes._support.errors import InputError
+from scenes.building.model import storey_indices
 from scenes.geo import projection
 
 LEAST_SPACING_M = 0.4
@@ -56,8 +57,10 @@ def _with_floors(scans: pd.DataFrame) -> pd.DataFrame:
         return scans
     heights_m = np.unique(scans["z"].dropna())
     starts_m = heights_m[np.diff(heights_m, prepend=-np.inf) > _LEAST_STOREY_GAP_M]
-    floors = np.searchsorted(starts_m, scans["z"], side="right") - 1
-    if len(starts_m) and (scans["z"] - starts_m[floors]).max() > _MOST_STOREY_SPAN_M:
+    if not len(starts_m):
+        return scans
+    floors = storey_indices(starts_m, scans["z"])
+    if (scans["z"] - starts_m[floors]).max() > _MOST_STOREY_SPAN_M:
         raise InputError("its z spans several storeys with no gap between them; add a column floor")
     return scans.assign(floor=np.where(scans["z"].isna(), np.nan, floors)) if len(starts_m) > 1 else scans
 

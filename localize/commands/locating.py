@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from localize.commands.options import Columns, NotHeard, Threads, Window, read_log
+from scenes._support.commands import PICTURE, TABLE, check_outputs, output_flag, say, say_notes, show
 from scenes._support.errors import InputError, about
 from scenes._support.progress import progress_bar
-from scenes.site.flags import PICTURE, TABLE, MapFile, check_outputs, output_flag, say, say_notes, show
+from scenes.site.flags import MapFile
 
 if TYPE_CHECKING:
     import pandas as pd

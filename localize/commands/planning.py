@@ -7,20 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from scenes._support.commands import PICTURE, TABLE, Kind, check_outputs, output_flag, say, say_notes, show
 from scenes._support.errors import InputError
 from scenes._support.progress import progress_bar
-from scenes.site.flags import (
-    PICTURE,
-    TABLE,
-    Kind,
-    Scheduler,
-    check_outputs,
-    output_flag,
-    say,
-    say_notes,
-    show,
-    with_site,
-)
+from scenes.site.flags import Scheduler, with_site
 
 if TYPE_CHECKING:
     from scenes.site.model import Site

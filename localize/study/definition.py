@@ -18,9 +18,9 @@ from localize.simulation import ceiling_aps, spread_out
 from scenes import generate_office
 from scenes._support.errors import InputError, about, unknown
 from scenes._support.files import PathLike, decode, read_toml
-from scenes.radio.access_points import read_access_points
 from scenes.radio.antenna_files import parse_antenna
 from scenes.settings import Settings, StrictModel, validated
+from scenes.site.ap_table import read_access_points
 from scenes.site.model import BUNDLED as BUNDLED_SITES
 from scenes.site.model import Site, load_site, with_files_in
 

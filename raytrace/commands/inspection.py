@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from scenes._support.commands import plain_errors, say, show
 from scenes._support.errors import InputError
 from scenes._support.files import check_output
-from scenes.site.flags import plain_errors, say, show, with_site
+from scenes.site.flags import with_site
 
 if TYPE_CHECKING:
     from scenes.site.model import Site

@@ -1,4 +1,4 @@
-"""Array types, and the check that every list of points goes through."""
+"""Array types, the check that every list of points goes through, and small operations on arrays."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -24,3 +24,26 @@ def as_points(points_m: ArrayLike, name: str) -> Floats:
             f"{name}: point {row} must be finite and under {MAX_COORDINATE_M:g} m, got {points[row].tolist()}"
         )
     return points
+
+
+def dots(a: Floats, b: Floats) -> Floats:
+    return np.einsum("...i,...i->...", a, b)
+
+
+def weighted_quantile(values: Floats, weights: Floats, share: float = 0.5) -> float:
+    """A weighted quantile."""
+    return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
+
+
+def components(count: int, a: Ints, b: Ints) -> Ints:
+    """The number of each item's group, where `a` and `b` are linked."""
+    from scipy.sparse import coo_array, csgraph  # Slow to import, and plain centre lines never need it.
+
+    links = coo_array((np.ones(len(a), dtype=bool), (a, b)), shape=(count, count))
+    return csgraph.connected_components(links, directed=False)[1].astype(np.int64)
+
+
+def members_of(groups: Ints) -> list[Ints]:
+    """The items of each group, in order."""
+    order = np.argsort(groups, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(groups[order])) + 1) if len(order) else []

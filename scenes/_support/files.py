@@ -6,7 +6,7 @@ import secrets
 import shutil
 import tomllib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +16,24 @@ from scenes._support.limits import check_size
 PathLike = str | os.PathLike[str]
 
 
-def decode(data: bytes) -> str:
-    """Text as people save it: by its byte-order mark, or else in the first code that fits."""
-    from bs4.dammit import UnicodeDammit
+# UTF-32's mark starts with UTF-16's, so it comes first.
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+    codecs.BOM_UTF8: "utf-8",
+}
 
-    if data in (b"", codecs.BOM_UTF8):  # The library would log these as undecodable.
-        return ""
-    return str(UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup)
+
+def decode(data: bytes) -> str:
+    """Text as people save it: by its byte-order mark, or else as UTF-8, or else in a Western code page."""
+    mark = next(filter(data.startswith, _MARKS), b"")
+    data = data.removeprefix(mark)
+    for encoding in (_MARKS.get(mark, "utf-8"), "utf-8", "cp1252"):
+        with suppress(UnicodeDecodeError):
+            return data.decode(encoding)
+    return data.decode("latin-1")
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -5,9 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from scenes._support.arrays import Floats, as_points
+from scenes._support.arrays import Floats, Ints, as_points
 from scenes._support.errors import InputError
+from scenes.building.cutting import cut
+from scenes.building.notebook import StoreyPlan, plans_html
 from scenes.radio.materials import Slab
 
 PLANE_TOLERANCE_M = 1e-3  # Surfaces this close to one plane share it, and those this close touch.
@@ -79,6 +82,17 @@ class Storey:
     height_m: float = 3.0
 
 
+def storey_indices(elevations_m: ArrayLike, z_m: ArrayLike, *, ties_go_below: bool = False) -> Ints:
+    """For each height, the index of the highest floor that is not above it, or else of the lowest.
+
+    The floors' elevations may come in any order. With `ties_go_below`, a height that is exactly a floor's
+    belongs to the storey below, as an AP on that storey's ceiling does.
+    """
+    order = np.argsort(elevations_m, kind="stable")
+    upper_floors_m = np.asarray(elevations_m)[order[1:]]
+    return order[np.searchsorted(upper_floors_m, np.asarray(z_m), side="left" if ties_go_below else "right")]
+
+
 @dataclass(frozen=True, eq=False)
 class Building:
     """Flat surfaces and the storeys between them, in metres with z up. Every plan is read into one.
@@ -107,12 +121,21 @@ class Building:
         corners_m = np.concatenate([surface.outline_m for surface in surfaces])
         return np.array([corners_m.min(axis=0), corners_m.max(axis=0)])
 
-    def _repr_html_(self) -> str:
-        from scenes.building.notebook import building_html
-
-        return building_html(self)
-
     def storey_at(self, z_m: float) -> Storey:
         """The highest storey whose floor is not above a height, or else the lowest."""
-        ordered = sorted(self.storeys, key=lambda storey: storey.elevation_m)
-        return next((storey for storey in ordered[::-1] if storey.elevation_m <= z_m), ordered[0])
+        return self.storeys[int(storey_indices([storey.elevation_m for storey in self.storeys], z_m))]
+
+    def _repr_html_(self, markers: Sequence[tuple[str, Sequence[float]]] = ()) -> str:
+        """For notebooks. Each marker is a name and an (x, y, z)."""
+        if not self.surfaces:
+            return "<p>A building without surfaces</p>"
+        walls = [surface for surface in self.surfaces if surface.is_wall]
+        polygons = [((wall.outline_m, *wall.holes_m), wall.normal) for wall in walls]
+        plans = []
+        for storey in self.storeys:
+            ends_m, owners = cut(polygons, storey.elevation_m + storey.height_m / 2.0)
+            slabs = [walls[owner].slab for owner in owners]
+            lines = [(ends, slab.thickness_m, str(slab)) for ends, slab in zip(ends_m, slabs, strict=True)]
+            own = [marker for marker in markers if self.storey_at(marker[1][2]) == storey]
+            plans.append(StoreyPlan(storey.floor, lines, own))
+        return plans_html(plans, self.bounds_m, len(self.surfaces), self.assumptions)

@@ -20,6 +20,8 @@ from scenes.repair.draft import Draft
 from scenes.repair.labels import Label
 from scenes.settings import Settings
 
+SUFFIXES = (".xml",)
+
 SIONNA_THICKNESS_M = 0.1  # Of a radio material that states none.
 MAX_INCLUDES = 1000
 _SQUARE = np.array([[[-1.0, -1, 0], [1, -1, 0], [1, 1, 0]], [[-1, -1, 0], [1, 1, 0], [-1, 1, 0]]])

@@ -5,21 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from scenes._support.arrays import Bools, Floats, Ints
+from scenes._support.arrays import Bools, Floats, Ints, components, dots
 from scenes._support.errors import InputError
 from scenes.building.model import PLANE_TOLERANCE_M
-from scenes.repair.panels import (
-    GRID_M,
-    PARALLEL_COS,
-    Batch,
-    Panel,
-    Shapes,
-    boxes_meeting,
-    components,
-    dots,
-    grown,
-    widths_m,
-)
+from scenes.geo.shapes import GRID_M, Shapes, widths_m
+from scenes.repair.panels import PARALLEL_COS, Batch, Panel, boxes_meeting, grown
 
 MAX_SOLID_M = 1.5  # Between two faces that are known to have matter between them.
 MAX_METAL_M = 0.01  # Waves go round thicker metal, never through it, so it keeps its faces and wedges.

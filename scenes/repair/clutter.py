@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from scenes._support.arrays import Floats
-from scenes.building.model import FURNITURE, Storey
+from scenes.building.model import FURNITURE, Storey, storey_indices
+from scenes.geo.shapes import widths_m
 from scenes.repair.draft import Draft
-from scenes.repair.panels import Batch, Panel, Ply, widths_m
+from scenes.repair.panels import Batch, Panel, Ply
 
 BUSY_PANELS = 100  # A scene with fewer is traced as it is.
 MIN_MIRROR_M = 0.3  # Narrower than a few wavelengths, a surface scatters more than it reflects.
@@ -36,7 +37,7 @@ def sort_clutter(
     area_m2, width_m = np.bincount(patches, batch.areas_m2)[patches], most(widths_m(batch.shapes))
     elevations_m = np.array([storey.elevation_m for storey in storeys])
     low_m, high_m = -most(-batch.boxes_m[:, 0, 2]), most(batch.boxes_m[:, 1, 2])
-    floor_m = elevations_m[np.maximum(np.searchsorted(elevations_m, low_m + 0.1) - 1, 0)]
+    floor_m = elevations_m[storey_indices(elevations_m, low_m + 0.1, ties_go_below=True)]
     is_low = (
         furniture
         & (high_m > floor_m + 0.1)
@@ -48,13 +49,13 @@ def sort_clutter(
         & ((width_m < MIN_KEPT_M) | (area_m2 < MIN_KEPT_M2))
         & (is_low | (batch.thickness_m > 0.0) | (width_m < MIN_KEPT_M))
     )
-    is_quiet = is_low | (width_m < MIN_MIRROR_M) | (area_m2 < MIN_MIRROR_M2)
+    only_attenuates = is_low | (width_m < MIN_MIRROR_M) | (area_m2 < MIN_MIRROR_M2)
     kept = []
-    for panel, low, scrap, quiet in zip(panels, is_low, is_scrap, is_quiet, strict=True):
+    for panel, low, scrap, quiet in zip(panels, is_low, is_scrap, only_attenuates, strict=True):
         if low and not panel.label.kind:
             panel = replace(panel, plies=(Ply(replace(panel.label, kind=FURNITURE, thickness_m=None)),))
         if not scrap:
             kept.append(replace(panel, reflects=False) if quiet else panel)
     draft.note(int(is_scrap.sum()), "left out {} scraps of trim")
-    draft.note(int((is_quiet & ~is_scrap).sum()), "{} small surfaces attenuate but do not reflect")
+    draft.note(int((only_attenuates & ~is_scrap).sum()), "{} small surfaces attenuate but do not reflect")
     return kept

@@ -10,12 +10,13 @@ from scenes._support.arrays import Floats
 from scenes._support.errors import InputError
 from scenes._support.names import name_key
 from scenes.building.model import FURNITURE, Building, Storey, Surface
+from scenes.geo.shapes import SLIVER_M, offset, valid
 from scenes.radio.materials import Layer, Slab
 from scenes.repair.joints import bridge_gaps, close_joints
 from scenes.repair.labels import Label
 from scenes.repair.levels import missing_levels
 from scenes.repair.palette import LEAVE_OUT, Palette
-from scenes.repair.panels import SLIVER_M, Batch, Panel, grown, level_panels, offset, valid
+from scenes.repair.panels import Batch, Panel, grown, level_panels
 from scenes.settings import Settings
 
 DIGITS = 9  # Nanometres, so that a wall which was not touched comes out as it was typed.

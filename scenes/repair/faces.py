@@ -6,26 +6,15 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from scenes._support.arrays import Bools, Floats, Ints
+from scenes._support.arrays import Bools, Floats, Ints, components, dots, members_of
 from scenes._support.errors import InputError
 from scenes._support.limits import check_faces
 from scenes.building.model import PLANE_TOLERANCE_M
+from scenes.geo.shapes import Shapes, fuse, polygons_in
 from scenes.repair.draft import Draft
 from scenes.repair.labels import Label
 from scenes.repair.outlines import MAX_SKIN_M
-from scenes.repair.panels import (
-    Panel,
-    Ply,
-    Shapes,
-    area_vectors,
-    axes_for,
-    components,
-    dots,
-    fuse,
-    members_of,
-    polygons_in,
-    squared,
-)
+from scenes.repair.panels import Panel, Ply, area_vectors, axes_for, snapped_normal
 
 WELD_M = 1e-4
 FLAT_COS = np.cos(np.radians(1.0))
@@ -40,7 +29,7 @@ MIN_CURVED_M2 = 1.5  # A smooth patch this large is kept, however finely it is c
 FURNITURE_SIZE_M = (2.5, 1.9)  # Across and high.
 FURNITURE_FACES = 20
 SCAN_FACET_M2, MAX_SCAN_FACETS = 0.2, 3000
-TRINKET_M = 0.35
+SMALL_OBJECT_M = 0.35
 
 
 class _Joins(NamedTuple):
@@ -234,7 +223,7 @@ def _planes(triangles_m: Floats, normals: Floats, sizes_m2: Floats) -> list[tupl
         heights_m = (triangles_m - triangles_m[seed, 0]) @ normals[seed]
         near = left & (np.abs(heights_m).max(axis=1) <= PLANE_TOLERANCE_M / 2.0)
         near[seed] = True
-        axes = axes_for(squared(normals[seed], MAX_LEAN))
+        axes = axes_for(snapped_normal(normals[seed], MAX_LEAN))
         planes.append((axes, float(triangles_m[seed, 0] @ axes[2]), near))
         left &= ~near
     return planes
@@ -249,7 +238,7 @@ def _structure(
     facet_counts = np.bincount(things[np.unique(facets, return_index=True)[1]], minlength=len(spans_m))
     is_small = (np.hypot(*spans_m[:, :2].T) < FURNITURE_SIZE_M[0]) & (spans_m[:, 2] < FURNITURE_SIZE_M[1])
     is_furniture = (is_small & (facet_counts > FURNITURE_FACES)) | (
-        (spans_m.max(axis=1) < TRINKET_M) & (facet_counts > 1)
+        (spans_m.max(axis=1) < SMALL_OBJECT_M) & (facet_counts > 1)
     )
     patches = components(len(facets), joins.a[is_smooth], joins.b[is_smooth])
     is_large = np.bincount(facets, sizes_m2)[facets] >= MIN_DETAIL_M2

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from scenes._support.arrays import Bools, Floats, Ints
+from scenes._support.arrays import Bools, Floats, Ints, dots
 from scenes.building.model import PLANE_TOLERANCE_M
-from scenes.repair.panels import GAP_M, Batch, Panel, axes_for, boxes_meeting, dots, fuse, grown, valid
+from scenes.geo.shapes import fuse, valid
+from scenes.repair.panels import GAP_M, Batch, Panel, axes_for, boxes_meeting, grown
 
 MIN_JOINT_SINE = 0.02  # Flatter joints have no line of intersection to speak of.
 MAX_SKEW = 0.1  # The tangent of the angle up to which an edge runs along a joint.

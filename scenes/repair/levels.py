@@ -5,9 +5,11 @@ from itertools import compress
 import numpy as np
 import shapely
 
+from scenes.building.cutting import cut
 from scenes.building.model import Storey
-from scenes.building.sections import cut, cut_heights_m, enclosed
-from scenes.repair.panels import Batch, Panel, common, fuse, widths_m, without
+from scenes.building.sections import cut_heights_m, enclosed
+from scenes.geo.shapes import common, fuse, widths_m, without
+from scenes.repair.panels import Batch, Panel
 from scenes.repair.storeys import LEVEL_M, SLAB_REACH_M, STEP_M, from_above
 
 MIN_COVER = 0.5  # A storey has a floor or a ceiling if this much of it is covered.

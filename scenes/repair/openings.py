@@ -7,11 +7,11 @@ import numpy as np
 import shapely
 from scipy.spatial import KDTree
 
-from scenes._support.arrays import Floats
+from scenes._support.arrays import Floats, components, dots, members_of
 from scenes.repair.draft import Draft
 from scenes.repair.labels import Label
 from scenes.repair.outlines import DOOR_HEAD_M
-from scenes.repair.panels import GAP_M, PARALLEL_COS, Panel, Ply, components, dots, members_of, upright
+from scenes.repair.panels import GAP_M, PARALLEL_COS, Panel, Ply, wall_panel
 from scenes.repair.stacking import stack
 
 WINDOW_SPAN_M = (0.9, 2.1)
@@ -94,7 +94,7 @@ def fill_openings(panels: list[Panel], symbols: Symbols, draft: Draft) -> list[P
     added: list[Panel] = []
 
     def add(ends_m: Floats, span_m: tuple[float, float], label: Label, host: Panel | None) -> None:
-        whole = upright(ends_m[0], ends_m[1], (0.0, height_m), label)
+        whole = wall_panel(ends_m[0], ends_m[1], (0.0, height_m), label)
         if host is None:
             added.append(whole)
             return

@@ -7,8 +7,9 @@ import numpy as np
 import shapely
 
 from scenes._support.arrays import Floats
+from scenes.geo.shapes import SLIVER_M, polygons_in, widths_m
 from scenes.repair.labels import Label
-from scenes.repair.panels import SLIVER_M, Panel, Ply, level_panels, polygons_in, upright, widths_m
+from scenes.repair.panels import Panel, Ply, level_panels, wall_panel
 
 MAX_SKIN_M = 0.5
 DOOR_HEAD_M = 2.1
@@ -19,7 +20,7 @@ Span = tuple[float, float]  # Bottom and top, m.
 def sheets(points_m: Floats, span_m: Span, label: Label) -> list[Panel]:
     """One for each segment of a line."""
     return [
-        upright(start_m, end_m, span_m, label)
+        wall_panel(start_m, end_m, span_m, label)
         for start_m, end_m in pairwise(points_m)
         if np.abs(end_m - start_m).max() > SLIVER_M
     ]

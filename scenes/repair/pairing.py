@@ -8,25 +8,11 @@ from typing import Any
 import numpy as np
 import shapely
 
-from scenes._support.arrays import Bools, Floats
+from scenes._support.arrays import Bools, Floats, dots
+from scenes.geo.shapes import GRID_M, fuse, polygons_in, widths_m, without
 from scenes.repair.candidates import MIN_SHARE, candidates
 from scenes.repair.palette import Palette
-from scenes.repair.panels import (
-    GAP_M,
-    GRID_M,
-    Batch,
-    Panel,
-    Ply,
-    axes_for,
-    boxes_meeting,
-    dots,
-    fuse,
-    grown,
-    polygons_in,
-    squared,
-    widths_m,
-    without,
-)
+from scenes.repair.panels import GAP_M, Batch, Panel, Ply, axes_for, boxes_meeting, grown, snapped_normal
 
 MAX_WALL_M = 0.65  # Between two sheets. Farther apart, they are two walls.
 MIN_ASPECT = 2.0  # What is no wider than this many thicknesses is a pillar or a block, and keeps its faces.
@@ -114,7 +100,7 @@ def _wall_breadths_m(shapes: Any) -> Floats:
 
 def _slab_between(big: Panel, small: Panel, overlap: shapely.Polygon, depth_m: float) -> Panel:
     normal = big.normal + small.normal * np.sign(big.normal @ small.normal)
-    axes = axes_for(squared(normal / np.linalg.norm(normal), MAX_LEAN))
+    axes = axes_for(snapped_normal(normal / np.linalg.norm(normal), MAX_LEAN))
     near_m = big.lift(np.array(overlap.centroid.coords[0]))
     far_m = near_m - (small.normal @ near_m - small.offset_m) * small.normal
     offset_m = float(axes[2] @ (near_m + far_m)) / 2.0

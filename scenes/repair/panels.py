@@ -3,23 +3,24 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import shapely
-from numpy.typing import NDArray
 
-from scenes._support.arrays import Floats, Ints
+from scenes._support.arrays import Floats, Ints, dots, members_of
 from scenes.building.model import PLANE_TOLERANCE_M, WALL_MAX_NORMAL_Z
+from scenes.geo.shapes import (
+    INTRICATE_CORNERS,
+    Shapes,
+    around,
+    polygons_in,
+    valid,
+)
 from scenes.repair.labels import Label
 
-Shapes = NDArray[Any]  # Of shapely geometries.
-
 GAP_M = 0.03  # Gaps and overshoots up to this are slips of the pen.
-SLIVER_M = 1e-4
-GRID_M = 1e-7  # Overlays on a grid cannot fail, as those in floating point can.
-BAND_M = 5.0
-INTRICATE_CORNERS = 100
+HEIGHT_RANGE_M = 5.0
 PARALLEL_COS = math.cos(math.radians(5.0))
 
 
@@ -80,7 +81,7 @@ class Panel:
         return [replace(self, shape=part) for part in polygons_in(shape)]
 
 
-def squared(normal: Floats, lean: float) -> Floats:
+def snapped_normal(normal: Floats, lean: float) -> Floats:
     """A normal that is nearly level or upright, made exactly so. The tracer prunes with such planes only."""
     level = math.hypot(normal[0], normal[1])
     if abs(normal[2]) < lean:
@@ -104,7 +105,7 @@ def panel_of(
     return Panel(axes, float((outline_m @ normal).mean()), valid(shape), (Ply(label or Label()),))
 
 
-def upright(start_m: Floats, end_m: Floats, span_m: tuple[float, float], label: Label) -> Panel:
+def wall_panel(start_m: Floats, end_m: Floats, span_m: tuple[float, float], label: Label) -> Panel:
     """The rectangle over a line, between two heights. Its front is on the right."""
     (x0, y0), (x1, y1) = start_m, end_m
     length_m = math.hypot(x1 - x0, y1 - y0)
@@ -118,71 +119,6 @@ def level_panels(shape: shapely.Geometry, z_m: float, label: Label) -> list[Pane
     return [Panel(np.eye(3), z_m, part, (Ply(label),)) for part in polygons_in(shape)]
 
 
-def polygons_in(shape: shapely.Geometry) -> list[shapely.Polygon]:
-    """The polygons of any geometry, without the slivers that rounding leaves."""
-    if isinstance(shape, shapely.Polygon):
-        return [shape] if shape.area > SLIVER_M * shape.length / 2.0 else []
-    return [polygon for part in getattr(shape, "geoms", ()) for polygon in polygons_in(part)]
-
-
-def valid(shapes: Any) -> Any:
-    """Polygons that do not cross themselves, as rounding or a careless hand can make them do."""
-    if shapes.is_valid if isinstance(shapes, shapely.Geometry) else shapely.is_valid(shapes).all():
-        return shapes
-    try:
-        return shapely.make_valid(shapes, method="structure", keep_collapsed=False)
-    except shapely.errors.GEOSException:  # It can stumble on a ring that all but doubles back.
-        return shapely.buffer(shapes, 0.0)
-
-
-def _areas(shape: shapely.Geometry) -> shapely.MultiPolygon:
-    return shapely.multipolygons(polygons_in(shape) or [shapely.Polygon()])
-
-
-def around(shape: shapely.Geometry, other: shapely.Geometry) -> shapely.Geometry:
-    """The part of an intricate shape that is near another, so that a long wall costs each door no more."""
-    if shapely.get_num_coordinates(shape) < INTRICATE_CORNERS or other.is_empty:
-        return shape
-    return valid(shapely.clip_by_rect(shape, *np.add(other.bounds, (-1.0, -1.0, 1.0, 1.0))))
-
-
-def common(a: shapely.Geometry, b: shapely.Geometry) -> shapely.MultiPolygon:
-    return _areas(shapely.intersection(_areas(around(a, b)), _areas(b), grid_size=GRID_M))
-
-
-def without(a: shapely.Geometry, b: shapely.Geometry) -> shapely.MultiPolygon:
-    return _areas(shapely.difference(_areas(a), _areas(around(b, a)), grid_size=GRID_M))
-
-
-def offset(shapes: Any, step_m: float, mitre_limit: float = 5.0) -> Any:
-    """Polygons grown or shrunk a little, with sharp corners. One that GEOS loses stays as it is."""
-    moved = shapely.buffer(shapes, step_m, join_style="mitre", mitre_limit=mitre_limit)
-    is_lost = shapely.area(moved) < shapely.area(shapes) - 2.0 * abs(step_m) * shapely.length(shapes)
-    if isinstance(moved, shapely.Geometry):
-        return shapes if is_lost else moved
-    return np.where(is_lost, np.asarray(shapes, dtype=object), moved)
-
-
-def fuse(shapes: Any) -> shapely.Geometry:
-    """The union, without hairline cracks or corners that are none."""
-    return valid(offset(shapely.union_all(valid(offset(shapes, SLIVER_M))), -SLIVER_M).simplify(SLIVER_M))
-
-
-def widths_m(shapes: Any) -> Floats:
-    """The short side of the rectangle of equal area and perimeter: the width of a strip, however bent."""
-    quarter_m = shapely.length(shapes) / 4.0
-    return quarter_m - np.sqrt(np.maximum(quarter_m**2 - shapely.area(shapes), 0.0))
-
-
-def dots(a: Floats, b: Floats) -> Floats:
-    return np.einsum("...i,...i->...", a, b)
-
-
-def weighted(values: Floats, weights: Floats, share: float = 0.5) -> float:
-    """A weighted quantile."""
-    return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
-
-
 def area_vectors(triangles: Floats) -> Floats:
     """The normal of each of some (..., 3, 3) triangles, as long as its area."""
     return np.cross(*np.moveaxis(triangles[..., 1:, :] - triangles[..., :1, :], -2, 0)) / 2.0
@@ -191,11 +127,11 @@ def area_vectors(triangles: Floats) -> Floats:
 def boxes_meeting(first_m: Floats, second_m: Floats) -> tuple[Ints, Ints]:
     """The pairs, one from each (n, 2, 3) array of bounding boxes, that overlap."""
     low_m, high_m = first_m[:, :, 2].T
-    if not len(low_m) or np.ptp(low_m) < 4.0 * BAND_M:
+    if not len(low_m) or np.ptp(low_m) < 4.0 * HEIGHT_RANGE_M:
         return _meeting(first_m, second_m)
     # The tree is flat, so in a tower it would pair each wall with those of every other storey.
     pairs = []
-    for own in members_of(2 * (low_m // BAND_M).astype(np.int64) + (high_m - low_m > BAND_M)):
+    for own in members_of(2 * (low_m // HEIGHT_RANGE_M).astype(np.int64) + (high_m - low_m > HEIGHT_RANGE_M)):
         near = np.flatnonzero(
             (second_m[:, 1, 2] >= low_m[own].min()) & (second_m[:, 0, 2] <= high_m[own].max())
         )
@@ -210,20 +146,6 @@ def _meeting(first_m: Floats, second_m: Floats) -> tuple[Ints, Ints]:
     i, j = shapely.STRtree(plans[1]).query(plans[0])
     level = (first_m[i, 0, 2] <= second_m[j, 1, 2]) & (second_m[j, 0, 2] <= first_m[i, 1, 2])
     return i[level], j[level]
-
-
-def components(count: int, a: Ints, b: Ints) -> Ints:
-    """The number of each item's group, where `a` and `b` are linked."""
-    from scipy.sparse import coo_array, csgraph  # Slow to import, and plain centre lines never need it.
-
-    links = coo_array((np.ones(len(a), dtype=bool), (a, b)), shape=(count, count))
-    return csgraph.connected_components(links, directed=False)[1].astype(np.int64)
-
-
-def members_of(groups: Ints) -> list[Ints]:
-    """The items of each group, in order."""
-    order = np.argsort(groups, kind="stable")
-    return np.split(order, np.flatnonzero(np.diff(groups[order])) + 1) if len(order) else []
 
 
 def grown(boxes_m: Floats, margin_m: Floats | float) -> Floats:

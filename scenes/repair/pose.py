@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from scenes._support.arrays import Bools, Floats
+from scenes._support.arrays import Bools, Floats, dots, weighted_quantile
 from scenes._support.errors import InputError, unknown
 from scenes.building.model import WALL_MAX_NORMAL_Z
 from scenes.geo.units import (
@@ -22,7 +22,7 @@ from scenes.geo.units import (
     usualness,
 )
 from scenes.repair.draft import Draft
-from scenes.repair.panels import area_vectors, dots, weighted
+from scenes.repair.panels import area_vectors
 
 # Right-handed turns that bring an axis to z.
 _TURNS = {
@@ -41,13 +41,13 @@ MIN_ROOM_PLANES = 4
 MAX_HALL_SLENDERNESS = 0.7  # Height over width. A higher box is as likely to be drawn the other way up.
 MIN_FLATNESS = 0.85  # The share of a floor or a ceiling that faces one way.
 BARE_M = (0.3, 250.0)  # Across.
-SOUNDINGS = 16
+PLUMB_LINES = 16
 MAX_WEIGHED = 50_000  # The largest triangles.
 SQUARE_SINE = 0.02
 MIN_PARTITIONING = 10.0  # Length of wall faces over the side of the floor: 4 for a bare hall.
 
 
-class _Stance(NamedTuple):
+class _Orientation(NamedTuple):
     """A mesh with one axis taken as up. Lengths are in its own unit."""
 
     size: Floats
@@ -69,7 +69,7 @@ class _Stance(NamedTuple):
         return bool(self.planes >= MIN_ROOM_PLANES and is_high and self.size.min() * unit_m >= MIN_ROOM_M)
 
 
-def _stance(triangles: Floats) -> _Stance:
+def _orientation(triangles: Floats) -> _Orientation:
     low = triangles.min(axis=(0, 1))
     triangles = triangles - low
     normals = area_vectors(triangles)
@@ -88,18 +88,18 @@ def _stance(triangles: Floats) -> _Stance:
     offsets = dots(normals, triangles[:, 0]) / size.max()
     planes = len(np.unique(np.abs(np.c_[normals, offsets][:2000]).round(2), axis=0))
     if not is_steep.any():
-        return _Stance(size, odds * _shape_odds(size, slenderness), planes, slenderness, 1e-9)
+        return _Orientation(size, odds * _shape_odds(size, slenderness), planes, slenderness, 1e-9)
     # Trees and ground round a building say nothing of its storeys.
     is_wall = is_upright if areas[is_upright].sum() > 0.5 * areas[is_steep].sum() else is_steep
     walls = triangles[is_wall]
-    foot = weighted(walls[..., 2].min(axis=1), areas[is_wall], 0.1)
-    head = weighted(walls[..., 2].max(axis=1), areas[is_wall], 0.9)
+    foot = weighted_quantile(walls[..., 2].min(axis=1), areas[is_wall], 0.1)
+    head = weighted_quantile(walls[..., 2].max(axis=1), areas[is_wall], 0.9)
     plot = np.ptp(walls, axis=(0, 1))
-    floors, gaps = _soundings(
+    floors, gaps = _plumb_lines(
         triangles[~is_steep] - walls.min(axis=(0, 1)) * (1, 1, 0), normals[~is_steep], plot, (foot, head)
     )
-    is_covered = gaps.sum() > 0.15 * SOUNDINGS**2 * (head - foot)
-    storey = weighted(gaps, gaps, 0.5) if is_covered else head - foot
+    is_covered = gaps.sum() > 0.15 * PLUMB_LINES**2 * (head - foot)
+    storey = weighted_quantile(gaps, gaps, 0.5) if is_covered else head - foot
     is_partitioned = areas[is_upright].sum() > MIN_PARTITIONING * (head - foot) * np.sqrt(plot[0] * plot[1])
     door_head = _door_head(triangles[is_upright] - (0.0, 0.0, foot), storey) if is_partitioned else None
     # Storeys repeat, where the rooms of a building on its side are of all sizes.
@@ -110,7 +110,7 @@ def _stance(triangles: Floats) -> _Stance:
     odds *= shape_odds * (DOOR_ODDS if door_head else 1.0)
     is_raked = is_covered and not is_partitioned and np.ptp(np.quantile(floors, [0.25, 0.75])) > 0.15 * storey
     is_raked = bool(is_raked and storey > 0.5 * (head - foot))
-    return _Stance(size, odds, planes, slenderness, storey, door_head, is_raked)
+    return _Orientation(size, odds, planes, slenderness, storey, door_head, is_raked)
 
 
 def _shape_odds(size: Floats, slenderness: float) -> float:
@@ -120,11 +120,11 @@ def _shape_odds(size: Floats, slenderness: float) -> float:
     return 0.5 if slenderness < 2.1 and size[:2].max() > 3.0 * size[2] else 0.2 / slenderness**2
 
 
-def _soundings(
+def _plumb_lines(
     triangles: Floats, normals: Floats, size: Floats, span: tuple[float, float]
 ) -> tuple[Floats, Floats]:
     """Along a grid of plumb lines: the lowest face on each, and the gaps between faces within `span`."""
-    steps = (np.arange(SOUNDINGS) + 0.43) / SOUNDINGS
+    steps = (np.arange(PLUMB_LINES) + 0.43) / PLUMB_LINES
     points = np.stack(np.meshgrid(steps * size[0], steps * size[1]), axis=-1).reshape(-1, 2)
     face, line = shapely.STRtree(shapely.points(points)).query(
         shapely.polygons(triangles[:, :, :2]), "intersects"
@@ -178,62 +178,68 @@ def pose(
     axes = [chosen] if chosen else list(dict.fromkeys([up or "z", "z", "y"]))
     if not is_level.all() and (named := _axis_across(triangles[is_level])) in axes:  # A lone slab may stand.
         axes = [named]
-    stances = {axis: _stance(scale * triangles @ _TURNS[axis].T) for axis in axes}
-    axis = axes[0] if len(axes) == 1 else _choose_up(stances, unit, declared or None, up, draft)
+    orientations = {axis: _orientation(scale * triangles @ _TURNS[axis].T) for axis in axes}
+    axis = axes[0] if len(axes) == 1 else _choose_up(orientations, unit, declared or None, up, draft)
     if not chosen and axis != up:
         said = f"says {up}, which would stand it on its side" if up else "does not say"
         draft.tell(f"took {axis} as up; the file {said}")
-    stance = stances[axis]
+    orientation = orientations[axis]
     if unit is None:
-        unit, note = _choose_unit(stance, declared or None)
+        unit, note = _choose_unit(orientation, declared or None)
         draft.note(bool(note), note)
-    check_extent(float(stance.size.max()) * UNITS_M[unit], unit)
+    check_extent(float(orientation.size.max()) * UNITS_M[unit], unit)
     return scale * UNITS_M[unit] * _TURNS[axis]
 
 
-def _choose_unit(stance: _Stance, declared: str | None) -> tuple[str, str]:
+def _choose_unit(orientation: _Orientation, declared: str | None) -> tuple[str, str]:
     """A screen, a wedge or a block has no sizes that tell, so it keeps the usual unit where that is sane."""
-    is_bare = stance.planes <= MAX_BARE_PLANES and not any(map(stance.is_room, UNITS_M.values()))
+    is_bare = orientation.planes <= MAX_BARE_PLANES and not any(map(orientation.is_room, UNITS_M.values()))
     usual = declared or "m"
-    least_m, most_m = np.sort(stance.size)[[0, 2]] * UNITS_M[usual]
+    least_m, most_m = np.sort(orientation.size)[[0, 2]] * UNITS_M[usual]
     is_wall_in_small_units = MIN_ROOM_M < least_m < 0.15 * most_m and most_m > 60.0
     if is_bare and BARE_M[0] <= most_m <= BARE_M[1] and not is_wall_in_small_units:
         return usual, "" if declared else "took m as the unit of a bare object; the file gives none"
-    return choose_unit(float(stance.size.max()), stance.fit, _UNIT_PRIORS, declared)
+    return choose_unit(float(orientation.size.max()), orientation.fit, _UNIT_PRIORS, declared)
 
 
 def _choose_up(
-    stances: dict[str, _Stance], unit: str | None, declared_unit: str | None, up: str | None, draft: Draft
+    orientations: dict[str, _Orientation],
+    unit: str | None,
+    declared_unit: str | None,
+    up: str | None,
+    draft: Draft,
 ) -> str:
     usual = up or "z"
 
-    def fit(stance: _Stance, name: str) -> float:
-        extent_m = float(stance.size.max()) * UNITS_M[name]
+    def fit(orientation: _Orientation, name: str) -> float:
+        extent_m = float(orientation.size.max()) * UNITS_M[name]
         prior = _UNIT_PRIORS[name] * (10.0 if name == declared_unit else 1.0)
-        return prior * stance.odds * stance.fit(UNITS_M[name]) * usualness(extent_m, EXTENT_M)
+        return prior * orientation.odds * orientation.fit(UNITS_M[name]) * usualness(extent_m, EXTENT_M)
 
     units = {
-        axis: unit or max(UNITS_M, key=lambda name: fit(stance, name)) for axis, stance in stances.items()
+        axis: unit or max(UNITS_M, key=lambda name: fit(orientation, name))
+        for axis, orientation in orientations.items()
     }
     odds = {
-        axis: fit(s, units[axis]) * (DECLARED_UP_ODDS if axis == up else 1.0) for axis, s in stances.items()
+        axis: fit(s, units[axis]) * (DECLARED_UP_ODDS if axis == up else 1.0)
+        for axis, s in orientations.items()
     }
     best, *others = rivals(odds)
-    stance, unit_m = stances[best], UNITS_M[units[best]]
-    if stance.size.min() * unit_m < MIN_ROOM_M or stance.planes < MIN_ROOM_PLANES:
+    orientation, unit_m = orientations[best], UNITS_M[units[best]]
+    if orientation.size.min() * unit_m < MIN_ROOM_M or orientation.planes < MIN_ROOM_PLANES:
         return usual  # A screen or a wedge, which has no way to stand.
-    if stance.planes > MAX_BARE_PLANES:
+    if orientation.planes > MAX_BARE_PLANES:
         if not others or best == up or (up is None and best == "z" and odds[best] > 2.0 * odds[others[0]]):
             return best
     elif odds[usual] * 1.001 >= odds[best] or (up and others):
         return usual
-    elif stance.is_room(unit_m) and not others:
+    elif orientation.is_room(unit_m) and not others:
         return best
     else:
         # A large box is a hall. With `--slabs none` it may be a block to diffract round.
-        is_low = stance.slenderness <= MAX_HALL_SLENDERNESS
+        is_low = orientation.slenderness <= MAX_HALL_SLENDERNESS
         if is_low and draft.adds_slabs and not others:
             return best
-        if (up or not draft.adds_slabs) and not (is_low or stance.is_room(unit_m)):
+        if (up or not draft.adds_slabs) and not (is_low or orientation.is_room(unit_m)):
             return usual
     raise InputError(f"it could stand with {best} or with {next(iter(others), usual)} up; set --up")

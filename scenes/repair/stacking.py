@@ -7,9 +7,10 @@ import numpy as np
 import shapely
 
 from scenes.building.model import PLANE_TOLERANCE_M
+from scenes.geo.shapes import GRID_M, common, fuse, widths_m, without
 from scenes.repair.labels import OPENINGS, Label
 from scenes.repair.palette import Palette
-from scenes.repair.panels import GAP_M, GRID_M, Batch, Panel, Ply, common, fuse, widths_m, without
+from scenes.repair.panels import GAP_M, Batch, Panel, Ply
 
 MIN_PLY_M = 0.005
 MIN_OVERLAP = 0.2  # Of the smaller panel, for it to lie against the larger and not merely beside it.

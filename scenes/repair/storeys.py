@@ -8,9 +8,10 @@ import numpy as np
 import shapely
 
 from scenes._support.arrays import Bools, Floats, Ints
+from scenes.building.cutting import cut
 from scenes.building.model import Storey
-from scenes.building.sections import cut
-from scenes.repair.panels import GRID_M, Batch, Panel, Ply, area_vectors
+from scenes.geo.shapes import GRID_M
+from scenes.repair.panels import Batch, Panel, Ply, area_vectors
 from scenes.settings import Settings
 
 MIN_STOREY_M = 2.0

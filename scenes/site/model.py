@@ -12,12 +12,13 @@ import numpy as np
 from scenes._support.errors import InputError, about, unknown
 from scenes._support.files import PathLike, read_toml
 from scenes.building.model import Building
-from scenes.radio.access_points import AccessPoint, check_names, read_access_points
+from scenes.radio.access_points import AccessPoint, check_names
 from scenes.radio.antenna_files import parse_antenna
 from scenes.radio.antennas import Antenna
 from scenes.readers import read_building
 from scenes.repair.palette import Palette
 from scenes.settings import Settings, validated
+from scenes.site.ap_table import read_access_points
 
 BUNDLED = Path(__file__).parents[1] / "bundled"
 SITE_FORMAT_VERSION = 1
@@ -39,9 +40,7 @@ class Site:
         _check_distances(self.building, self.aps)
 
     def _repr_html_(self) -> str:
-        from scenes.building.notebook import building_html
-
-        return building_html(self.building, self.aps)
+        return self.building._repr_html_([(ap.name, ap.position_m) for ap in self.aps])
 
     def check_aps(self) -> None:
         if not self.aps:

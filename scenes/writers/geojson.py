@@ -10,8 +10,9 @@ import shapely
 
 from scenes._support.files import PathLike, whole_file
 from scenes.building.model import Building, Surface
+from scenes.geo.shapes import SLIVER_M, polygons_in
 from scenes.radio.materials import Slab
-from scenes.repair.panels import SLIVER_M, panel_of, polygons_in
+from scenes.repair.panels import panel_of
 
 DIGITS = 6
 

@@ -13,8 +13,9 @@ from scenes._support.arrays import Floats
 from scenes._support.errors import InputError
 from scenes._support.files import PathLike, check_output, whole_file
 from scenes.building.model import Building
+from scenes.geo.shapes import polygons_in
 from scenes.radio.materials import AIR, MATERIALS, Layer, Material, Slab
-from scenes.repair.panels import Batch, panel_of, polygons_in
+from scenes.repair.panels import Batch, panel_of
 
 MAX_FLOAT32_M = 1e4  # Where steps are still about a millimetre.
 

@@ -5,14 +5,13 @@ from itertools import compress
 import numpy as np
 import shapely
 
-from scenes._support.arrays import Bools, Floats, Ints
+from scenes._support.arrays import Bools, Floats, Ints, components, dots, members_of
 from scenes.readers.dxf.measures import DETAIL_M, doubling, lengths_of, segments_of, solid_outline, swings_of
 from scenes.readers.dxf.strokes import Stroke
 from scenes.repair.draft import Draft
 from scenes.repair.labels import material_in
 from scenes.repair.openings import MAX_PUNCHED_M, MIN_OPENING_M
 from scenes.repair.pairing import MAX_WALL_M
-from scenes.repair.panels import components, dots, members_of
 
 HINGE_REACH = 0.12  # Of a swing's radius, as are the next two.
 LEAF_REACH = 0.07

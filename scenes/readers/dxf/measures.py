@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from scenes._support.arrays import Floats
+from scenes._support.arrays import Floats, dots, weighted_quantile
+from scenes.geo.shapes import widths_m
 from scenes.readers.dxf.strokes import Stroke
-from scenes.repair.panels import PARALLEL_COS, dots, weighted, widths_m
+from scenes.repair.panels import PARALLEL_COS
 
 MAX_OUTLINED_M = 1.0  # A wider closed outline is a room, not a solid.
 DETAIL_M = 0.005
@@ -69,7 +70,9 @@ def doubling(ends: Floats) -> Doubling:
     np.minimum.at(nearest, p[keep], distances[keep])
     is_double = np.isfinite(nearest)
     share = float(lengths[probed][is_double].sum() / lengths[probed].sum())
-    return Doubling(share, weighted(nearest[is_double], lengths[probed][is_double]) if share > 0.5 else None)
+    return Doubling(
+        share, weighted_quantile(nearest[is_double], lengths[probed][is_double]) if share > 0.5 else None
+    )
 
 
 def completes(lines: Floats, walls: Floats) -> bool:

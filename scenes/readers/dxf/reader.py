@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from scenes._support.arrays import Floats
+from scenes._support.arrays import Floats, weighted_quantile
 from scenes._support.errors import InputError
 from scenes._support.limits import check_faces
 from scenes.building.model import Building, Storey
+from scenes.geo.shapes import fuse, polygons_in, widths_m
 from scenes.geo.units import (
     DOOR_M,
     RUN_M,
@@ -52,7 +53,7 @@ from scenes.repair.labels import Label, role_in
 from scenes.repair.openings import LEAF_M, Symbols, fill_openings
 from scenes.repair.outlines import Span, prisms, rings_of, sheets
 from scenes.repair.pairing import MAX_WALL_M, pair_faces
-from scenes.repair.panels import Panel, Ply, fuse, polygons_in, weighted, widths_m
+from scenes.repair.panels import Panel, Ply
 from scenes.repair.stacking import stack
 from scenes.settings import Settings
 
@@ -167,11 +168,12 @@ def _unit(ends: Floats, swings: Floats, drawing: Drawing, draft: Draft) -> str:
     lengths = lengths_of(ends)
     weights = np.minimum(lengths, np.quantile(lengths, 0.9)).repeat(2)
     extent = max(
-        weighted(axis, weights, 0.98) - weighted(axis, weights, 0.02) for axis in ends.reshape(-1, 2).T
+        weighted_quantile(axis, weights, 0.98) - weighted_quantile(axis, weights, 0.02)
+        for axis in ends.reshape(-1, 2).T
     )
-    thickness, run = doubling(ends).distance, weighted(lengths, lengths)
+    thickness, run = doubling(ends).distance, weighted_quantile(lengths, lengths)
     breadth = shapely.minimum_clearance(shapely.multipoints(ends.reshape(-1, 2)).oriented_envelope)
-    door = weighted(lengths_of(swings), lengths_of(swings)) if len(swings) else None
+    door = weighted_quantile(lengths_of(swings), lengths_of(swings)) if len(swings) else None
 
     def fit(unit_m: float) -> float:
         # Two lines with nothing else beside them may be a corridor as well as a wall.

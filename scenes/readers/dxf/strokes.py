@@ -31,9 +31,9 @@ from scenes._support.limits import (
     check_nesting,
     check_triangles,
 )
+from scenes.geo.shapes import valid
 from scenes.readers.mesh.triangles import triangulated
 from scenes.repair.labels import OPENINGS, role_in
-from scenes.repair.panels import valid
 
 CURVE_SAG = 0.002  # Of a curve's size: about 10 degrees a segment.
 MIN_PLAN_LINES = 20

@@ -4,11 +4,11 @@ import numpy as np
 import shapely
 from scipy.spatial import KDTree
 
-from scenes._support.arrays import Bools, Floats
+from scenes._support.arrays import Bools, Floats, components
 from scenes._support.errors import InputError
+from scenes.geo.shapes import polygons_in
 from scenes.readers.dxf.measures import doubling, lengths_of
 from scenes.readers.dxf.strokes import Stroke
-from scenes.repair.panels import components, polygons_in
 
 VIEW_GAP_M = 2.0
 MIN_VIEW_M = 2.0

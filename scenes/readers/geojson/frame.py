@@ -11,12 +11,12 @@ from scenes._support.arrays import Floats
 from scenes._support.errors import InputError, about
 from scenes.building.model import Storey
 from scenes.geo import projection
+from scenes.geo.shapes import SLIVER_M
 from scenes.geo.units import UNITS_M, check_extent, parse_unit
 from scenes.readers.geojson.features import Feature, Plan
 from scenes.repair.draft import Draft
 from scenes.repair.labels import Label
 from scenes.repair.outlines import Span
-from scenes.repair.panels import SLIVER_M
 from scenes.settings import Settings
 
 MAX_SIDE_DEG = 0.002

@@ -12,8 +12,9 @@ from scenes._support.limits import check_faces
 from scenes._support.names import listing
 from scenes.building.model import FURNITURE, PLANE_TOLERANCE_M, Building, Storey, Surface
 from scenes.geo.projection import MAX_DEGREES
+from scenes.geo.shapes import SLIVER_M, fuse, valid, widths_m
 from scenes.radio.materials import SLABS
-from scenes.readers import NO_LAYERS
+from scenes.readers import check_options
 from scenes.readers.geojson.features import Feature, Plan
 from scenes.readers.geojson.features import read_features as parse
 from scenes.readers.geojson.frame import implied_storeys, in_metres, named_crs, span_m, stated_storeys
@@ -24,7 +25,7 @@ from scenes.repair.draft import Draft
 from scenes.repair.labels import OPENINGS, Label
 from scenes.repair.outlines import DOOR_HEAD_M, Span, prisms, rings_of, sheets
 from scenes.repair.pairing import MAX_WALL_M, pair_faces
-from scenes.repair.panels import GAP_M, SLIVER_M, Panel, Ply, fuse, level_panels, panel_of, valid, widths_m
+from scenes.repair.panels import GAP_M, Panel, Ply, level_panels, panel_of
 from scenes.repair.stacking import align, stack
 from scenes.settings import Settings
 
@@ -50,8 +51,7 @@ def build(plan: Plan, settings: Settings) -> Building:
         lines = (feature for feature in plan.features if feature.geometry != "Point")
         strokes = [Stroke(line.text("layer"), ring[:, :2]) for line in lines for ring in line.rings]
         return dxf.build(Drawing(strokes=strokes), settings)
-    if settings.layers or settings.crop:
-        raise InputError(NO_LAYERS)
+    check_options(settings)
     features, crs, is_map = in_metres(plan, draft)
     stated = stated_storeys(plan.members)
     storeys = stated or implied_storeys(features, settings)

@@ -9,6 +9,7 @@ from scenes._support.arrays import Floats, Ints
 from scenes._support.errors import InputError
 from scenes._support.names import listing
 from scenes.building.model import Building
+from scenes.geo.shapes import widths_m
 from scenes.geo.units import (
     DOOR_HEAD_M,
     STOREY_M,
@@ -27,7 +28,7 @@ from scenes.repair.faces import flat_faces
 from scenes.repair.labels import Label, material_in
 from scenes.repair.pairing import MAX_WALL_M, pair_faces
 from scenes.repair.palette import LEAVE_OUT
-from scenes.repair.panels import Panel, Ply, area_vectors, axes_for, widths_m
+from scenes.repair.panels import Panel, Ply, area_vectors, axes_for
 from scenes.repair.stacking import stack
 from scenes.repair.storeys import Hints, find_storeys, name_kinds, wall_spans
 from scenes.settings import Settings

@@ -15,12 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 
-from scenes._support.arrays import Floats
+from scenes._support.arrays import Floats, dots
 from scenes._support.errors import InputError, parsing
 from scenes._support.files import decode
 from scenes._support.limits import bounded, check_nesting, check_triangles, check_xml
+from scenes.geo.shapes import valid
 from scenes.geo.units import UNITS_M, unit_named
-from scenes.repair.panels import area_vectors, axes_for, dots, valid
+from scenes.repair.panels import area_vectors, axes_for
 
 Parts = list[tuple[tuple[str, ...], Floats]]  # Names, the most telling first, and (n, 3, 3) triangles.
 MAX_ROUNDING = 5e-4  # Of the extent.

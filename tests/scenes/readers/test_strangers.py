@@ -7,8 +7,8 @@ import shapely
 
 from localize.study.definition import load_study
 from scenes import InputError
-from scenes.radio.access_points import read_access_points
-from scenes.repair import panels
+from scenes.geo import shapes
+from scenes.site.ap_table import read_access_points
 from tests.scenes.probes import box, crossed, crossings, feature, load, ring, save_plan
 
 ROOM = ring(0, 0, 10, 8)
@@ -91,7 +91,7 @@ def test_a_large_hall_with_a_thickness_is_in_metres(tmp_path):
 
 def test_a_shape_survives_a_buffer_that_comes_back_empty(monkeypatch):
     monkeypatch.setattr(shapely, "buffer", lambda shapes, *_, **__: shapely.difference(shapes, shapes))
-    assert panels.fuse([shapely.box(0, 0, 1, 1), shapely.box(1, 0, 3, 1)]).area == pytest.approx(3)
+    assert shapes.fuse([shapely.box(0, 0, 1, 1), shapely.box(1, 0, 3, 1)]).area == pytest.approx(3)
 
 
 @pytest.mark.parametrize(
