@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 
 from scenes._support.errors import InputError
+from scenes.radio.features import FEATURES, MATCHED, Kind
 from scenes.radio.receivers import SPEED_OF_LIGHT_M_PER_NS, Profile
 
 _FADING_DB, _MAP_ERROR_DB, _MAP_ERROR_M = 3.5, 1.0, 0.08
@@ -34,19 +35,19 @@ class Noise:
             raise InputError(f"{self} is out of range")
 
 
-# AP powers and device gains are seldom known, so only differences between powers count.
-DEFAULT_NOISE = {
-    "rssi": Noise(4.7, doubt=0.35, offset=math.inf, exact=0.03),
-    "coherent_power": Noise(6.0, doubt=0.35, offset=math.inf, exact=0.03),
-    "range": Noise(1.0, slip=0.01, exact=0.25, late=1.0),
-    "tdoa": Noise(1.0, offset=math.inf, exact=0.25, late=1.0),
-    "first_arrival": Noise(3.3, slip=0.01, exact=0.25),
-    "delay": Noise(4.0, exact=0.05),
-    "weighted_delay": Noise(3.0, exact=0.05),
-    "second_delay": Noise(2.0, exact=0.05),
-    "delay_spread": Noise(3.0, exact=0.05),
-    "aoa": Noise(10.0, exact=0.05),
+# All but the level, which each feature gives.
+_BY_KIND = {
+    # AP powers and device gains are seldom known, so only differences between powers count.
+    Kind.POWER: Noise(1.0, doubt=0.35, offset=math.inf, exact=0.03),
+    Kind.RANGE: Noise(1.0, slip=0.01, exact=0.25, late=1.0),
+    Kind.ARRIVAL: Noise(1.0, slip=0.01, exact=0.25),
+    Kind.SHAPE: Noise(1.0, exact=0.05),
+    Kind.AZIMUTH: Noise(1.0, exact=0.05),
 }
+DEFAULT_NOISE = {
+    name: replace(_BY_KIND[FEATURES[name].kind], level=FEATURES[name].usual_error) for name in MATCHED
+}
+DEFAULT_NOISE["tdoa"] = replace(DEFAULT_NOISE["range"], offset=math.inf, slip=0.0)
 
 
 def profile_noise(profile: Profile) -> dict[str, Noise]:
@@ -61,9 +62,9 @@ def profile_noise(profile: Profile) -> dict[str, Noise]:
         ranging = Noise(level_m, doubt=_PROFILE_DOUBT, slip=0.003, late=0.2)
         noise["range"] = replace(ranging, offset=clock_m if clock_m > level_m else 0.0)
         noise["tdoa"] = replace(ranging, offset=math.inf)
-    for feature, level in (("delay", profile.delay_noise_ns), ("aoa", profile.aoa_noise_deg)):
-        if level:
-            noise[feature] = replace(noise[feature], level=level)
+    for name in MATCHED:
+        if level := profile.noise_of(name):
+            noise[name] = replace(noise[name], level=level)
     return noise
 
 

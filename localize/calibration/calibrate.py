@@ -16,7 +16,8 @@ from localize.calibration.storage import with_correction
 from localize.calibration.trends import expect_from_map
 from localize.calibration.validation import Validation, validated
 from localize.matching.fingerprints import Fingerprints, stacked_m
-from localize.scans.table import as_table, in_metres
+from localize.scans.positions import in_metres
+from localize.scans.table import as_table
 from raytrace.maps.grid import trace_map
 from raytrace.maps.points import ap_coords
 from scenes._support.arrays import Floats

@@ -15,6 +15,7 @@ from localize.matching.likelihood import wrapped
 from localize.noise import DEFAULT_NOISE, Noise
 from localize.scans.table import POWERS
 from scenes._support.arrays import Bools, Floats, Ints
+from scenes.radio.features import AZIMUTHS
 
 CLIP_LEVELS = 4.0  # A reading counts as at most this far from its place's median.
 DOUBT = 0.2
@@ -35,7 +36,7 @@ class Correction:
         self.ap, self.scan = np.nonzero(np.isfinite(survey.values[feature].T))
         self._corners = weights[self.scan]
         self.residuals: Values = survey.values[feature][self.scan, self.ap]
-        if feature == "aoa":
+        if feature in AZIMUTHS:
             phasors = self.at_links(np.exp(1j * np.radians(expected.values)))
             self.residuals = wrapped(self.residuals - np.angle(phasors, deg=True), feature)
         else:

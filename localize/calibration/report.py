@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import xarray as xr
 
 from localize.noise import noise_from_json
-from raytrace.maps.mapfile import FEATURES
+from scenes.radio.features import FEATURES
 
 if TYPE_CHECKING:
     from localize.calibration.calibrate import Calibration

@@ -13,12 +13,12 @@ from localize.calibration.storage import with_correction
 from localize.calibration.trends import expect_from_survey
 from localize.calibration.validation import validated
 from localize.matching.fingerprints import STOREY_GAP_M, Fingerprints, stacked_m
+from localize.scans.positions import in_own_frame
 from localize.scans.table import ap_names, as_table
 from raytrace.maps.mapfile import FORMAT_VERSION, VERSION_ATTRIBUTE, Cell, grid_variables
 from scenes._support.arrays import Floats
 from scenes._support.errors import InputError
 from scenes.building.model import storey_indices
-from scenes.geo import projection
 
 LEAST_SPACING_M = 0.4
 MAX_GRID_VALUES = 2e7  # APs times cells. A larger grid is stored as a list of its surveyed cells,
@@ -38,7 +38,7 @@ def survey_map(
     aps = ap_names(scans := as_table(scans))
     if not aps:
         raise InputError("has no readings; it needs columns such as rssi:<ap>")
-    scans, crs = _in_own_frame(_with_floors(scans))
+    scans, crs = in_own_frame(_with_floors(scans))
     survey = Survey.of(scans, aps)
     heard = np.any([np.isfinite(values).any(axis=0) for values in survey.values.values()], axis=0)
     aps = [name for name, is_heard in zip(aps, heard, strict=True) if is_heard]
@@ -63,28 +63,6 @@ def _with_floors(scans: pd.DataFrame) -> pd.DataFrame:
     if (scans["z"] - starts_m[floors]).max() > _MOST_STOREY_SPAN_M:
         raise InputError("its z spans several storeys with no gap between them; add a column floor")
     return scans.assign(floor=np.where(scans["z"].isna(), np.nan, floors)) if len(starts_m) > 1 else scans
-
-
-def _in_own_frame(scans: pd.DataFrame) -> tuple[pd.DataFrame, str | None]:
-    """Longitude and latitude get a frame of their own. So do x and y, if their extent shows degrees."""
-    east, north = names = projection.position_columns(scans.columns)
-    if not set(names) <= set(scans.columns):
-        return scans, None
-    known = scans[list(names)].mask(
-        (scans[east] == 0) & (scans[north] == 0), axis=0
-    )  # As GPS logs a dropout.
-    if (stated := known.dropna()).empty:
-        return scans, None
-    is_on_earth = (stated.abs().max() <= np.array([180.0, 90.0])).all()
-    if east == "x" and not (is_on_earth and 0.0 < np.ptp(stated, axis=0).max() < projection.MAX_DEGREES):
-        return scans, None
-    if not is_on_earth:
-        raise InputError(
-            f"its positions are not degrees; for metres, add --column x={east} --column y={north}"
-        )
-    crs = projection.local_crs(*stated.median())
-    x_m, y_m = projection.to_metres(crs, known[east], known[north])
-    return scans.assign(x=x_m, y=y_m), crs
 
 
 def _cells(survey: Survey, aps: list[str], spacing_m: float | None) -> Fingerprints:

@@ -35,7 +35,7 @@ def fix(
     use: Use = None,
     plot: Plot = None,
     method: Annotated[
-        str, typer.Option(help="posterior, or a nearest-fingerprint method: power, delay, hybrid, nearest.")
+        str, typer.Option(help="posterior, or another matcher such as power, delay, hybrid or nearest.")
     ] = "posterior",
     metric: Annotated[
         str | None,

@@ -17,6 +17,7 @@ from scenes._support.errors import InputError, unknown
 from scenes._support.machine import cores
 from scenes._support.names import name_key
 from scenes.geo.projection import to_lonlat
+from scenes.radio.features import REPORTED
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 FIXED = "ok"
 NOTHING_HEARD = "no fix: no AP of the map was heard"
 MAX_BLOCK_SCANS = 256
-DEFAULT_FEATURES = ("rssi", "range", "delay", "aoa")
+DEFAULT_FEATURES = REPORTED
 
 
 @dataclass(kw_only=True)

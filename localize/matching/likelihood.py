@@ -16,6 +16,7 @@ from localize.matching.kernels.simd import Singles
 from localize.matching.kernels.sweep import LOST_MASS, Atlas, new_sweep, score_block
 from localize.noise import Noise, profile_noise
 from localize.scans.table import POWERS, column_feature, readings, unheard_value
+from scenes.radio.features import AZIMUTHS
 from scenes.radio.receivers import SPEED_OF_LIGHT_M_PER_NS
 
 BLOCK_SCORES = 2**22  # Scans times nodes in one block, unless a single scan needs more.
@@ -148,7 +149,7 @@ def _describe(kind: np.void, feature: str, noise: Noise) -> None:
     kind["offset_cost"] = math.log(OFFSET_LEVELS * noise.level / anything)
     kind["exact_cost"], kind["variant_cost"] = -math.log(noise.exact), -math.log(noise.late or 1.0)
     kind["is_tied"], kind["is_free"] = noise.offset == 0.0, noise.offset > 0.0 or noise.slip > 0.0
-    kind["is_power"], kind["is_angle"] = feature in POWERS, feature == "aoa"
+    kind["is_power"], kind["is_angle"] = feature in POWERS, feature in AZIMUTHS
 
 
 def _variants(fingerprints: Fingerprints, feature: str, noise: Noise) -> list[Variant]:
@@ -182,4 +183,4 @@ def _usual_changes(fingerprints: Fingerprints, values: Values) -> tuple[float, f
 
 def wrapped(values: Values, feature: str) -> Values:
     """Angles from -180 to 180 degrees, and anything else as it is."""
-    return (values + 180.0) % 360.0 - 180.0 if feature == "aoa" else values
+    return (values + 180.0) % 360.0 - 180.0 if feature in AZIMUTHS else values

@@ -13,6 +13,7 @@ from localize.matching.kernels import search
 from localize.scans.table import POWERS, Scans, as_table, column_feature, readings, unheard_value
 from scenes._support.arrays import Floats, Ints
 from scenes._support.errors import InputError, unknown
+from scenes.radio.features import AZIMUTHS
 
 if TYPE_CHECKING:
     from scenes._support.progress import Progress
@@ -149,7 +150,7 @@ class _Space:
                 values = np.where(missing, floor, values)
             if feature == "tdoa":
                 values = values - np.fmin.reduce(values, axis=0)
-            elif feature == "aoa":  # On a circle whose short chords are in degrees.
+            elif feature in AZIMUTHS:  # On a circle whose short chords are in degrees.
                 angles = np.radians(values)
                 values = np.degrees(1.0 + np.vstack([np.cos(angles), np.sin(angles)]))
             elif feature in POWERS and self.is_ratio:

@@ -18,7 +18,8 @@ from raytrace.maps.mapfile import GRID_DIMS, Cell
 from scenes._support.arrays import Floats, Ints
 from scenes._support.errors import InputError
 from scenes._support.progress import Progress
-from scenes.radio.receivers import READINGS, Profile, parse_profile
+from scenes.radio.features import REPORTED
+from scenes.radio.receivers import Profile, parse_profile
 from scenes.site.model import Site
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ COVERAGE = {
     "aps_heard": ("1", "number of APs heard"),
 }
 ERRORS = {"expected_error": ("m", "expected error"), "fix_rate": ("1", "share of scans that get a fix")}
-_TRUTHS = (*READINGS, "coherent_power", "delay_spread")
+_TRUTHS = (*REPORTED, "coherent_power", "delay_spread")
 _BLOCK_READINGS = 2**18
 _CELLS_PER_STEP = 5.0  # That one step of diffusion adds to those that a value is averaged over.
 _MAX_STEPS = 400

@@ -11,6 +11,7 @@ from localize.noise import profile_noise
 from localize.planning.kernels.confusion import Survey, add_confusion_m
 from scenes._support.arrays import Floats, Ints
 from scenes._support.machine import cores
+from scenes.radio.features import AZIMUTHS
 
 FLOOR_MISTAKE_M = 5.0  # What a fix one floor off counts as.
 SWEEPS = 4  # At most, of swaps over a whole layout.
@@ -40,7 +41,7 @@ def _survey(nodes: Fingerprints, weights: Floats) -> Survey:
     channels: list[tuple[Values, float]] = [(power, math.inf)]
     for feature in sorted(set(profile.features) - {"rssi"}):
         values, level = np.nan_to_num(nodes.values[feature].T), noise[feature].level
-        if feature == "aoa":
+        if feature in AZIMUTHS:
             channels += [(np.degrees(part(np.radians(values))) / level, 0.0) for part in (np.cos, np.sin)]
         else:
             level = math.hypot(level, _LEAST_RANGE_NOISE * nodes.pitch_m * (feature == "range"))

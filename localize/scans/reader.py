@@ -4,20 +4,18 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from localize.scans.codes import NOT_HEARD_DBM, without_codes, without_failures
-from localize.scans.formats.competition import read_path_file
-from localize.scans.formats.long import SAME_PLACE_M, scans_from_rows, with_features
+from localize.scans.formats import read_known_log
 from localize.scans.headings import NAMES, Headings, read_columns, with_floors
+from localize.scans.long import scans_from_rows, with_features
+from localize.scans.positions import in_metres
 from localize.scans.table import ap_names
 from localize.scans.times import time_column
 from scenes._support.errors import InputError, about
 from scenes._support.files import PathLike
 from scenes._support.names import column_key, listing, name_key
-from scenes.geo import projection
-from scenes.tables.reader import Table
 
 _DEVICE = re.compile(r"(tag|device|station|client|asset|badge|user|phone)(_?(id|name|mac|address))?")
 
@@ -43,7 +41,7 @@ def read_scans(
     if window_s is not None and not window_s >= 0.0:
         raise InputError(f"--window must be 0 s or more, got {window_s:g}")
     headings, codes, notes = Headings(columns or {}, aps), [*not_heard, NOT_HEARD_DBM], list[str]()
-    table = read_path_file(Path(path)) or read_columns(path, headings, codes)
+    table = read_known_log(Path(path)) or read_columns(path, headings, codes)
     scans = with_floors(table, headings, notes, named_floors=named_floors)
     with about(table.path):
         headings.check()
@@ -64,8 +62,8 @@ def read_scans(
                 ([name for name in names if name_key(name) in headings.aps] or names[:4]) if aps else names
             )
             scans = scans_from_rows(scans, wanted, window_s, notes)
-    if crs:
-        scans = _in_metres(Table(table.path, scans), crs, notes, prefer_degrees="x" not in headings.patterns)
+        if crs:
+            scans = in_metres(scans, crs, prefer_degrees="x" not in headings.patterns, notes=notes)
     scans = scans.reset_index(drop=True)
     scans.attrs["notes"] = notes
     return scans
@@ -90,18 +88,3 @@ def _with_devices(scans: pd.DataFrame, notes: list[str], *, is_long: bool) -> pd
             scans = scans.assign(walk=(walks + " " + devices).str.strip(), **{name: devices})
             notes.append(f"each {name} is a walk of its own; --column walk= turns that off")
     return scans
-
-
-def _in_metres(table: Table, crs: str, notes: list[str], *, prefer_degrees: bool) -> pd.DataFrame:
-    """Degrees mean the same on every map, while x and y beside them may be in any frame."""
-    scans = table.frame
-    stated = scans[scans.columns.intersection(projection.COLUMNS)].dropna(axis=1, how="all")
-    names = projection.position_columns(set(stated) - {"x"} if prefer_degrees else set(stated))
-    if (stated := stated.reindex(columns=list(names)).dropna()).empty:
-        return scans
-    points_m = pd.DataFrame(projection.table_xy_m(Table(table.path, stated), crs), stated.index, ["x", "y"])
-    if "x" not in names and np.any((scans.reindex(columns=["x", "y"]) - points_m).abs() > SAME_PLACE_M):
-        notes.append(
-            f"x and y disagree with {' and '.join(names)}, which were used; --column x=x keeps x and y"
-        )
-    return scans.assign(x=points_m["x"], y=points_m["y"])

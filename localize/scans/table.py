@@ -11,11 +11,10 @@ from numpy.typing import ArrayLike, NDArray
 from scenes._support.arrays import Floats
 from scenes._support.errors import InputError
 from scenes._support.names import name_key
-from scenes.geo import projection
+from scenes.radio.features import MATCHED
+from scenes.radio.features import POWERS as POWERS
 
-POWERS = ("rssi", "coherent_power")
-DELAYS = ("delay", "weighted_delay", "second_delay", "delay_spread", "first_arrival")
-COLUMN_FEATURES = (*POWERS, "range", *DELAYS, "aoa")
+COLUMN_FEATURES = MATCHED
 FEATURES = (*COLUMN_FEATURES, "tdoa")
 MAX_POWER_DBM = 50.0  # No receiver reads this much. Logs use 100 to mean "not heard".
 MAX_READING = 1e9
@@ -43,15 +42,6 @@ def as_table(scans: Scans) -> pd.DataFrame:
     if isinstance(scans, Mapping):
         return pd.DataFrame({name: np.atleast_1d(values) for name, values in scans.items()})
     return pd.DataFrame(np.array(scans, dtype=np.float64, ndmin=2)).add_prefix("rssi:")
-
-
-def in_metres(scans: pd.DataFrame, crs: str | None) -> pd.DataFrame:
-    """With x and y, if the scans have only longitude and latitude."""
-    east, north = projection.position_columns(scans.columns)
-    if east == "x":
-        return scans
-    x_m, y_m = projection.to_metres(crs, scans[east], scans[north])
-    return scans.assign(x=x_m, y=y_m)
 
 
 def reading_columns(scans: pd.DataFrame, feature: str) -> dict[str, str]:

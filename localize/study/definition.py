@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from localize.matching.estimator import Estimator
-from localize.matching.methods import new_method
+from localize.matching.methods import find_method, new_method
 from localize.simulation import ceiling_aps, spread_out
 from scenes import generate_office
 from scenes._support.errors import InputError, about, unknown
@@ -201,10 +201,9 @@ def _cases(part: str, entries: dict[str, Any], room: int) -> list[Case]:
     cases = {}
     for combination in itertools.product(*swept.values()):
         values = entries | dict(zip(swept, combination, strict=True))
-        # Options that the posterior has no use for do not multiply its cases.
-        is_posterior = str(values.get("method", "posterior")).strip().casefold() == "posterior"
-        if is_posterior and "method" in swept:
-            values = {key: value for key, value in values.items() if key not in METHOD_KEYS}
+        if "method" in swept:  # Options that a method has no use for do not multiply its cases.
+            unused = set(METHOD_KEYS) - set(find_method(str(values["method"])).options)
+            values = {key: value for key, value in values.items() if key not in unused}
         settings = {key: value for key, value in values.items() if key not in Choices.model_fields}
         choices = validated(Choices, {key: value for key, value in values.items() if key not in settings})
         labels = {key: _label(values[key]) for key in swept if key in values}

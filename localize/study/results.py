@@ -19,7 +19,8 @@ from localize.simulation import with_plan_error
 from localize.study.definition import Case, Study
 from scenes._support.errors import InputError, about
 from scenes._support.progress import Progress
-from scenes.radio.receivers import READINGS, parse_profile
+from scenes.radio.features import REPORTED
+from scenes.radio.receivers import parse_profile
 from scenes.site.model import Site
 from scenes.site.stations import random_stations
 
@@ -96,7 +97,7 @@ class _Stations:
         exact = [
             name
             for name in COLUMN_FEATURES
-            if name not in READINGS and parse_profile(profile) == parse_profile("ideal")
+            if name not in REPORTED and parse_profile(profile) == parse_profile("ideal")
         ]
         extras = [trace[name].to_pandas().T.add_prefix(f"{name}:").reset_index(drop=True) for name in exact]
         return pd.concat([scans.assign(floor=trace["floor"].to_numpy()), *extras], axis=1)

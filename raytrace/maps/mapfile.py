@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from enum import IntEnum
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -13,33 +13,13 @@ from numpy.typing import NDArray
 from raytrace.maps.deferred_errors import PatientFile
 from scenes._support.errors import InputError, about
 from scenes._support.files import PathLike, whole_file
+from scenes.radio.features import FEATURES
 
 FORMAT_VERSION = 1
 VERSION_ATTRIBUTE = "rayprint_format"
 MAX_LOADED_BYTES = 5_000_000_000
 
 
-class Feature(NamedTuple):
-    units: str
-    long_name: str
-    dtype: str = "float32"
-
-
-# Per AP and point. Where no path arrives, the floats are NaN and the integers 0.
-FEATURES = {
-    "rssi": Feature("dBm", "local mean power"),
-    "coherent_power": Feature("dBm", "coherent power"),
-    "first_arrival": Feature("ns", "first arrival"),
-    "range": Feature("m", "range of the first detectable path"),
-    "delay": Feature("ns", "mean excess delay, unweighted"),
-    "weighted_delay": Feature("ns", "mean excess delay, power-weighted"),
-    "second_delay": Feature("ns", "second arrival minus the first"),
-    "delay_spread": Feature("ns", "RMS delay spread"),
-    "aoa": Feature("degree", "azimuth of arrival of the strongest path"),
-    "aoa_elevation": Feature("degree", "elevation of arrival of the strongest path"),
-    "line_of_sight": Feature("1", "line of sight", "int8"),
-    "path_count": Feature("1", "number of paths", "int32"),
-}
 GRID_DIMS = ("floor", "y", "x")
 WALL_COLUMNS = ("x0", "y0", "x1", "y1", "thickness")
 

@@ -14,12 +14,13 @@ from raytrace.engine.executors import run
 from raytrace.engine.tracer import TilePaths, Tracer
 from raytrace.kernels.layout import LINK, SPEED_OF_LIGHT_M_PER_S
 from raytrace.kernels.results import sum_links
-from raytrace.maps.mapfile import FEATURES, feature_variables
+from raytrace.maps.mapfile import feature_variables
 from raytrace.physics.detection import detected_delay_s
 from raytrace.physics.diffuse import diffuse_features
 from scenes._support.arrays import Floats, as_points
 from scenes._support.errors import InputError
 from scenes._support.progress import Progress
+from scenes.radio.features import FEATURES, LinkSums
 from scenes.radio.receivers import Profile, parse_profile
 from scenes.site.model import Site
 
@@ -63,49 +64,58 @@ def trace_features(
 
 
 def feature_reducer(site: Site, profiles: Sequence[str] = ()) -> Callable[[TilePaths], Features]:
-    receivers = {"range": site.settings.receiver()} | {
-        f"range:{text}": parse_profile(text) for text in profiles
-    }
-    return partial(_tile_features, receivers=receivers)
+    others = {f"range:{text}": parse_profile(text) for text in profiles}
+    return partial(_tile_features, receiver=site.settings.receiver(), others=others)
 
 
-def _tile_features(found: TilePaths, receivers: dict[str, Profile]) -> Features:
-    settings, power_dbm = found.tracer.site.settings, found.tracer.site.aps[found.ap].power_dbm
-    links = np.zeros(len(found.points), LINK)
-    links["first_s"] = links["second_s"] = np.inf
-    sum_links(found.tile, found.paths, links)
-    count = links["count"]
-    heard = np.where(count > 0, 1.0, np.nan)  # Makes a feature NaN where nothing arrives.
-    gain, first_s = links["gain"] * heard, links["first_s"] * heard
-    arrival_s = found.tile["distances_m"][0, : len(links)] / SPEED_OF_LIGHT_M_PER_S + first_s
-    centre_s = links["gain_delay_s"] / gain
-    arrivals = found.paths["arrival"][links["strongest"]] if len(found.paths) else np.zeros((len(links), 3))
-    azimuth_deg, elevation_deg = direction_deg(arrivals)
-    ranges_m = {
-        name: SPEED_OF_LIGHT_M_PER_S
-        * (
-            arrival_s
-            if profile.sees_every_path
-            else detected_delay_s(found.paths, links["strongest_gain"], power_dbm, profile)
-        )
-        for name, profile in receivers.items()
-    }
-    features = ranges_m | {
-        "rssi": power_dbm + 10.0 * np.log10(gain),
-        "coherent_power": power_dbm + 20.0 * np.log10(np.maximum(np.abs(links["field"]), 1e-50) * heard),
-        "first_arrival": 1e9 * arrival_s,
-        "delay": 1e9 * np.maximum(links["delay_s"] / (count * heard) - first_s, 0.0),
-        "weighted_delay": 1e9 * np.maximum(centre_s - first_s, 0.0),
-        "second_delay": 1e9 * (np.where(count > 1, links["second_s"], np.nan) - first_s),
-        "delay_spread": 1e9 * np.sqrt(np.maximum(links["gain_delay_s2"] / gain - centre_s**2, 0.0)),
-        "aoa": azimuth_deg * heard,
-        "aoa_elevation": elevation_deg * heard,
-        "line_of_sight": links["line_of_sight"],
-        "path_count": count,
-    }
+def _tile_features(found: TilePaths, receiver: Profile, others: dict[str, Profile]) -> Features:
+    settings = found.tracer.site.settings
+    raw = np.zeros(len(found.points), LINK)
+    raw["first_s"] = raw["second_s"] = np.inf
+    sum_links(found.tile, found.paths, raw)
+    links = _link_sums(found, raw, receiver)
+    features = {name: feature.formula(links) for name, feature in FEATURES.items()}
+    for name, profile in others.items():
+        features[name] = _range_m(found, raw, links.arrival_s, profile)
     if settings.reverberation_ns:
-        features |= diffuse_features(features, power_dbm, settings.reverberation_ns, settings.diffuse_db)
+        features |= diffuse_features(
+            features, links.power_dbm, settings.reverberation_ns, settings.diffuse_db
+        )
     return features
+
+
+def _link_sums(found: TilePaths, raw: NDArray[np.void], receiver: Profile) -> LinkSums:
+    """From the kernel's LINK records to what the formulas of the features take."""
+    count = raw["count"]
+    heard = np.where(count > 0, 1.0, np.nan)  # Makes a value NaN where nothing arrives.
+    gain = raw["gain"] * heard
+    first_lag_s = raw["first_s"] * heard
+    arrival_s = found.tile["distances_m"][0, : len(raw)] / SPEED_OF_LIGHT_M_PER_S + first_lag_s
+    arrivals = found.paths["arrival"][raw["strongest"]] if len(found.paths) else np.zeros((len(raw), 3))
+    azimuth_deg, elevation_deg = direction_deg(arrivals)
+    return LinkSums(
+        power_dbm=found.tracer.site.aps[found.ap].power_dbm,
+        gain=gain,
+        amplitude=np.abs(raw["field"]) * heard,
+        arrival_s=arrival_s,
+        range_m=_range_m(found, raw, arrival_s, receiver),
+        first_lag_s=first_lag_s,
+        second_lag_s=np.where(count > 1, raw["second_s"], np.nan),
+        mean_lag_s=raw["delay_s"] / (count * heard),
+        centre_lag_s=raw["gain_delay_s"] / gain,
+        square_lag_s2=raw["gain_delay_s2"] / gain,
+        arrival_azimuth_deg=azimuth_deg * heard,
+        arrival_elevation_deg=elevation_deg * heard,
+        line_of_sight=raw["line_of_sight"],
+        path_count=count,
+    )
+
+
+def _range_m(found: TilePaths, raw: NDArray[np.void], arrival_s: Floats, profile: Profile) -> Floats:
+    if not profile.sees_every_path:
+        power_dbm = found.tracer.site.aps[found.ap].power_dbm
+        arrival_s = detected_delay_s(found.paths, raw["strongest_gain"], power_dbm, profile)
+    return SPEED_OF_LIGHT_M_PER_S * arrival_s
 
 
 def ap_coords(site: Site) -> dict[str, Any]:

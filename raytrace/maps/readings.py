@@ -11,6 +11,8 @@ from scenes._support.errors import InputError
 from scenes.radio.receivers import SPEED_OF_LIGHT_M_PER_NS, Profile, parse_profile
 
 _NOISY_MARGIN_DB = 10.0  # This far above the sensitivity, ranges have twice a strong signal's variance.
+# These take random numbers whether or not they are read, so that a seed gives every profile the same luck.
+_ALWAYS_DRAWN = ("rssi", "range", "delay", "aoa")
 
 
 def scan_table(
@@ -42,19 +44,17 @@ def simulate_readings(
     true = {str(name): array.to_numpy().astype(np.float64) for name, array in fingerprints.data_vars.items()}
     n_aps, n_points = true["rssi"].shape
     # One run of numbers per point, so that a scan does not depend on how many follow it.
-    normal = rng.standard_normal((n_points, 4 * n_aps + 2)).T
-    power, ranging, timing, bearing = normal[2:].reshape(4, n_aps, n_points)
+    names = tuple(dict.fromkeys((*_ALWAYS_DRAWN, *profile.features)))
+    normal = rng.standard_normal((n_points, len(names) * n_aps + 2)).T
+    draws = dict(zip(names, normal[2:].reshape(len(names), n_aps, n_points), strict=True))
     arriving_dbm = true["rssi"] + (_fade_db(true, profile) if profile.fading else 0.0)
-    rssi_dbm = arriving_dbm + profile.gain_offset_db * normal[0] + profile.noise_db * power
+    rssi_dbm = arriving_dbm + profile.gain_offset_db * normal[0] + profile.noise_db * draws["rssi"]
     weakness = 10.0 ** ((profile.sensitivity_dbm + _NOISY_MARGIN_DB - rssi_dbm) / 10.0)
-    range_m = true["range"] + profile.range_noise_m * np.sqrt(1.0 + weakness) * ranging
+    range_m = true["range"] + profile.range_noise_m * np.sqrt(1.0 + weakness) * draws["range"]
     range_m += SPEED_OF_LIGHT_M_PER_NS * profile.clock_offset_ns * normal[1]
-    readings = {
-        "rssi": _quantised(rssi_dbm, profile.step_db),
-        "range": _quantised(range_m, profile.range_step_m),
-        "delay": true["delay"] + profile.delay_noise_ns * timing,
-        "aoa": true["aoa"] + profile.aoa_noise_deg * bearing,
-    }
+    readings = {name: true[name] + profile.noise_of(name) * draws[name] for name in profile.features}
+    readings["rssi"] = _quantised(rssi_dbm, profile.step_db)
+    readings["range"] = _quantised(range_m, profile.range_step_m)
     heard = rssi_dbm >= profile.sensitivity_dbm
     return {name: np.where(heard, readings[name], np.nan) for name in profile.features}
 

@@ -17,6 +17,7 @@ from raytrace.maps.mapfile import GRID_DIMS, Cell, ap_levels, map_walls_m
 from raytrace.plots.drawing import fill_walls, mark_aps
 from scenes._support.errors import InputError, unknown
 from scenes._support.names import name_key
+from scenes.radio.features import AZIMUTHS
 
 BEST = "best"  # In place of an AP's name: in each cell, the AP that is strongest there.
 MAX_PANELS = 64
@@ -89,7 +90,7 @@ def _layer(radio_map: xr.Dataset, feature: str, ap: int | None, level: int) -> "
 
 
 def feature_scale(feature: str, values: Any) -> ScalarMappable:
-    if feature == "aoa":
+    if feature in AZIMUTHS:
         return ScalarMappable(Normalize(-180.0, 180.0), colormaps["twilight"])
     heard = values[np.isfinite(values)]
     # Without the extremes, since deep fades would flatten it.

@@ -64,13 +64,13 @@ def table_xy_m(table: "Table", crs: str | None) -> Floats:
     """The (n, 2) positions in a table read with `COLUMNS`: x and y, or else longitude and latitude."""
     lon, lat = position_columns(table.frame)
     first, second = table.numbers(lon), table.numbers(lat)
-    if lon == "x" and not (crs and _near_origin(crs, first, second)):
+    if lon == "x" and not (crs and are_local_degrees(crs, first, second)):
         return np.column_stack([first, second])
     with about(table.path):
         return np.column_stack(to_metres(crs, first, second))
 
 
-def _near_origin(crs: str, x: Floats, y: Floats) -> bool:
+def are_local_degrees(crs: str, x: Floats, y: Floats) -> bool:
     """Whether x and y are the degrees of the building itself, as GIS programs export points."""
     lon_deg, lat_deg = to_lonlat(crs, 0.0, 0.0)
     return bool(np.hypot(x - lon_deg, y - lat_deg).max() < 0.03)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from scenes._support.errors import InputError, unknown
+from scenes.radio.features import FEATURES, REPORTED
 
 SPEED_OF_LIGHT_M_PER_NS = 0.299792458
-READINGS = ("rssi", "range", "delay", "aoa")
 _SIGNED = ("sensitivity_dbm",)
 _UNBOUNDED = ("bandwidth_hz", "threshold_db", "sensitivity_dbm")
 
@@ -17,7 +17,7 @@ _UNBOUNDED = ("bandwidth_hz", "threshold_db", "sensitivity_dbm")
 class Profile:
     """Noises and offsets are standard deviations. An offset is common to the readings of one scan."""
 
-    features: tuple[str, ...] = READINGS
+    features: tuple[str, ...] = REPORTED
     bandwidth_hz: float = math.inf  # Paths closer than 1 / bandwidth merge.
     threshold_db: float = math.inf  # The first path must be within this of the strongest.
     sensitivity_dbm: float = -math.inf
@@ -33,8 +33,8 @@ class Profile:
 
     def __post_init__(self) -> None:
         for feature in self.features:
-            if feature not in READINGS:
-                raise unknown("feature", feature, READINGS)
+            if feature not in REPORTED:
+                raise unknown("feature", feature, REPORTED)
         for name, value in vars(self).items():
             if name == "features":
                 continue
@@ -45,6 +45,11 @@ class Profile:
                 )
         if self.fading > 1.0 or self.bandwidth_hz < 1e5:
             raise InputError("fading must be at most 1, and bandwidth_hz at least 1e5")
+
+    def noise_of(self, feature: str) -> float:
+        """The noise that is simply added to a feature's readings. Power and range have their own models."""
+        key = FEATURES[feature].noise_key
+        return getattr(self, key) if key else 0.0
 
     @property
     def sees_every_path(self) -> bool:

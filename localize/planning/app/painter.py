@@ -16,14 +16,15 @@ from localize.planning.app.canvas import Canvas
 from localize.planning.app.edits import Point
 from localize.planning.app.project import Project
 from localize.planning.expectation import COVERAGE, ERRORS, describe_outlook
-from raytrace.maps.mapfile import FEATURES
 from scenes._support.errors import InputError
 from scenes.building.model import Storey
+from scenes.radio.features import FEATURES
 from scenes.site.model import Site
 
 PREVIEW_SCANS = 4000
 STRONGEST = " "  # No AP has this name.
-LAYERS = {name: labels[1] for name, labels in (ERRORS | COVERAGE | FEATURES).items()}
+LAYERS = {name: labels[1] for name, labels in (ERRORS | COVERAGE).items()}
+LAYERS |= {name: feature.long_name for name, feature in FEATURES.items()}
 
 
 class View(NamedTuple):

@@ -1,40 +1,33 @@
 """The path files of the Indoor Location Competition 2.0."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
-from scenes._support.errors import InputError, about
-from scenes._support.files import decode
-from scenes._support.limits import check_size
-from scenes.tables.reader import Table
+from scenes._support.errors import InputError
 
+SUFFIXES = (".txt",)
 STALE_S = 5.0  # A phone lists APs that it heard up to half a minute ago.
 
 
-def read_path_file(path: Path) -> Table | None:
-    """The fresh Wi-Fi rows of a path file; None for any other file."""
-    if path.suffix.lower() != ".txt" or not path.is_file():
+def read(text: str) -> pd.DataFrame | None:
+    """The fresh Wi-Fi rows, at positions interpolated between the waypoints."""
+    if "\tTYPE_WIFI\t" not in text:
         return None
-    with about(path):
-        check_size(path.stat().st_size)
-        if "\tTYPE_WIFI\t" not in (text := decode(path.read_bytes())):
-            return None
-        wifi, waypoints = {}, []
-        for number, line in enumerate(text.splitlines(), 1):
-            time_ms, kind, *cells = (line + "\t").split("\t")
-            try:
-                if kind == "TYPE_WIFI":
-                    wifi[number] = (float(time_ms) / 1e3, cells[1], float(cells[2]), float(cells[4]) / 1e3)
-                elif kind == "TYPE_WAYPOINT":
-                    waypoints.append((float(time_ms) / 1e3, float(cells[0]), float(cells[1])))
-            except (ValueError, IndexError):
-                raise InputError(f"line {number}: this {kind} record is incomplete") from None
+    wifi = {}
+    waypoints = []
+    for number, line in enumerate(text.splitlines(), 1):
+        time_ms, kind, *cells = (line + "\t").split("\t")
+        try:
+            if kind == "TYPE_WIFI":
+                wifi[number] = (float(time_ms) / 1e3, cells[1], float(cells[2]), float(cells[4]) / 1e3)
+            elif kind == "TYPE_WAYPOINT":
+                waypoints.append((float(time_ms) / 1e3, float(cells[0]), float(cells[1])))
+        except (ValueError, IndexError):
+            raise InputError(f"line {number}: this {kind} record is incomplete") from None
     rows = pd.DataFrame.from_dict(wifi, orient="index", columns=["time_s", "ap", "rssi", "seen_s"])
     rows = rows[rows["time_s"] - rows["seen_s"] <= STALE_S].drop_duplicates(["ap", "seen_s"])
     if waypoints:
         moments_s, *axes_m = np.transpose(sorted(waypoints))
         for name, axis_m in zip("xy", axes_m, strict=True):
             rows[name] = np.interp(rows["time_s"], moments_s, axis_m, left=np.nan, right=np.nan)
-    return Table(path, rows.drop(columns="seen_s"))
+    return rows.drop(columns="seen_s")

@@ -4,8 +4,9 @@ import pytest
 from typer.testing import CliRunner
 
 from localize.cli import app
-from raytrace.maps.mapfile import FEATURES, load_map, save_map
+from raytrace.maps.mapfile import load_map, save_map
 from scenes.geo import projection
+from scenes.radio.features import FEATURES
 from tests.localize.analytic import analytic_map, analytic_scans, ap_ring, random_points
 
 APS = ap_ring(6)

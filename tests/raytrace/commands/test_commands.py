@@ -17,8 +17,8 @@ from typer.testing import CliRunner
 
 import raytrace
 from raytrace.cli import app
-from raytrace.maps.mapfile import FEATURES
 from scenes import generate_office, load_site, write_site
+from scenes.radio.features import FEATURES
 from scenes.site.model import BUNDLED
 
 COMMAND = [sys.executable, "-c", "from raytrace.cli import app; app()"]

@@ -9,8 +9,9 @@ import pytest
 import xarray as xr
 
 import raytrace
-from raytrace.maps.mapfile import FEATURES, Cell
+from raytrace.maps.mapfile import Cell
 from scenes import AccessPoint, InputError, load_site
+from scenes.radio.features import FEATURES
 from tests.raytrace import rooms
 
 

@@ -14,6 +14,7 @@ from scenes._support.arrays import Floats, Ints
 from scenes._support.errors import InputError, unknown
 from scenes._support.limits import MAX_CELLS, check_count
 from scenes._support.names import column_key, listing, name_key
+from scenes.radio.features import AZIMUTHS
 
 ROUND_S = 0.4  # Readings this close in time are one scan, unless an AP repeats,
 JITTER_S = 0.02  # or this close, where a logger stamps whole scans.
@@ -76,7 +77,7 @@ def scans_from_rows(
     )
     for feature in features:
         repeats = rows[feature][is_wanted].groupby([scan[is_wanted], aps[is_wanted]])
-        wide = (repeats.first() if feature == "aoa" else repeats.median()).unstack()  # Angles wrap round.
+        wide = (repeats.first() if feature in AZIMUTHS else repeats.median()).unstack()  # Angles wrap round.
         parts.append(wide.set_axis([f"{feature}:{names[ap]}" for ap in wide], axis=1))
     return pd.concat(parts, axis=1)
 
