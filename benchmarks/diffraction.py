@@ -18,7 +18,7 @@ from scenes._support.arrays import Floats
 
 NO_CUTS = {"dynamic_range": np.inf, "floor_dbm": -np.inf}
 DYNAMIC_RANGE_DB = 30.0
-TOUCH_M = 2e-3
+ON_SURFACE_M = 2e-3
 
 
 def spread(values_db: pd.Series) -> str:
@@ -71,9 +71,9 @@ def is_on_joint(site: Site, edges_m: Floats) -> np.ndarray:
     for surface in site.building.surfaces:
         axes = np.linalg.svd(surface.normal[None])[2][1:].T
         is_near = shapely.dwithin(
-            shapely.Polygon(surface.outline_m @ axes), shapely.points(edges_m @ axes), TOUCH_M
+            shapely.Polygon(surface.outline_m @ axes), shapely.points(edges_m @ axes), ON_SURFACE_M
         )
-        is_near &= np.abs((edges_m - surface.outline_m[0]) @ surface.normal) < TOUCH_M
+        is_near &= np.abs((edges_m - surface.outline_m[0]) @ surface.normal) < ON_SURFACE_M
         counts += is_near
     return counts > 1
 

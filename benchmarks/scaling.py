@@ -123,10 +123,10 @@ def parts(options: argparse.Namespace) -> None:
             site = replace(changed(whole, diffractions=0), building=replace(whole.building))
             model = model_of(site.building)
             if without == "SVP":  # One voxel holds every panel.
-                model.voxels = voxelise(model.geometry(with_edges=False).panels, model.boxes_m, 0.0)
+                model.voxels = voxelise(model.geometry(with_edges=False).facets, model.boxes_m, 0.0)
             if without == "AZB":  # No AP is in a band of no height.
-                no_band = model.upright_walls(site.building.storeys[0])._replace(high_m=-np.inf)
-                model.upright_walls = lambda _, no_band=no_band: no_band
+                no_heights = model.plan_walls(site.building.storeys[0])._replace(high_m=-np.inf)
+                model.plan_walls = lambda _, no_heights=no_heights: no_heights
             times_s[without] = timed(raytrace.trace_map, site)[1]
         slower = ", ".join(
             f"{times_s[part] / times_s['nothing']:.2f} without {part}" for part in ("AZB", "SVP")

@@ -33,7 +33,10 @@ MAX_BEAMS = 8_000_000  # Per AP; about 5 GB. Ten storeys of 90 x 90 m take 5 mil
 BEAMS_PER_CALL = 4096  # Kernels cannot be interrupted, so each call is short.
 _LEAST_GAIN = 1e-100  # Even with no power cut, a path that carries nothing is no path.
 _MAX_WAVES = 120_000_000  # In the Z-buffer; about 2 GB.
-_MANY_RECEIVERS = (300, 30_000)  # From which the last fans repay their walls: the AP's, and an edge's
+_MANY_RECEIVERS = (
+    300,
+    30_000,
+)  # From which the last sector tables repay their walls: the AP's, and an edge's
 _RING_LIMITS_M = (0.25, 1.25)
 
 
@@ -66,8 +69,8 @@ def direct_source(site: Site, ap: AccessPoint, position_m: Floats, prune: bool) 
     (nudge_m,) = nudges_m(position_m[None], is_ap=True)
     root = np.zeros(1, layout.BEAM)
     root["origin_m"], root["ap_z_m"] = position_m + nudge_m, position_m[2]
-    root[["gain", "edge_gain", "last_edge_gain", "fan_gain"]] = 1.0
-    root[["parent", "panel", "edge", "fan"]] = NONE
+    root[["gain", "edge_gain", "last_edge_gain", "table_gain"]] = 1.0
+    root[["parent", "facet", "edge", "table"]] = NONE
     tree = Tree(root, np.zeros(0, layout.SIDE))
     return Source(_physics(site, ap, nudge_m, prune), tree, _empty_zbuffer(site, ap, position_m[2]))
 
@@ -78,22 +81,22 @@ def grow_source(
     """Add all other beams that can reach the radio's floor."""
     geometry = model_of(site.building).geometry(with_edges=site.settings.diffractions > 0)
     physics, tree, azb = direct
-    azb = azb._replace(fan_of_edge=np.full(len(geometry.edges), NONE))
-    azb.band["lists_last_walls"] = np.searchsorted(_MANY_RECEIVERS, receivers)
-    room = 2 * len(geometry.panels) + len(geometry.edges) + BEAMS_PER_CALL
-    outlines_m, used, done, band = np.empty(OUTLINES_SHAPE), np.array([1, 0]), 0, azb.band[0]
+    azb = azb._replace(table_of_edge=np.full(len(geometry.edges), NONE))
+    azb.heights["lists_last_walls"] = np.searchsorted(_MANY_RECEIVERS, receivers)
+    room = 2 * len(geometry.facets) + len(geometry.edges) + BEAMS_PER_CALL
+    outlines_m, used, done, heights = np.empty(OUTLINES_SHAPE), np.array([1, 0]), 0, azb.heights[0]
     while done < used[0]:
         check_stop()
-        if _is_too_large(site, tree.beams[: used[0]], done) or band.waves_used > _MAX_WAVES:
+        if _is_too_large(site, tree.beams[: used[0]], done) or heights.waves_used > _MAX_WAVES:
             raise InputError(
                 f"AP {ap.name!r} needs over {MAX_BEAMS:,} beams; lower --reflections"
                 f" (now {site.settings.reflections}) or --diffractions, or raise --floor-dbm"
             )
         tree = Tree(grown(tree.beams, used[0], room), grown(tree.sides, used[1], room * MAX_SIDES))
         azb = azb._replace(
-            fans=grown(azb.fans, band.fans_used, room),
-            cells=grown(azb.cells, band.cells_used, 256 * CELLS),
-            waves=grown(azb.waves, band.waves_used, 24 * CELLS * RINGS),
+            tables=grown(azb.tables, heights.tables_used, room),
+            cells=grown(azb.cells, heights.cells_used, 256 * CELLS),
+            waves=grown(azb.waves, heights.waves_used, 24 * CELLS * RINGS),
         )
         done = grow_tree(geometry, physics, tree, azb, outlines_m, used, done, done + BEAMS_PER_CALL)
     return Source(physics, Tree(tree.beams[: used[0]], tree.sides[: used[1]]), azb)
@@ -130,28 +133,28 @@ def _physics(site: Site, ap: AccessPoint, nudge_m: Floats, prune: bool) -> Physi
 
 def _most_amplitudes(antenna: Antenna) -> Floats:
     """Of vertical and of horizontal polarisation. An antenna that leans can send either."""
-    is_upright = abs(antenna.axes[2, 2]) > 1.0 - 1e-12
-    return np.abs(POLARISATIONS[antenna.polarisation]) if is_upright else np.ones(2)
+    is_vertical = abs(antenna.axes[2, 2]) > 1.0 - 1e-12
+    return np.abs(POLARISATIONS[antenna.polarisation]) if is_vertical else np.ones(2)
 
 
 def _empty_zbuffer(site: Site, ap: AccessPoint, z_m: float) -> Zbuffer:
     model = model_of(site.building)
-    upright = model.upright_walls(site.building.storey_at(ap.position_m[2]))
-    band = np.zeros(1, layout.BAND)
-    band["low_m"], band["high_m"] = upright.low_m, upright.high_m
-    band[["core_low_m", "core_high_m", "core_is_clear"]] = upright.core(z_m)
-    band["rings_per_m"] = 1.0 / np.clip(model.diagonal_m / RINGS, *_RING_LIMITS_M)
-    band["sent"], band["pickup"] = _most_amplitudes(ap.antenna), _most_amplitudes(site.rx_antenna)
+    in_plan = model.plan_walls(site.building.storey_at(ap.position_m[2]))
+    heights = np.zeros(1, layout.HEIGHT_RANGE)
+    heights["low_m"], heights["high_m"] = in_plan.low_m, in_plan.high_m
+    heights[["core_low_m", "core_high_m", "core_is_clear"]] = in_plan.core(z_m)
+    heights["rings_per_m"] = 1.0 / np.clip(model.diagonal_m / RINGS, *_RING_LIMITS_M)
+    heights["sent"], heights["pickup"] = _most_amplitudes(ap.antenna), _most_amplitudes(site.rx_antenna)
     return Zbuffer(
-        band,
-        upright.walls,
-        upright.groups,
-        upright.slants,
-        upright.spans,
-        wall_matrices(model.slabs, site.frequency_hz(ap), upright.kinds),
-        upright.wall_of_panel,
-        fan_of_edge=np.full(0, NONE),
-        fans=np.empty(1, layout.FAN),
+        heights,
+        in_plan.walls,
+        in_plan.groups,
+        in_plan.slants,
+        in_plan.spans,
+        wall_matrices(model.slabs, site.frequency_hz(ap), in_plan.kinds),
+        in_plan.wall_of_facet,
+        table_of_edge=np.full(0, NONE),
+        tables=np.empty(1, layout.SECTOR_TABLE),
         cells=np.empty(0, layout.CELL),
         waves=np.empty((0, 4), np.float32),
         lists=np.empty(CELLS, layout.CELL_LIST),

@@ -98,11 +98,11 @@ class Tracer:
     def _thread_arrays(self) -> threading.local:
         own = self._local
         if not hasattr(own, "scratch"):
-            panels, legs = len(self.geometry.panels), self.site.settings.reflections + 3
+            facets, legs = len(self.geometry.facets), self.site.settings.reflections + 3
             own.scratch = Scratch(
                 aligned_zeros(1, layout.PACKET),
-                aligned_zeros(panels * legs + 1, layout.CROSSING),
-                np.zeros(panels + 1, layout.VISIT),
+                aligned_zeros(facets * legs + 1, layout.CROSSING),
+                np.zeros(facets + 1, layout.VISIT),
             )
             own.paths = np.empty(256 * len(self.tiles[0]), layout.PATH)
         return own

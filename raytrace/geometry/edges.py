@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 
-from raytrace.geometry.facets import Panel
+from raytrace.geometry.facets import Facet
 from raytrace.geometry.outlines import left_normals, outlines_of, sides_in_planes
 from raytrace.geometry.planes import TOUCH_M
 from raytrace.kernels.layout import EDGE, Records
@@ -34,33 +34,33 @@ class Sheet(NamedTuple):
 
 
 class Contact(NamedTuple):
-    """A stretch of the line along which a panel has a sheet or, with none, only comes near."""
+    """A stretch of the line along which a facet has a sheet or, with none, only comes near."""
 
     start_m: float
     end_m: float
-    panel: int
+    facet: int
     sheet: Sheet | None
 
 
-def find_edges(panels: list[Panel]) -> Records:
-    panels = [panel for panel in panels if panel.reflects]
-    if not panels:
+def find_edges(facets: list[Facet]) -> Records:
+    facets = [facet for facet in facets if facet.reflects]
+    if not facets:
         return np.zeros(0, EDGE)
-    outlines = outlines_of([panel.shape for panel in panels], [panel.plane for panel in panels])
+    outlines = outlines_of([facet.shape for facet in facets], [facet.plane for facet in facets])
     steps_m = outlines.ends_m[:, 1] - outlines.ends_m[:, 0]
     lengths_m = np.linalg.norm(steps_m, axis=1)
     is_long = lengths_m >= MIN_LENGTH_M
     ends_m, owners, lengths_m = outlines.ends_m[is_long], outlines.shape[is_long], lengths_m[is_long]
     axes, normals = steps_m[is_long] / lengths_m[:, None], outlines.axes[owners, 2]
-    frames = np.stack([np.cross(normals, axes), normals, axes], axis=1)  # x points into the side's own panel.
+    frames = np.stack([np.cross(normals, axes), normals, axes], axis=1)  # x points into the side's own facet.
 
     rows: list[tuple[Any, ...]] = []
-    for side, contacts in sorted(_contacts(panels, ends_m, frames).items()):
+    for side, contacts in sorted(_contacts(facets, ends_m, frames).items()):
         x, y, axis = frames[side]
-        own_plane = panels[owners[side]].plane.number
+        own_plane = facets[owners[side]].plane.number
         for start_m, end_m, (first, second) in _open_stretches(contacts):
             is_sliver = end_m - start_m < MIN_LENGTH_M
-            # A probe beside the side leaves its panel a little early at a sharp corner.
+            # A probe beside the side leaves its facet a little early at a sharp corner.
             start_m = 0.0 if start_m < _CORNER_M else start_m
             end_m = lengths_m[side] if end_m > lengths_m[side] - _CORNER_M else end_m
             # Both sheets of a corner find it, and the one on the lower plane reports it.
@@ -75,11 +75,11 @@ def find_edges(panels: list[Panel]) -> Records:
     return np.array(rows, dtype=EDGE)
 
 
-def _contacts(panels: list[Panel], ends_m: Floats, frames: Floats) -> dict[int, list[Contact]]:
+def _contacts(facets: list[Facet], ends_m: Floats, frames: Floats) -> dict[int, list[Contact]]:
     """Per side, what lies along it: found by probing each patch just left of it, on it, and just right."""
-    patches = [(index, patch) for index, panel in enumerate(panels) for patch in panel.patches]
+    patches = [(index, patch) for index, facet in enumerate(facets) for patch in facet.patches]
     shapes = np.array([found.shape for _, found in patches])
-    outlines = outlines_of(list(shapes), [panels[index].plane for index, _ in patches])
+    outlines = outlines_of(list(shapes), [facets[index].plane for index, _ in patches])
     side, patch, flat_m = sides_in_planes(ends_m, outlines)
     left = left_normals(flat_m)
     heading = left[:, ::-1] * (1.0, -1.0)
@@ -98,7 +98,7 @@ def _contacts(panels: list[Panel], ends_m: Floats, frames: Floats) -> dict[int, 
         angles_rad = np.arctan2(hand * round_side[pair, 1], hand * round_side[pair, 0]).round(12) % math.tau
         for row, span_m, angle_rad in zip(pair.tolist(), spans_m.tolist(), angles_rad.tolist(), strict=True):
             index, found = patches[patch[row]]
-            sheet = Sheet(angle_rad, panels[index].plane.number, found.face ^ (hand < 0)) if hand else None
+            sheet = Sheet(angle_rad, facets[index].plane.number, found.face ^ (hand < 0)) if hand else None
             contacts[int(side[row])].append(Contact(span_m[0], span_m[1], index, sheet))
     return contacts
 
@@ -127,8 +127,8 @@ def _opening(contacts: list[Contact]) -> tuple[Sheet, Sheet] | None:
     sheets = sorted(
         {contact.sheet.angle_rad: contact.sheet for contact in contacts if contact.sheet}.values()
     )
-    if {contact.panel for contact in contacts} != {contact.panel for contact in contacts if contact.sheet}:
-        return None  # The tip of a panel, too narrow to probe. Calling it open could let waves through.
+    if {contact.facet for contact in contacts} != {contact.facet for contact in contacts if contact.sheet}:
+        return None  # The tip of a facet, too narrow to probe. Calling it open could let waves through.
     for first, second in zip(sheets, sheets[1:] + sheets[:1], strict=True):
         if ((second.angle_rad - first.angle_rad) % math.tau or math.tau) > math.pi + MIN_BEND_RAD:
             return first, second

@@ -1,4 +1,4 @@
-"""From a building's surfaces to panels: the connected parts of each plane, welded where they touch.
+"""From a building's surfaces to facets: the connected parts of each plane, welded where they touch.
 
 A ray meets a plane once, so joints and surfaces drawn twice can neither leak nor count twice.
 """
@@ -24,16 +24,16 @@ _STRAIGHT_M = 1e-5  # A corner this near the line through its neighbours is only
 
 
 class Patch(NamedTuple):
-    """A part of a panel that is all one slab. `face` is the side that the plane's normal points out of."""
+    """A part of a facet that is all one slab. `face` is the side that the plane's normal points out of."""
 
     shape: shapely.Polygon
     face: int
 
 
 @dataclass(frozen=True)
-class Panel:
+class Facet:
     plane: Plane
-    patches: list[Patch]  # The first is the whole panel, and later ones cover it.
+    patches: list[Patch]  # The first is the whole facet, and later ones cover it.
     reflects: bool
 
     @property
@@ -45,8 +45,8 @@ class Panel:
         return bounding_box_m(self.plane.lift(shapely.get_coordinates(self.shape)))
 
 
-def make_panels(surfaces: Sequence[Surface], origin_m: Floats) -> tuple[list[Panel], tuple[Slab, ...]]:
-    """The panels, relative to the origin, and the slabs that their face numbers count."""
+def make_facets(surfaces: Sequence[Surface], origin_m: Floats) -> tuple[list[Facet], tuple[Slab, ...]]:
+    """The facets, relative to the origin, and the slabs that their face numbers count."""
     if not surfaces:
         return [], ()
     # The order must not depend on the file's, since the last of two overlapping surfaces counts.
@@ -86,7 +86,7 @@ def make_panels(surfaces: Sequence[Surface], origin_m: Floats) -> tuple[list[Pan
                 labels += [(plane, own, reflects)] * len(taken)
     wholes = set_free_sides_back(wholes, [label[0] for label in labels]) if wholes else []
     pairs = zip(wholes, labels, strict=True)
-    return [Panel(plane, _cover(whole, own), reflects) for whole, (plane, own, reflects) in pairs], tuple(
+    return [Facet(plane, _cover(whole, own), reflects) for whole, (plane, own, reflects) in pairs], tuple(
         slabs
     )
 

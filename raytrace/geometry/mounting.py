@@ -25,20 +25,20 @@ def mount(building: Building, points_m: Floats) -> Floats:
     building or, if both or neither are, to the side that faces the building's middle.
     """
     model = model_of(building)
-    if not model.panels:
+    if not model.facets:
         return points_m
     local_m = points_m - model.origin_m
     moves_m = np.zeros_like(points_m)
-    panels = model.geometry(with_edges=False).panels
-    point, panel = overlapping_boxes(np.stack([local_m, local_m], axis=1), model.boxes_m, _ON_PLANE_M)
-    heights_m = np.einsum("ij,ij->i", local_m[point], panels["normal"][panel]) - panels["offset_m"][panel]
-    point, panel = point[np.abs(heights_m) < _ON_PLANE_M], panel[np.abs(heights_m) < _ON_PLANE_M]
+    facets = model.geometry(with_edges=False).facets
+    point, facet = overlapping_boxes(np.stack([local_m, local_m], axis=1), model.boxes_m, _ON_PLANE_M)
+    heights_m = np.einsum("ij,ij->i", local_m[point], facets["normal"][facet]) - facets["offset_m"][facet]
+    point, facet = point[np.abs(heights_m) < _ON_PLANE_M], facet[np.abs(heights_m) < _ON_PLANE_M]
     if not len(point):
         return points_m
     bounds_m = building.bounds_m
     insides: dict[int, shapely.Geometry] = {}
-    for index in np.unique(panel):
-        plane, shape, on = model.panels[index].plane, model.panels[index].shape, point[panel == index]
+    for index in np.unique(facet):
+        plane, shape, on = model.facets[index].plane, model.facets[index].shape, point[facet == index]
         on = on[shapely.dwithin(shape, shapely.points(plane.flatten(local_m[on])), _ON_PLANE_M)]
         normal = plane.axes[2]
         if abs(normal[2]) >= WALL_MAX_NORMAL_Z:

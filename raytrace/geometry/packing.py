@@ -1,4 +1,4 @@
-"""Panels as the records that kernels read: trapezoids to hit, and convex outlines to reflect beams."""
+"""Facets as the records that kernels read: trapezoids to hit, and convex outlines to reflect beams."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -6,48 +6,48 @@ from itertools import pairwise
 import numpy as np
 import shapely
 
-from raytrace.geometry.facets import Panel
+from raytrace.geometry.facets import Facet
 from raytrace.geometry.neighbours import group_boxes
-from raytrace.kernels.layout import EDGE, MAX_CORNERS, MAX_LEAN, NONE, PANEL, PIECE, Geometry, Records
+from raytrace.kernels.layout import EDGE, FACET, MAX_CORNERS, MAX_LEAN, NONE, PIECE, Geometry, Records
 from scenes._support.arrays import Bools, Floats
 
-_UPRIGHT_M = 1e-11  # Corners this close in u are one above the other.
+_VERTICAL_M = 1e-11  # Corners this close in u are one above the other.
 _MIN_DECK_M2, _MIN_STOREY_M = 10.0, 1.0
 
 
-def pack_panels(panels: list[Panel], boxes_m: Floats) -> Geometry:
+def pack_facets(facets: list[Facet], boxes_m: Floats) -> Geometry:
     rows = []
     pieces: list[tuple[float, ...]] = []
     corners_m: list[Floats] = []
-    for panel, (low_m, high_m) in zip(panels, boxes_m, strict=True):
+    for facet, (low_m, high_m) in zip(facets, boxes_m, strict=True):
         first_piece, first_corner = len(pieces), len(corners_m)
-        pieces += [(*piece, patch.face) for patch in panel.patches for piece in _trapezoids(patch.shape)]
-        if panel.reflects:
-            corners_m += list(panel.plane.lift(_convex_outline_m(panel.shape)))
-        (u, v, normal), box_m = panel.plane.axes, ((low_m + high_m) / 2.0, (high_m - low_m) / 2.0)
-        face = panel.patches[0].face if len(panel.patches) == 1 else NONE
+        pieces += [(*piece, patch.face) for patch in facet.patches for piece in _trapezoids(patch.shape)]
+        if facet.reflects:
+            corners_m += list(facet.plane.lift(_convex_outline_m(facet.shape)))
+        (u, v, normal), box_m = facet.plane.axes, ((low_m + high_m) / 2.0, (high_m - low_m) / 2.0)
+        face = facet.patches[0].face if len(facet.patches) == 1 else NONE
         spans = (first_piece, len(pieces), first_corner, len(corners_m))
-        rows.append((normal, panel.plane.offset_m, u, v, *box_m, panel.plane.number, face, *spans, False))
-    records = np.array(rows, dtype=PANEL)
-    records["is_deck"] = _are_decks(records, np.array([panel.shape.area for panel in panels]))
+        rows.append((normal, facet.plane.offset_m, u, v, *box_m, facet.plane.number, face, *spans, False))
+    records = np.array(rows, dtype=FACET)
+    records["is_floor_slab"] = _are_floor_slabs(records, np.array([facet.shape.area for facet in facets]))
     return Geometry(
         records,
         np.array(pieces, dtype=PIECE),
         np.array(corners_m).reshape(-1, 3),
         group_boxes(boxes_m),
-        np.flatnonzero(records["is_deck"]),
+        np.flatnonzero(records["is_floor_slab"]),
         np.zeros(0, EDGE),
     )
 
 
-def are_level(panels: Records) -> Bools:
-    return np.hypot(*panels["normal"][:, :2].T) < MAX_LEAN
+def are_level(facets: Records) -> Bools:
+    return np.hypot(*facets["normal"][:, :2].T) < MAX_LEAN
 
 
-def _are_decks(panels: Records, areas_m2: Floats) -> Bools:
-    """Large and level, with such a panel over it and under it."""
-    heights_m = panels["centre_m"][:, 2]
-    is_floor = are_level(panels) & (areas_m2 >= _MIN_DECK_M2)
+def _are_floor_slabs(facets: Records, areas_m2: Floats) -> Bools:
+    """Large and level, with such a facet over it and under it."""
+    heights_m = facets["centre_m"][:, 2]
+    is_floor = are_level(facets) & (areas_m2 >= _MIN_DECK_M2)
     lowest_m, highest_m = heights_m[is_floor].min(initial=np.inf), heights_m[is_floor].max(initial=-np.inf)
     return is_floor & (heights_m > lowest_m + _MIN_STOREY_M) & (heights_m < highest_m - _MIN_STOREY_M)
 
@@ -68,7 +68,7 @@ def _trapezoids(shape: shapely.Polygon) -> Iterator[tuple[float, ...]]:
     rings_m = [shapely.get_coordinates(ring).tolist() for ring in shapely.get_rings(shape)]
     snapped_m, last_m = {}, -np.inf
     for u_m in sorted(u_m for ring_m in rings_m for u_m, _ in ring_m):
-        last_m = snapped_m[u_m] = u_m if u_m - last_m > _UPRIGHT_M else last_m
+        last_m = snapped_m[u_m] = u_m if u_m - last_m > _VERTICAL_M else last_m
     sides = []  # (first u, last u, first v, slope)
     for ring_m in rings_m:
         for ends_m in pairwise((snapped_m[u_m], v_m) for u_m, v_m in ring_m):
@@ -87,7 +87,8 @@ def _trapezoids(shape: shapely.Polygon) -> Iterator[tuple[float, ...]]:
         active = [side for side in active if side[1] > u_m]
         while sides and sides[-1][0] == u_m:
             active.append(sides.pop())
-        active.sort(key=lambda side, middle_m=(u_m + next_m) / 2.0: v_at_m(side, middle_m))  # type: ignore[misc]
+        # type: ignore[misc]
+        active.sort(key=lambda side, middle_m=(u_m + next_m) / 2.0: v_at_m(side, middle_m))
         going_on = {pair: since_m.pop(pair, u_m) for pair in zip(active[::2], active[1::2], strict=True)}
         for (low, high), start_m in since_m.items():
             yield start_m, u_m, v_at_m(low, start_m), low[3], v_at_m(high, start_m), high[3]

@@ -1,4 +1,4 @@
-"""The upright walls of one storey in plan, and bounds on what they do: what the angular Z-buffer reads."""
+"""The vertical walls of one storey in plan, and bounds on what they do: what the angular Z-buffer reads."""
 
 from functools import lru_cache
 from itertools import pairwise
@@ -30,8 +30,8 @@ _CLEARANCE_M = 1e-3
 _SAMPLES_PER_BIN = 8
 
 
-class UprightWalls(NamedTuple):
-    """The band is the heights that most walls fill. Within it, such a wall is a line in plan."""
+class PlanWalls(NamedTuple):
+    """The height range is the heights that most walls fill. Within it, such a wall is a line in plan."""
 
     low_m: float
     high_m: float
@@ -39,11 +39,11 @@ class UprightWalls(NamedTuple):
     groups: Records
     spans: Records
     kinds: tuple[tuple[int, ...], ...]  # The faces that each kind of span has at some height
-    wall_of_panel: Records  # Or LEVEL, or NONE for a panel that is slanted or outside the band
+    wall_of_facet: Records  # Or LEVEL, or NONE for a facet that is slanted or outside the height range
     slants: Records
 
     def core(self, z_m: float) -> tuple[float, float, bool]:
-        """The heights round z that no slanted panel enters, if that is most of the band; else the band."""
+        """The heights round z that no slanted facet enters, or the whole range if those are under half of it."""
         middles_m, halves_m = self.slants["centre_m"][:, 2], self.slants["half_m"][:, 2] + _CLEARANCE_M
         low_m = (middles_m + halves_m)[middles_m < z_m].max(initial=self.low_m)
         high_m = (middles_m - halves_m)[middles_m >= z_m].min(initial=self.high_m)
@@ -52,12 +52,12 @@ class UprightWalls(NamedTuple):
         return self.low_m, self.high_m, False
 
 
-def upright_walls(geometry: Geometry, floor_m: float, ceiling_m: float) -> UprightWalls:
+def plan_walls(geometry: Geometry, floor_m: float, ceiling_m: float) -> PlanWalls:
     """For the storey that lies roughly between these heights."""
-    panels = geometry.panels
-    is_upright = np.abs(panels["normal"][:, 2]) < MAX_LEAN
-    is_level = are_level(panels)
-    # On an upright panel v is the height.
+    facets = geometry.facets
+    is_vertical = np.abs(facets["normal"][:, 2]) < MAX_LEAN
+    is_level = are_level(facets)
+    # On a vertical facet v is the height.
     pieces = geometry.pieces
     rises_m = np.array([pieces["low_slope"], pieces["high_slope"]]) * (pieces["u1_m"] - pieces["u0_m"])
     limits_m = np.array([pieces["low_m"], pieces["high_m"]])
@@ -65,7 +65,7 @@ def upright_walls(geometry: Geometry, floor_m: float, ceiling_m: float) -> Uprig
         limits_m + rises_m.clip(max=0),
         limits_m + rises_m.clip(min=0),
     )
-    of_wall = np.repeat(is_upright, panels["end_piece"] - panels["first_piece"])
+    of_wall = np.repeat(is_vertical, facets["end_piece"] - facets["first_piece"])
     margin_m = 0.2 * (ceiling_m - floor_m)
     is_tall = of_wall & (most_low_m < floor_m + margin_m) & (least_high_m > ceiling_m - margin_m)
     low_m, high_m = floor_m, ceiling_m
@@ -76,15 +76,15 @@ def upright_walls(geometry: Geometry, floor_m: float, ceiling_m: float) -> Uprig
     fills = (most_low_m <= low_m + _ROUNDING_M) & (least_high_m >= high_m - _ROUNDING_M)
     enters = (least_low_m < high_m - _ROUNDING_M) & (most_high_m > low_m + _ROUNDING_M)
 
-    bottoms_m, tops_m = (panels["centre_m"][:, 2] + sign * panels["half_m"][:, 2] for sign in (-1.0, 1.0))
+    bottoms_m, tops_m = (facets["centre_m"][:, 2] + sign * facets["half_m"][:, 2] for sign in (-1.0, 1.0))
     touches = (bottoms_m <= high_m) & (tops_m >= low_m)
-    wall_of_panel = np.where(is_level & touches, LEVEL, NONE).astype(np.int32)
+    wall_of_facet = np.where(is_level & touches, LEVEL, NONE).astype(np.int32)
     walls: list[tuple[Any, ...]] = []
     kinds: dict[tuple[int, ...], int] = {}
     spans: list[tuple[float, int, bool]] = []
-    for index in np.flatnonzero(is_upright & touches):
-        panel = panels[index]
-        own = np.arange(panel.first_piece, panel.end_piece)
+    for index in np.flatnonzero(is_vertical & touches):
+        facet = facets[index]
+        own = np.arange(facet.first_piece, facet.end_piece)
         if not len(own := own[enters[own]]):
             continue
         starts_m, ends_m, first_span = pieces["u0_m"][own], pieces["u1_m"][own], len(spans)
@@ -94,23 +94,23 @@ def upright_walls(geometry: Geometry, floor_m: float, ceiling_m: float) -> Uprig
             kind = kinds.setdefault(tuple(sorted(set(pieces["face"][here].tolist()))), len(kinds))
             span = (end_m, kind, not fills[here].any())
             spans[len(spans) - (len(spans) > first_span and spans[-1][1:] == span[1:]) :] = [span]
-        wall_of_panel[index] = len(walls)
-        offset_m = panel.offset_m - panel.normal[2] * (low_m + high_m) / 2.0
-        walls.append((panel.normal[:2], panel.u[:2], offset_m, cuts_m[0], cuts_m[-1], first_span, len(spans)))
-    listed = panels[wall_of_panel >= 0]
+        wall_of_facet[index] = len(walls)
+        offset_m = facet.offset_m - facet.normal[2] * (low_m + high_m) / 2.0
+        walls.append((facet.normal[:2], facet.u[:2], offset_m, cuts_m[0], cuts_m[-1], first_span, len(spans)))
+    listed = facets[wall_of_facet >= 0]
     groups = group_boxes(listed["centre_m"][:, None] + listed["half_m"][:, None] * np.array([[-1.0], [1.0]]))
-    is_slanted = touches & ~is_upright & ~is_level
+    is_slanted = touches & ~is_vertical & ~is_level
     slants = np.array(
-        list(zip(panels["centre_m"][is_slanted], panels["half_m"][is_slanted], strict=True)), BOX
+        list(zip(facets["centre_m"][is_slanted], facets["half_m"][is_slanted], strict=True)), BOX
     )
-    return UprightWalls(
+    return PlanWalls(
         low_m,
         high_m,
         np.array(walls, WALL),
         groups,
         np.array(spans, SPAN),
         tuple(kinds),
-        wall_of_panel,
+        wall_of_facet,
         slants,
     )
 

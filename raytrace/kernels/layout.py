@@ -19,8 +19,8 @@ CLUSTER_SIZE = 32  # Neighbouring receivers that a beam can reject at once.
 TILE_CLUSTERS = 32
 TILE_SIZE = CLUSTER_SIZE * TILE_CLUSTERS
 MAX_STEPS = 14  # Reflections and diffractions on one path.
-MAX_CORNERS = 12  # Of a panel's convex outline, and so of a beam's cross-section.
-GROUP_SIZE = 16  # Neighbouring panels that a beam can reject at once.
+MAX_CORNERS = 12  # Of a facet's convex outline, and so of a beam's cross-section.
+GROUP_SIZE = 16  # Neighbouring facets that a beam can reject at once.
 BOUND_BINS = 128  # Over the cosine of incidence.
 BOUND_MARGIN = 1.05  # For the nudges, and for what tables miss between their samples
 
@@ -29,13 +29,13 @@ CELLS = 1024  # In a full turn
 RINGS = 64  # Steps of range, one bit each
 MAX_SLOPE = 0.3  # Rise over run of the rays that it bounds
 SLOPE_BINS = int(MAX_SLOPE * BOUND_BINS) + 1
-MAX_LEAN = 1e-5  # Of an upright wall or a level floor
+MAX_LEAN = 1e-5  # Of a vertical wall or a level floor
 
 NONE = -1
-SILENT, NO_ROOM = -2, -3  # In place of a fan: one below the power floor, and one that did not fit
+SILENT, NO_ROOM = -2, -3  # In place of a sector table: one below the power floor, and one that did not fit
 LEVEL = -2  # In place of a wall: a floor or a ceiling
-COSINE_BITS, FACE_SHIFT, PANEL_SHIFT = 26, 27, 43  # The parts of a hit's code
-MAX_FACES, MAX_PANELS = 1 << (PANEL_SHIFT - FACE_SHIFT), 1 << (63 - PANEL_SHIFT)
+COSINE_BITS, FACE_SHIFT, FACET_SHIFT = 26, 27, 43  # The parts of a hit's code
+MAX_FACES, MAX_FACETS = 1 << (FACET_SHIFT - FACE_SHIFT), 1 << (63 - FACET_SHIFT)
 NO_SLAB = 0  # A slab's front is an even "face" number from 2, and its back the next.
 THROUGH, REFLECTED, DIFFRACTED = 0, 1, 2  # Mechanisms. The first two index the coefficient tables.
 
@@ -53,7 +53,7 @@ _INTEGER_LANE = ("i8", _ROW)
 BOX = _record(centre_m=_VECTOR, half_m=_VECTOR)
 
 # A connected part of a plane. It is made of pieces, and a later piece covers an earlier one.
-PANEL = _record(
+FACET = _record(
     normal=_VECTOR,
     offset_m="f8",
     u=_VECTOR,
@@ -65,8 +65,8 @@ PANEL = _record(
     first_piece="i4",
     end_piece="i4",
     first_corner="i4",
-    end_corner="i4",  # No corners: the panel does not reflect.
-    is_deck="?",
+    end_corner="i4",  # No corners: the facet does not reflect.
+    is_floor_slab="?",
 )
 
 # A trapezoid u0 <= u < u1 between two lines v = v0 + slope (u - u0). Half-open, so that pieces tile exactly.
@@ -88,18 +88,18 @@ GRID = _record(corner_m=_VECTOR, voxels_per_m=_VECTOR, shape=("i8", 3))
 
 
 class Geometry(NamedTuple):
-    panels: Records
+    facets: Records
     pieces: Records
-    corners_m: NDArray[np.float64]  # (n, 3), anticlockwise round each panel's normal
-    groups: Records  # A BOX round each GROUP_SIZE panels
-    decks: NDArray[np.int64]  # The panels that part storeys
+    corners_m: NDArray[np.float64]  # (n, 3), anticlockwise round each facet's normal
+    groups: Records  # A BOX round each GROUP_SIZE facets
+    floor_slabs: NDArray[np.int64]  # The facets that part storeys
     edges: Records
 
 
 class Voxels(NamedTuple):
     grid: Records  # One GRID
-    starts: NDArray[np.uint32]  # Into `panels`, per voxel and one more
-    panels: NDArray[np.uint32]
+    starts: NDArray[np.uint32]  # Into `facets`, per voxel and one more
+    facets: NDArray[np.uint32]
 
 
 # What a slab does at one cosine of incidence: the real and imaginary parts of TE, those of (TM - TE) / sin²,
@@ -140,7 +140,7 @@ class Physics(NamedTuple):
     bounds: Records  # (face,)
 
 
-# All rays that share a sequence of panels and edges. They seem to come from the stretch low_m to high_m of
+# All rays that share a sequence of facets and edges. They seem to come from the stretch low_m to high_m of
 # the line origin_m + t axis: the mirror image of the last edge or, with no length, of the AP.
 BEAM = _record(
     origin_m=_VECTOR,
@@ -151,16 +151,16 @@ BEAM = _record(
     gain="f8",  # A bound on all that happens up to the last step, spreading aside
     edge_gain="f8",  # The part of that bound that is due to edges before the last
     last_edge_gain="f8",  # A bound on the last edge in any direction, which `gain` leaves out
-    fan_gain="f8",  # A bound on the slabs that the fan leaves out, on the way to its edge
+    table_gain="f8",  # A bound on the slabs that the sector table leaves out, on the way to its edge
     ap_z_m="f8",  # The height of the AP's image and
     lead_range_m="f8",  # its range from the source, which together give a ray's slope
-    fan="i4",
+    table="i4",
     parent="i4",
-    panel="i4",
+    facet="i4",
     edge="i4",
     first_side="i4",
     sides="i2",
-    fan_depth="i1",  # The upright reflections since the fan's source
+    table_depth="i1",  # The vertical reflections since the sector table's source
     reflections="i1",
     diffractions="i1",
 )
@@ -173,7 +173,7 @@ class Tree(NamedTuple):
     sides: Records
 
 
-# An upright panel in plan: the points offset_m normal + u tangent. Its spans follow each other along u.
+# A vertical facet in plan: the points offset_m normal + u tangent. Its spans follow each other along u.
 WALL = _record(
     normal=("f8", 2),
     tangent=("f8", 2),
@@ -185,25 +185,26 @@ WALL = _record(
 )
 SPAN = _record(high_m="f8", kind="u4", is_open="?")  # Open: a ray can pass over, under or through.
 
-BAND = _record(
+HEIGHT_RANGE = _record(
     low_m="f8",
     high_m="f8",
-    core_low_m="f8",  # The heights round the AP that are clear of slanted panels,
+    core_low_m="f8",  # The heights round the AP that are clear of slanted facets,
     core_high_m="f8",
-    core_is_clear="?",  # or else the whole band
+    core_is_clear="?",  # or else the whole height range
     sent=("f8", 2),  # Most vertical and horizontal amplitude, at the AP
     pickup=("f8", 2),  # and at the receiver
     rings_per_m="f8",
-    lists_last_walls="i8",  # A fan with no children lists its walls if it has fewer diffractions than this.
-    fans_used="i8",
+    # A sector table with no children lists its walls if it has fewer diffractions than this.
+    lists_last_walls="i8",
+    tables_used="i8",
     cells_used="i8",
     waves_used="i8",
 )
 
-FAN = _record(
+SECTOR_TABLE = _record(
     source_m=("f8", 2),
     axes=("f8", (2, 2)),  # Turn a direction into the one in which its ray left the real source
-    outward=("f8", 2),  # The fan lies where outward . x > mirror_m.
+    outward=("f8", 2),  # The sector table lies where outward . x > mirror_m.
     mirror_m="f8",
     start_m="f8",  # The range of its first ring
     rings_per_m="f8",
@@ -222,20 +223,20 @@ FAN = _record(
 # A cell's waves are the one that starts it, then one behind each ring whose bit is set.
 CELL = _record(rings="u8", first_wave="u8")
 
-# One cell's walls while its fan is made
+# One cell's walls while its sector table is made
 CELL_LIST = _record(wave=("f8", 4), rings="u8", slant_ring="i8", is_heard="?", matrices=("f4", (RINGS, 4)))
 
 
 class Zbuffer(NamedTuple):
-    band: Records  # One BAND
+    heights: Records  # One HEIGHT_RANGE
     walls: Records
     groups: Records  # A BOX round each GROUP_SIZE walls
-    slants: Records  # A BOX round each slanted panel
+    slants: Records  # A BOX round each slanted facet
     spans: Records
     matrices: Records  # (kind of span, mechanism, cosine in plan, 4)
-    wall_of_panel: Records
-    fan_of_edge: Records
-    fans: Records
+    wall_of_facet: Records
+    table_of_edge: Records
+    tables: Records
     cells: Records
     waves: NDArray[np.float32]  # (n, 4)
     lists: Records  # One CELL_LIST per cell
@@ -265,9 +266,9 @@ PACKET = _record(
     cut_gain=_LANE,
     wall_gain=_LANE,  # The bound on its slabs when it was chosen
     later_gain=_LANE,  # On its spreading and edges, and then on what comes after a leg's start
-    exit_gain=_LANE,  # On all of it, if it leaves the band's core
+    exit_gain=_LANE,  # On all of it, if it leaves the height range's core
     point=("u8", _ROW),
-    # What the last test against a panel found
+    # What the last test against a facet found
     hit_fraction=_LANE,
     hit_u_m=_LANE,
     hit_v_m=_LANE,
@@ -297,8 +298,11 @@ PACKET = _record(
     cluster_gain=("f8", TILE_CLUSTERS),  # Of spreading and the last edge
     cluster_most_m2=("f8", TILE_CLUSTERS),  # Of the rest
     point_gain=("f8", CLUSTER_SIZE),
-    point_place=("i4", (4, CLUSTER_SIZE)),  # In the fan: cell, ring, bin of slope, and if clear of slants
-    point_slack=("f8", CLUSTER_SIZE),  # UNBOUNDED where the fan does not hold, or else 0
+    point_place=(
+        "i4",
+        (4, CLUSTER_SIZE),
+    ),  # In the sector table: cell, ring, bin of slope, and if clear of slants
+    point_slack=("f8", CLUSTER_SIZE),  # UNBOUNDED where the sector table does not hold, or else 0
     chosen=("u4", CLUSTER_SIZE + LANES),
     cutting_sides=("i8", TILE_CLUSTERS),  # A bit for each side of the beam that leaves part of a cluster out
     route=("u8", MAX_STEPS + 1),  # The beams from the AP to this one
@@ -317,13 +321,13 @@ PACKET = _record(
 # The nth crossing of each path of a packet on one leg.
 CROSSING = _record(fraction=_LANE, code=_INTEGER_LANE)
 
-# Per panel: the last walk that met it. The other two fields are a list of the present walk's finds.
+# Per facet: the last walk that met it. The other two fields are a list of the present walk's finds.
 VISIT = _record(walk="i8", found="u4", order="f4")
 
 
 class Scratch(NamedTuple):
     packet: Records  # One PACKET
-    crossings: Records  # Room for every panel on every leg
+    crossings: Records  # Room for every facet on every leg
     visits: Records
 
 

@@ -109,11 +109,11 @@ def _meet_plane(
 
 
 @device
-def hit_panel(pieces: Records, panel: Record, packet: Record, leg: int) -> bool:
-    """Meet the leg that was measured last with a panel, and fill the `hit_` rows. False if all miss."""
-    plane, found = (vector(panel.normal), panel.offset_m, vector(panel.u), vector(panel.v)), 0
-    if panel.end_piece == panel.first_piece + 1:
-        trapezoid, face = _corners(pieces[panel.first_piece]), pieces[panel.first_piece].face
+def hit_facet(pieces: Records, facet: Record, packet: Record, leg: int) -> bool:
+    """Meet the leg that was measured last with a facet, and fill the `hit_` rows. False if all miss."""
+    plane, found = (vector(facet.normal), facet.offset_m, vector(facet.u), vector(facet.v)), 0
+    if facet.end_piece == facet.first_piece + 1:
+        trapezoid, face = _corners(pieces[facet.first_piece]), pieces[facet.first_piece].face
         for i in range(lanes(packet)):
             crosses, u_m, v_m, cosine = _meet_plane(plane, packet, leg, i)
             packet.hit_code[i] = hit_code(face, cosine) if crosses & _is_in(trapezoid, u_m, v_m) else NO_SLAB
@@ -127,7 +127,7 @@ def hit_panel(pieces: Records, panel: Record, packet: Record, leg: int) -> bool:
         packet.hit_code[i] = hit_code(NO_SLAB, cosine)
         low = min(low, narrow(u_m * _STEPS_PER_M if crosses else _NOWHERE_M))
         high = max(high, narrow(u_m * _STEPS_PER_M if crosses else -_NOWHERE_M))
-    for piece in pieces[panel.first_piece : panel.end_piece]:
+    for piece in pieces[facet.first_piece : facet.end_piece]:
         if piece.u1_m * _STEPS_PER_M < low - 1 or piece.u0_m * _STEPS_PER_M > high + 1:
             continue
         trapezoid, face = _corners(piece), piece.face << FACE_SHIFT

@@ -101,7 +101,7 @@ def _list_path(geometry: Geometry, beams: Records, scratch: Scratch, i: int, eve
     for leg in range(packet.steps + 1):
         start_m, end_m = vertex_m(packet, leg, i), vertex_m(packet, leg + 1, i)
         beam = beams[packet.route[leg]]
-        if beam.panel != NONE:
+        if beam.facet != NONE:
             _set_event(events[count], start_m, REFLECTED, face_of(packet.codes[leg, i]))
         elif beam.edge != NONE:
             _set_event(events[count], start_m, DIFFRACTED, geometry.edges[beam.edge].faces[0])

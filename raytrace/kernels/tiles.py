@@ -25,7 +25,7 @@ from raytrace.kernels.layout import (
 from raytrace.kernels.packets import drop_weak_paths, load_receivers
 from raytrace.kernels.pruning.azb_queries import weigh_slopes
 from raytrace.kernels.pruning.edge_bounds import last_edge
-from raytrace.kernels.pruning.floor_bounds import weigh_decks
+from raytrace.kernels.pruning.floor_bounds import weigh_floor_slabs
 from raytrace.kernels.pruning.selection import (
     UNBOUNDED,
     bound_clusters,
@@ -57,8 +57,8 @@ def _trace_packet(
         packet.later_gain[i] = packet.gain[i]
     if not find_corners(geometry, physics.bounds, beams, packet):
         return
-    if len(geometry.decks) and radio.prune:
-        weigh_decks(geometry, physics.bounds, azb, beams, packet)
+    if len(geometry.floor_slabs) and radio.prune:
+        weigh_floor_slabs(geometry, physics.bounds, azb, beams, packet)
     if radio.prune:
         weigh_free_edge(geometry, physics, beams, packet, BOUND_MARGIN * radio.peak_gain_m2)
     if drop_weak_paths(packet, scratch.crossings, 0) and find_crossings(
@@ -109,7 +109,7 @@ def trace_tile(
                 if not is_loaded:
                     load_route(tree.beams, index, packet)
                     list_level_faces(geometry, azb, tree.beams, packet)
-                    weigh_slopes(azb.band[0], physics.bounds, beam, packet)
+                    weigh_slopes(azb.heights[0], physics.bounds, beam, packet)
                     is_loaded = True
                 first_point = cluster * CLUSTER_SIZE
                 if bounds_edge:

@@ -5,9 +5,9 @@ import math
 from raytrace.jit import device, inlined, kernel
 from raytrace.kernels.em.utd import TURN_RAD
 from raytrace.kernels.geometry.beams import (
+    GRAZE_M,
     MAX_SIDES,
     MIN_SIDE_M,
-    TOUCH_M,
     add_sides,
     clip_outline,
     clip_stretch,
@@ -37,23 +37,23 @@ from raytrace.kernels.pruning.edge_bounds import (
     edge_frame,
     source_region,
 )
-from raytrace.kernels.pruning.floor_bounds import gain_through_decks
+from raytrace.kernels.pruning.floor_bounds import gain_through_floor_slabs
 from raytrace.kernels.vectors import along, dot, mirrored, put, vector
 
 
 @inlined
 def _start_child(child: Record, parent: Record, parent_index: int, first_side: int) -> None:
-    child.parent, child.panel, child.edge = parent_index, NONE, NONE
+    child.parent, child.facet, child.edge = parent_index, NONE, NONE
     child.last_edge_gain = parent.last_edge_gain
     child.reflections, child.diffractions = parent.reflections, parent.diffractions
     child.lead_m, child.gain, child.edge_gain = parent.lead_m, parent.gain, parent.edge_gain
-    child.fan, child.fan_gain, child.ap_z_m, child.lead_range_m = (
+    child.table, child.table_gain, child.ap_z_m, child.lead_range_m = (
         NONE,
-        parent.fan_gain,
+        parent.table_gain,
         parent.ap_z_m,
         parent.lead_range_m,
     )
-    child.first_side, child.sides, child.fan_depth = first_side, 0, parent.fan_depth
+    child.first_side, child.sides, child.table_depth = first_side, 0, parent.table_depth
 
 
 @device
@@ -72,42 +72,42 @@ def _reflect(
         group = geometry.groups[group_index]
         if not may_reach_box(tree.sides, parent, vector(group.centre_m), vector(group.half_m)):
             continue
-        first_panel = group_index * GROUP_SIZE
-        for panel_index in range(first_panel, min(first_panel + GROUP_SIZE, len(geometry.panels))):
-            panel = geometry.panels[panel_index]
-            count = panel.end_corner - panel.first_corner
-            if count == 0 or panel.plane == skipped[0] or panel.plane == skipped[1]:
+        first_facet = group_index * GROUP_SIZE
+        for facet_index in range(first_facet, min(first_facet + GROUP_SIZE, len(geometry.facets))):
+            facet = geometry.facets[facet_index]
+            count = facet.end_corner - facet.first_corner
+            if count == 0 or facet.plane == skipped[0] or facet.plane == skipped[1]:
                 continue
-            if not may_reach_box(tree.sides, parent, vector(panel.centre_m), vector(panel.half_m)):
+            if not may_reach_box(tree.sides, parent, vector(facet.centre_m), vector(facet.half_m)):
                 continue
             for corner in range(count):
-                put(outlines_m[0, corner], vector(geometry.corners_m[panel.first_corner + corner]))
+                put(outlines_m[0, corner], vector(geometry.corners_m[facet.first_corner + corner]))
             current, count = clip_outline(tree.sides, parent, outlines_m, count)
             if count < 3:
                 continue
-            normal = vector(panel.normal)
-            height_m, slope = dot(normal, origin_m) - panel.offset_m, dot(normal, axis)
+            normal = vector(facet.normal)
+            height_m, slope = dot(normal, origin_m) - facet.offset_m, dot(normal, axis)
             for facing in (1.0, -1.0):  # An edge can light both sides of a plane.
                 child = tree.beams[used[0]]
                 child.low_m, child.high_m = clip_stretch(
-                    parent.low_m, parent.high_m, facing * height_m - TOUCH_M, facing * slope
+                    parent.low_m, parent.high_m, facing * height_m - GRAZE_M, facing * slope
                 )
                 if child.low_m > child.high_m:
                     continue
                 _start_child(child, parent, index, used[1])
-                child.panel = panel_index
+                child.facet = facet_index
                 child.reflections += 1
                 put(child.origin_m, along(origin_m, normal, -2.0 * height_m))
                 put(child.axis, mirrored(axis, normal))
                 if physics.radio[0].prune:
-                    child.gain *= gain_through_decks(
+                    child.gain *= gain_through_floor_slabs(
                         geometry, physics.bounds, tree.sides, parent, child, outlines_m[current, :count]
                     )
                 bound_reflection(geometry, physics, azb, parent, child, outlines_m[current, :count])
-                if child.fan == NO_ROOM:
+                if child.table == NO_ROOM:
                     return False
                 if child.gain > 0.0:
-                    add_sides(tree.sides, child, panel, facing, outlines_m[current, :count])
+                    add_sides(tree.sides, child, facet, facing, outlines_m[current, :count])
                     used[0] += 1
                     used[1] += child.sides
     return True
@@ -124,7 +124,7 @@ def _diffract(
         low_m, high_m = 0.0, edge.length_m
         for side in tree.sides[parent.first_side : parent.first_side + parent.sides]:
             normal = vector(side.normal)
-            height_m = dot(normal, start_m) - side.offset_m - TOUCH_M
+            height_m = dot(normal, start_m) - side.offset_m - GRAZE_M
             low_m, high_m = clip_stretch(low_m, high_m, height_m, dot(normal, axis))
             if low_m > high_m:
                 break
@@ -142,12 +142,14 @@ def _diffract(
         if radio.prune:
             put(ends_m[0], along(start_m, axis, low_m))
             put(ends_m[1], along(start_m, axis, high_m))
-            child.gain *= gain_through_decks(geometry, physics.bounds, tree.sides, parent, child, ends_m)
+            child.gain *= gain_through_floor_slabs(
+                geometry, physics.bounds, tree.sides, parent, child, ends_m
+            )
             if parent.diffractions:
                 child.edge_gain = first_edge_bound(geometry, physics, tree, child)
                 child.gain *= child.edge_gain
             bound_lit_edge(radio, azb, parent, child)
-        if child.fan == NO_ROOM:
+        if child.table == NO_ROOM:
             return False
         used[0] += child.gain > 0.0
     return True
@@ -170,7 +172,7 @@ def grow_tree(
     """
     radio = physics.radio[0]
     bound_root(radio, azb, tree.beams[0])
-    most_children = 2 * len(geometry.panels) + len(geometry.edges)
+    most_children = 2 * len(geometry.facets) + len(geometry.edges)
     for index in range(first, end):
         beams, sides = used[0], used[1]
         if (
@@ -188,7 +190,7 @@ def grow_tree(
             and beam.reflections <= radio.diffracted_reflections
         ):
             has_room = _diffract(geometry, physics, tree, azb, index, outlines_m[0, :2], used)
-        if not has_room:  # Its fans stay, and the next call finds them.
+        if not has_room:  # Its sector tables stay, and the next call finds them.
             used[0], used[1] = beams, sides
             return index
     return end

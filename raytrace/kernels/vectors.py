@@ -68,7 +68,7 @@ def mirrored(direction: Vector, normal: Vector) -> Vector:
 
 
 @inlined
-def reach(direction: Vector, half_size: Vector) -> float:
+def box_extent(direction: Vector, half_size: Vector) -> float:
     """How far a box extends from its centre along a direction."""
     return (
         abs(direction[0]) * half_size[0] + abs(direction[1]) * half_size[1] + abs(direction[2]) * half_size[2]

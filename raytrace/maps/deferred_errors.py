@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 
-class PatientFile(io.FileIO):
+class DeferredErrorFile(io.FileIO):
     """A file that reports a failed write only when its block ends. HDF5 crashes on one, as on a full disk.
 
     From then on writes stay in memory, because HDF5 also crashes if it cannot read back what it wrote.

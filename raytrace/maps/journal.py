@@ -30,7 +30,7 @@ def job_name(tracer: Tracer) -> str:
         *(ap.antenna.pattern.gain for ap in site.aps),
     ]
     arrays += [
-        records[name] for records in (geometry.panels, geometry.pieces) for name in records.dtype.names or ()
+        records[name] for records in (geometry.facets, geometry.pieces) for name in records.dtype.names or ()
     ]
     digest = hashlib.sha256("\n".join(texts).encode())
     for array in arrays:

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 from numpy.typing import NDArray
 
-from raytrace.maps.deferred_errors import PatientFile
+from raytrace.maps.deferred_errors import DeferredErrorFile
 from scenes._support.errors import InputError, about
 from scenes._support.files import PathLike, whole_file
 from scenes.radio.features import FEATURES
@@ -69,7 +69,7 @@ def map_walls_m(radio_map: xr.Dataset, floor_index: int) -> NDArray[np.float64]:
 
 def save_map(radio_map: xr.Dataset, path: PathLike) -> None:
     """Write the map whole, or leave what was there."""
-    with whole_file(path) as draft, PatientFile(draft, "w+") as file:
+    with whole_file(path) as draft, DeferredErrorFile(draft, "w+") as file:
         radio_map.assign_attrs({VERSION_ATTRIBUTE: FORMAT_VERSION}).to_netcdf(file, engine="h5netcdf")
 
 

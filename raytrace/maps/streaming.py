@@ -14,7 +14,7 @@ import numpy as np
 
 from raytrace.engine.executors import estimate_s, run
 from raytrace.engine.tracer import Tracer
-from raytrace.maps.deferred_errors import PatientFile
+from raytrace.maps.deferred_errors import DeferredErrorFile
 from raytrace.maps.grid import count_cells, empty_map, grid_points_m
 from raytrace.maps.journal import job_name, open_journal
 from raytrace.maps.mapfile import GRID_DIMS, save_map
@@ -81,7 +81,7 @@ def _add_features(path: Path, journal: sqlite3.Connection, tracer: Tracer, shape
     """Only the part of the grid that hears an AP is written. The rest reads as unheard, and takes no room."""
     unheard = np.array(tuple(np.nan if _ROW[name].kind == "f" else 0 for name in FEATURES), _ROW)
     chunks = (1, 1, *(min(size, _CHUNK_CELLS) for size in shape[1:]))
-    with PatientFile(path, "r+") as stream, h5netcdf.File(stream, "r+") as file:
+    with DeferredErrorFile(path, "r+") as stream, h5netcdf.File(stream, "r+") as file:
         for name, kind in FEATURES.items():
             fill = np.nan if _ROW[name].kind == "f" else None
             variable = file.create_variable(
@@ -89,7 +89,7 @@ def _add_features(path: Path, journal: sqlite3.Connection, tracer: Tracer, shape
             )
             variable.attrs.update(units=kind.units, long_name=kind.long_name)
     # Plain HDF5 from here on, since h5netcdf spends a millisecond on each write.
-    with PatientFile(path, "r+") as stream, h5py.File(stream, "r+") as file:
+    with DeferredErrorFile(path, "r+") as stream, h5py.File(stream, "r+") as file:
         variables = {name: file[name] for name in FEATURES}
         for ap in range(len(tracer.site.aps)):
             heard = journal.execute(

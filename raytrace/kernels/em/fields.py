@@ -10,8 +10,8 @@ from raytrace.kernels.em.antennas import pattern_amplitude, polarisation_axes
 from raytrace.kernels.em.edge_fields import diffract_packet
 from raytrace.kernels.em.slabs import look_up_hit, power, project, scatter, times
 from raytrace.kernels.layout import (
+    FACET_SHIFT,
     NONE,
-    PANEL_SHIFT,
     REFLECTED,
     THROUGH,
     Geometry,
@@ -79,11 +79,11 @@ def _scatter(packet: Record, i: int, normal: Vector) -> None:
 
 
 @device
-def _cross(coefficients: Records, panels: Records, packet: Record, crossing: Record) -> None:
+def _cross(coefficients: Records, facets: Records, packet: Record, crossing: Record) -> None:
     """A path with nothing to cross here has NO_SLAB, which changes nothing."""
     for i in range(packet.count):
         code = crossing.code[i]
-        set_column(packet.normal, i, vector(panels[unsigned(code >> PANEL_SHIFT)].normal))
+        set_column(packet.normal, i, vector(facets[unsigned(code >> FACET_SHIFT)].normal))
         _load_slab(coefficients, packet, i, code, THROUGH)
     for i in range(lanes(packet)):
         _scatter(packet, i, column(packet.normal, i))
@@ -110,12 +110,12 @@ def find_fields(geometry: Geometry, physics: Physics, beams: Records, scratch: S
         _send(physics.antennas[0], packet)
         for leg in range(packet.steps + 1):
             beam = beams[packet.route[leg]]
-            if beam.panel != NONE:
-                _reflect(physics.coefficients, vector(geometry.panels[beam.panel].normal), packet, leg)
+            if beam.facet != NONE:
+                _reflect(physics.coefficients, vector(geometry.facets[beam.facet].normal), packet, leg)
             elif beam.edge != NONE:
                 has_slope |= diffract_packet(geometry, physics, beams, packet, leg, term == 1)
             for slot in range(packet.first_crossing[leg], packet.first_crossing[leg + 1]):
-                _cross(physics.coefficients, geometry.panels, packet, scratch.crossings[slot])
+                _cross(physics.coefficients, geometry.facets, packet, scratch.crossings[slot])
         _receive(physics.antennas[1], packet, term == 1)
         if not has_slope:
             break

@@ -52,7 +52,7 @@ def look_up(coefficients: Records, table: int, cosine: float) -> Coefficients:
 
 @inlined
 def hit_code(face: int, cosine: float) -> int:
-    """A face and a cosine of incidence as one integer, with room above them for a panel."""
+    """A face and a cosine of incidence as one integer, with room above them for a facet."""
     return face << FACE_SHIFT | narrow(smaller(cosine, 1.0) * (1 << COSINE_BITS))
 
 

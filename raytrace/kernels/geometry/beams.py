@@ -1,6 +1,6 @@
 """The shape of a beam.
 
-Its cross-section is the convex outline of its panel, clipped by its parent. That errs on the wide side, and
+Its cross-section is the convex outline of its facet, clipped by its parent. That errs on the wide side, and
 each path is checked against the true outlines later.
 """
 
@@ -9,13 +9,13 @@ from raytrace.kernels.layout import MAX_CORNERS, NONE, Geometry, Record, Records
 from raytrace.kernels.vectors import (
     Vector,
     along,
+    box_extent,
     cross,
     dot,
     larger,
     minus,
     norm,
     put,
-    reach,
     scaled,
     smaller,
     vector,
@@ -24,7 +24,7 @@ from raytrace.kernels.vectors import (
 MAX_SIDES = MAX_CORNERS + 1
 OUTLINES_SHAPE = (2, 2 * (MAX_CORNERS + MAX_SIDES), 3)
 MIN_SIDE_M = 1e-6
-TOUCH_M = 1e-9  # What only touches a beam is outside it.
+GRAZE_M = 1e-9  # What only touches a beam is outside it.
 
 
 @inlined
@@ -32,7 +32,7 @@ def may_reach_box(sides: Records, beam: Record, centre_m: Vector, half_m: Vector
     for index in range(beam.first_side, beam.first_side + beam.sides):
         side = sides[unsigned(index)]
         normal = vector(side.normal)
-        if dot(normal, centre_m) + reach(normal, half_m) < side.offset_m:
+        if dot(normal, centre_m) + box_extent(normal, half_m) < side.offset_m:
             return False
     return True
 
@@ -59,8 +59,8 @@ def least_length_m(beam: Record, centre_m: Vector, half_m: Vector) -> float:
 @inlined
 def planes_at(geometry: Geometry, beam: Record) -> tuple[int, int]:
     """The planes that the beam starts on. A ray that leaves a plane cannot meet it again."""
-    if beam.panel != NONE:
-        return geometry.panels[beam.panel].plane + 0, NONE
+    if beam.facet != NONE:
+        return geometry.facets[beam.facet].plane + 0, NONE
     if beam.edge != NONE:
         return geometry.edges[beam.edge].planes[0] + 0, geometry.edges[beam.edge].planes[1] + 0
     return NONE, NONE
@@ -95,24 +95,24 @@ def clip_outline(sides: Records, beam: Record, outlines_m: Records, count: int) 
                 put(outlines_m[1 - current, kept], corner_m)
                 kept += 1
             last_m, last_height_m, highest_m = corner_m, height_m, larger(highest_m, height_m)
-        if highest_m < TOUCH_M:
+        if highest_m < GRAZE_M:
             return 0, 0
         current, count = 1 - current, kept
     return current, count
 
 
 @device
-def add_sides(sides: Records, child: Record, panel: Record, facing: float, outline_m: Records) -> None:
-    """The panel's plane, and a plane through each side of the outline that holds all rays from the source."""
-    outward = scaled(vector(panel.normal), facing)
+def add_sides(sides: Records, child: Record, facet: Record, facing: float, outline_m: Records) -> None:
+    """The facet's plane, and a plane through each side of the outline that holds all rays from the source."""
+    outward = scaled(vector(facet.normal), facing)
     put(sides[child.first_side].normal, outward)
-    sides[child.first_side].offset_m = facing * panel.offset_m
+    sides[child.first_side].offset_m = facing * facet.offset_m
     child.sides = 1
     first_m, second_m = source_ends_m(child)
     start_m = vector(outline_m[len(outline_m) - 1])
     for corner in range(len(outline_m)):
         end_m = vector(outline_m[corner])
-        inward_m = cross(vector(panel.normal), minus(end_m, start_m))
+        inward_m = cross(vector(facet.normal), minus(end_m, start_m))
         start_m = end_m
         if norm(inward_m) < MIN_SIDE_M or child.sides == MAX_SIDES:
             continue
@@ -123,7 +123,7 @@ def add_sides(sides: Records, child: Record, panel: Record, facing: float, outli
         )
         if other_inset_m2 * depth_m > inset_m2 * other_depth_m:
             depth_m, inset_m2 = other_depth_m, other_inset_m2
-        if depth_m < TOUCH_M:  # The source touches the plane here, and sends rays every way.
+        if depth_m < GRAZE_M:  # The source touches the plane here, and sends rays every way.
             continue
         normal = along(scaled(inward_m, depth_m), outward, inset_m2)
         normal = scaled(normal, 1.0 / norm(normal))

@@ -1,10 +1,10 @@
-"""The corners of each path: where it meets its beam's panels and edges, from the receiver backwards."""
+"""The corners of each path: where it meets its beam's facets and edges, from the receiver backwards."""
 
 import math
 
 from raytrace.jit import device, inlined, unsigned
 from raytrace.kernels.layout import FACE_SHIFT, NONE, REFLECTED, Geometry, Record, Records
-from raytrace.kernels.packets import bound_hit, hit_panel, lanes, measure_leg, set_vertex, vertex_m
+from raytrace.kernels.packets import bound_hit, hit_facet, lanes, measure_leg, set_vertex, vertex_m
 from raytrace.kernels.vectors import Vector, along, column, dot, minus, norm, set_column, vector
 
 _END_MARGIN_M = 1e-7  # The slope is undefined in such a corner.
@@ -117,15 +117,15 @@ def find_corners(geometry: Geometry, bounds: Records, beams: Records, packet: Re
         origin_m, axis, row = vector(beam.origin_m), vector(beam.axis), unsigned(beam.diffractions)
         for i in range(lanes(packet)):
             set_vertex(packet, step, i, along(origin_m, axis, packet.on_edge_m[row, i]))
-        if beam.panel == NONE:
+        if beam.facet == NONE:
             continue
-        # So far the vertex is the source's image. The path turns where the line from there meets the panel.
-        panel = geometry.panels[beam.panel]
+        # So far the vertex is the source's image. The path turns where the line from there meets the facet.
+        facet = geometry.facets[beam.facet]
         measure_leg(packet, step)
-        if not hit_panel(geometry.pieces, panel, packet, step):
+        if not hit_facet(geometry.pieces, facet, packet, step):
             return False
         image_m = along(origin_m, axis, 0.5 * (beam.low_m + beam.high_m))
-        side = 1 << FACE_SHIFT if dot(vector(panel.normal), image_m) > panel.offset_m else 0
+        side = 1 << FACE_SHIFT if dot(vector(facet.normal), image_m) > facet.offset_m else 0
         is_alive = False
         for i in range(packet.count):
             is_alive |= bound_hit(bounds, packet, i, packet.hit_code[i] ^ side, REFLECTED)

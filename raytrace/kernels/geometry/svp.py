@@ -1,4 +1,4 @@
-"""Space volumetric partitioning: the panels that a packet crosses, by one walk of the voxels per leg.
+"""Space volumetric partitioning: the facets that a packet crosses, by one walk of the voxels per leg.
 
 A leg of a packet is a box round its starts that moves in a straight line to become the box round its ends.
 """
@@ -6,8 +6,8 @@ A leg of a packet is a box round its starts that moves in a straight line to bec
 from raytrace.jit import device, inlined, unsigned
 from raytrace.kernels.em.slabs import face_of
 from raytrace.kernels.geometry.beams import planes_at
-from raytrace.kernels.layout import NO_SLAB, PANEL_SHIFT, THROUGH, Geometry, Record, Records, Scratch, Voxels
-from raytrace.kernels.packets import bound_hit, drop_weak_paths, hit_panel, lanes, measure_leg, vertex_range_m
+from raytrace.kernels.layout import FACET_SHIFT, NO_SLAB, THROUGH, Geometry, Record, Records, Scratch, Voxels
+from raytrace.kernels.packets import bound_hit, drop_weak_paths, hit_facet, lanes, measure_leg, vertex_range_m
 from raytrace.kernels.vectors import Vector, larger, minus, smaller, vector
 
 Box = tuple[Vector, Vector]  # The lowest and the highest corner
@@ -41,9 +41,9 @@ def _overlap(start_m: Box, pace_per_m: Box, axis: int, low_m: float, high_m: flo
 
 
 @inlined
-def _meeting(panel: Record, start_m: Box, pace_per_m: Box) -> tuple[float, float]:
-    """The fractions of the leg between which it may meet the panel. If it cannot, they are in reverse."""
-    centre_m, half_m = vector(panel.centre_m), vector(panel.half_m)
+def _meeting(facet: Record, start_m: Box, pace_per_m: Box) -> tuple[float, float]:
+    """The fractions of the leg between which it may meet the facet. If it cannot, they are in reverse."""
+    centre_m, half_m = vector(facet.centre_m), vector(facet.half_m)
     x = _overlap(start_m, pace_per_m, 0, centre_m[0] - half_m[0], centre_m[0] + half_m[0])
     y = _overlap(start_m, pace_per_m, 1, centre_m[1] - half_m[1], centre_m[1] + half_m[1])
     z = _overlap(start_m, pace_per_m, 2, centre_m[2] - half_m[2], centre_m[2] + half_m[2])
@@ -62,8 +62,8 @@ def _voxel_span(grid: Record, start_m: Box, end_m: Box, axis: int, fractions: tu
 
 
 @device
-def _walk(voxels: Voxels, panels: Records, visits: Records, walk: int, start_m: Box, end_m: Box) -> int:
-    """List in `visits` the panels that the leg may meet, roughly from its start, and count them."""
+def _walk(voxels: Voxels, facets: Records, visits: Records, walk: int, start_m: Box, end_m: Box) -> int:
+    """List in `visits` the facets that the leg may meet, roughly from its start, and count them."""
     grid = voxels.grid[0]
     pace_per_m = (_pace_per_m(minus(end_m[0], start_m[0])), _pace_per_m(minus(end_m[1], start_m[1])))
     size_m = 1.0 / grid.voxels_per_m[0]
@@ -77,14 +77,14 @@ def _walk(voxels: Voxels, panels: Records, visits: Records, walk: int, start_m: 
         for z in _voxel_span(grid, start_m, end_m, 2, fractions):
             first_voxel = (x * grid.shape[2] + z) * grid.shape[1]  # A row along y is one run of the list.
             for entry in range(voxels.starts[first_voxel + row.start], voxels.starts[first_voxel + row.stop]):
-                index = voxels.panels[entry]
+                index = voxels.facets[entry]
                 visits[unsigned(count)].found = index
                 count += visits[index].walk != walk
                 visits[index].walk = walk
     kept = 0
     for entry in range(count):
         index = visits[entry].found
-        enters, leaves = _meeting(panels[index], start_m, pace_per_m)
+        enters, leaves = _meeting(facets[index], start_m, pace_per_m)
         if enters > leaves:
             continue
         place = kept
@@ -98,13 +98,15 @@ def _walk(voxels: Voxels, panels: Records, visits: Records, walk: int, start_m: 
 
 
 @device
-def _record_hits(bounds: Records, packet: Record, crossings: Records, panel_index: int, is_deck: bool) -> int:
+def _record_hits(
+    bounds: Records, packet: Record, crossings: Records, facet_index: int, is_floor_slab: bool
+) -> int:
     """Append each hit to its path's own crossings, and count the paths that can still reach their cut."""
-    alive, unweighed = 0, 0 if is_deck else -1  # Decks are in the bound already.
+    alive, unweighed = 0, 0 if is_floor_slab else -1  # Floor slabs are in the bound already.
     for i in range(packet.count):
         code, slot = packet.hit_code[i], packet.next_slot[i]
         crossing = crossings[unsigned(slot)]
-        crossing.fraction[i], crossing.code[i] = packet.hit_fraction[i], panel_index << PANEL_SHIFT | code
+        crossing.fraction[i], crossing.code[i] = packet.hit_fraction[i], facet_index << FACET_SHIFT | code
         packet.next_slot[i] = slot + (face_of(code) != NO_SLAB)
         alive += bound_hit(bounds, packet, i, code & unweighed, THROUGH)
     return alive
@@ -123,7 +125,7 @@ def _close_leg(packet: Record, crossings: Records, first: int) -> int:
             is_used = slot < packet.next_slot[i]
             crossing.fraction[i] = larger(crossing.fraction[i], 0.0 if is_used else 2.0)
             crossing.code[i] &= -1 * is_used
-    # Panels came roughly in order, so a pass or two of swaps will do.
+    # Facets came roughly in order, so a pass or two of swaps will do.
     swapped = 1
     while swapped:
         swapped = 0
@@ -158,13 +160,13 @@ def find_crossings(
         after = planes_at(geometry, beams[packet.route[leg + 1]]) if leg < packet.steps else before
         measure_leg(packet, leg)
         packet.walk += 1
-        for entry in range(_walk(voxels, geometry.panels, scratch.visits, packet.walk, start_m, end_m)):
+        for entry in range(_walk(voxels, geometry.facets, scratch.visits, packet.walk, start_m, end_m)):
             index = scratch.visits[entry].found
-            plane = geometry.panels[index].plane
+            plane = geometry.facets[index].plane
             if plane == before[0] or plane == before[1] or plane == after[0] or plane == after[1]:
                 continue
-            if hit_panel(geometry.pieces, geometry.panels[index], packet, leg):
-                alive = _record_hits(bounds, packet, crossings, index, geometry.panels[index].is_deck)
+            if hit_facet(geometry.pieces, geometry.facets[index], packet, leg):
+                alive = _record_hits(bounds, packet, crossings, index, geometry.facets[index].is_floor_slab)
                 if not alive:
                     return False
         slots = _close_leg(packet, crossings, slots)

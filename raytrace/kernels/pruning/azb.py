@@ -1,12 +1,12 @@
 """The angular Z-buffer: how much power is left at any azimuth and range from a source or its image.
 
-Between a floor and a ceiling, upright walls make tracing a problem in plan. A fan stands for all beams with
-the same upright reflections. Its cells are slices of the azimuth in which rays leave the real source, so a
-child's cell continues its parent's. Each cell marks the rings of range in which walls end, and lists a
-bound on the wave behind each.
+Between a floor and a ceiling, vertical walls make tracing a problem in plan. A sector table stands for all
+beams with the same vertical reflections. Its cells are slices of the azimuth in which rays leave the real
+source, so a child's cell continues its parent's. Each cell marks the rings of range in which walls end, and
+lists a bound on the wave behind each.
 
 Walls take far more from vertical polarisation than from horizontal, so the bound keeps the two apart. That
-needs the angle of incidence, and so it holds only for rays that stay in the band and are not steep.
+needs the angle of incidence, and so it holds only for rays that stay in the height range and are not steep.
 """
 
 import math
@@ -88,40 +88,40 @@ def _meet(azb: Zbuffer, wall: Record, sight: Sight, cell: int, mechanism: int) -
 
 
 @inlined
-def _is_heard(fan: Record, wave: Wave, range_m: float) -> bool:
-    return most_gain(wave) >= fan.least_gain_per_m2 * (fan.lead_m + range_m) ** 2
+def _is_heard(table: Record, wave: Wave, range_m: float) -> bool:
+    return most_gain(wave) >= table.least_gain_per_m2 * (table.lead_m + range_m) ** 2
 
 
 @inlined
-def _any_weights(band: Record) -> tuple[float, float, float, float]:
-    return (band.pickup[0], band.pickup[0], band.pickup[1], 1.0)
+def _any_weights(heights: Record) -> tuple[float, float, float, float]:
+    return (heights.pickup[0], heights.pickup[0], heights.pickup[1], 1.0)
 
 
 @device
-def _list_walls(azb: Zbuffer, fan: Record) -> None:
+def _list_walls(azb: Zbuffer, table: Record) -> None:
     """Enter each wall in the cells that it crosses, in the ring where it ends."""
-    first_limit = flat(CELL_LIMITS[fan.first_cell, 0])
-    last_limit = flat(CELL_LIMITS[(fan.first_cell + fan.cells - 1) & (CELLS - 1), 1])
-    is_narrow = fan.cells < CELLS // 2 - 1
+    first_limit = flat(CELL_LIMITS[table.first_cell, 0])
+    last_limit = flat(CELL_LIMITS[(table.first_cell + table.cells - 1) & (CELLS - 1), 1])
+    is_narrow = table.cells < CELLS // 2 - 1
     for group_index in range(len(azb.groups)):
         group = azb.groups[group_index]
         centre_m, radius_m = flat(group.centre_m), math.hypot(group.half_m[0], group.half_m[1])
-        x_m, y_m = unfolded(fan, (centre_m[0] - fan.source_m[0], centre_m[1] - fan.source_m[1]))
+        x_m, y_m = unfolded(table, (centre_m[0] - table.source_m[0], centre_m[1] - table.source_m[1]))
         inset_m = smaller(
             first_limit[0] * y_m - first_limit[1] * x_m, last_limit[1] * x_m - last_limit[0] * y_m
         )
-        if flat_dot(flat(fan.outward), centre_m) < fan.mirror_m - radius_m or (
+        if flat_dot(flat(table.outward), centre_m) < table.mirror_m - radius_m or (
             is_narrow and inset_m < -radius_m
         ):
             continue
         for wall in azb.walls[group_index * GROUP_SIZE : (group_index + 1) * GROUP_SIZE]:
-            sight = sight_of(fan, wall)
+            sight = sight_of(table, wall)
             for own_cell in range(sight.first, sight.end):
                 lists = azb.lists[unsigned(own_cell & (CELLS - 1))]
                 if not lists.is_heard:
                     continue
-                range_m, matrix = _meet(azb, wall, sight, fan.first_cell + own_cell, THROUGH)
-                ring = unsigned(ring_of(fan, range_m))
+                range_m, matrix = _meet(azb, wall, sight, table.first_cell + own_cell, THROUGH)
+                ring = unsigned(ring_of(table, range_m))
                 if lists.rings >> ring & unsigned(1):
                     matrix = both(matrix, load_wave(lists.matrices[ring]))
                 store_wave(lists.matrices[ring], matrix)
@@ -129,20 +129,20 @@ def _list_walls(azb: Zbuffer, fan: Record) -> None:
 
 
 @device
-def _list_slants(azb: Zbuffer, fan: Record) -> None:
-    """Mark in each cell the first ring in which a slanted panel may turn the polarisation any way."""
+def _list_slants(azb: Zbuffer, table: Record) -> None:
+    """Mark in each cell the first ring in which a slanted facet may turn the polarisation any way."""
     for box in azb.slants:
         centre_m, half_m = vector(box.centre_m), vector(box.half_m)
-        if flat_dot(flat(fan.outward), centre_m[:2]) + math.hypot(half_m[0], half_m[1]) < fan.mirror_m:
+        if flat_dot(flat(table.outward), centre_m[:2]) + math.hypot(half_m[0], half_m[1]) < table.mirror_m:
             continue
-        x_m, y_m = centre_m[0] - fan.source_m[0], centre_m[1] - fan.source_m[1]
+        x_m, y_m = centre_m[0] - table.source_m[0], centre_m[1] - table.source_m[1]
         range_m = math.hypot(larger(abs(x_m) - half_m[0], 0.0), larger(abs(y_m) - half_m[1], 0.0))
-        ring = ring_of(fan, range_m)
+        ring = ring_of(table, range_m)
         for rise_m in (half_m[1], -half_m[1]):  # The two diagonals span all directions into the box.
-            first, end = 0, fan.cells + 0
+            first, end = 0, table.cells + 0
             if range_m > EDGE_ON_M:
                 first, end = cells_of_line(
-                    fan, (x_m - half_m[0], y_m - rise_m), (x_m + half_m[0], y_m + rise_m)
+                    table, (x_m - half_m[0], y_m - rise_m), (x_m + half_m[0], y_m + rise_m)
                 )
             for own_cell in range(first, end):
                 lists = azb.lists[unsigned(own_cell & (CELLS - 1))]
@@ -150,83 +150,94 @@ def _list_slants(azb: Zbuffer, fan: Record) -> None:
 
 
 @device
-def _fill(azb: Zbuffer, fan: Record, lists_walls: bool) -> None:
-    """Write the fan's cells, from the wave that starts each in `azb.lists`."""
-    band = azb.band[0]
-    for own_cell in range(fan.cells):
+def _fill(azb: Zbuffer, table: Record, lists_walls: bool) -> None:
+    """Write the sector table's cells, from the wave that starts each in `azb.lists`."""
+    heights = azb.heights[0]
+    for own_cell in range(table.cells):
         azb.lists[own_cell].rings, azb.lists[own_cell].slant_ring = 0, RINGS
-    _list_slants(azb, fan)
+    _list_slants(azb, table)
     if lists_walls:
-        _list_walls(azb, fan)
+        _list_walls(azb, table)
     for ring in range(RINGS):
-        fan.heard_gain[ring] = 0.0
-    fan.cell_start, fan.gain, ring_m = band.cells_used, 0.0, 1.0 / fan.rings_per_m
-    for own_cell in range(fan.cells):
-        lists, cell = azb.lists[own_cell], azb.cells[band.cells_used + own_cell]
-        cell.first_wave, cell.rings = band.waves_used, lists.rings
-        wave, range_m, left = load_wave(lists.wave), fan.start_m, lists.rings
-        fan.gain = larger(fan.gain, most_gain(wave))
+        table.heard_gain[ring] = 0.0
+    table.cell_start, table.gain, ring_m = heights.cells_used, 0.0, 1.0 / table.rings_per_m
+    for own_cell in range(table.cells):
+        lists, cell = azb.lists[own_cell], azb.cells[heights.cells_used + own_cell]
+        cell.first_wave, cell.rings = heights.waves_used, lists.rings
+        wave, range_m, left = load_wave(lists.wave), table.start_m, lists.rings
+        table.gain = larger(table.gain, most_gain(wave))
         while True:
             ring = lowest_bit(left)  # RINGS if none is left
             if lists.slant_ring < RINGS and lists.slant_ring <= ring:
                 wave = Wave(wave.pure, wave.leaked, wave.horizontal, -abs(wave.whole))
-            store_wave(azb.waves[unsigned(band.waves_used)], wave)
-            band.waves_used += 1
-            if not left or not _is_heard(fan, wave, range_m):
+            store_wave(azb.waves[unsigned(heights.waves_used)], wave)
+            heights.waves_used += 1
+            if not left or not _is_heard(table, wave, range_m):
                 break
             left &= left - unsigned(1)
-            fan.heard_gain[ring] = larger(double(fan.heard_gain[ring]), heard_gain(wave, _any_weights(band)))
-            wave, range_m = after(wave, load_wave(lists.matrices[ring])), fan.start_m + (ring + 1.0) * ring_m
+            table.heard_gain[ring] = larger(
+                double(table.heard_gain[ring]), heard_gain(wave, _any_weights(heights))
+            )
+            wave, range_m = (
+                after(wave, load_wave(lists.matrices[ring])),
+                table.start_m + (ring + 1.0) * ring_m,
+            )
         cell.rings ^= left  # Walls behind which nothing is heard any more
-        fan.heard_gain[RINGS - 1] = larger(
-            double(fan.heard_gain[RINGS - 1]), heard_gain(wave, _any_weights(band))
+        table.heard_gain[RINGS - 1] = larger(
+            double(table.heard_gain[RINGS - 1]), heard_gain(wave, _any_weights(heights))
         )
-    band.cells_used += fan.cells
+    heights.cells_used += table.cells
     for ring in range(RINGS - 2, -1, -1):
-        fan.heard_gain[ring] = larger(fan.heard_gain[ring], fan.heard_gain[ring + 1])
+        table.heard_gain[ring] = larger(table.heard_gain[ring], table.heard_gain[ring + 1])
 
 
 @inlined
 def _has_room(azb: Zbuffer) -> bool:
-    band = azb.band[0]
-    has_cells = band.fans_used < len(azb.fans) and band.cells_used + CELLS <= len(azb.cells)
-    return has_cells and band.waves_used + CELLS * (RINGS + 1) <= len(azb.waves)
+    heights = azb.heights[0]
+    has_cells = heights.tables_used < len(azb.tables) and heights.cells_used + CELLS <= len(azb.cells)
+    return has_cells and heights.waves_used + CELLS * (RINGS + 1) <= len(azb.waves)
 
 
 @device
-def source_fan(azb: Zbuffer, source_m: Vector, wave: Wave, least_gain_per_m2: float, lead_m: float) -> int:
-    """A new fan all round the AP or an upright edge."""
+def source_table(azb: Zbuffer, source_m: Vector, wave: Wave, least_gain_per_m2: float, lead_m: float) -> int:
+    """A new sector table all round the AP or a vertical edge."""
     if not _has_room(azb):
         return NO_ROOM
-    band = azb.band[0]
-    fan = azb.fans[band.fans_used]
-    fan.source_m[0], fan.source_m[1], _ = source_m
-    fan.axes[0, 0], fan.axes[0, 1], fan.axes[1, 0], fan.axes[1, 1] = 1.0, 0.0, 0.0, 1.0
-    fan.outward[0], fan.outward[1], fan.mirror_m = 0.0, 0.0, -1.0
-    fan.first_cell, fan.cells, fan.wall, fan.first_child, fan.next_sibling = 0, CELLS, NONE, NONE, NONE
+    heights = azb.heights[0]
+    table = azb.tables[heights.tables_used]
+    table.source_m[0], table.source_m[1], _ = source_m
+    table.axes[0, 0], table.axes[0, 1], table.axes[1, 0], table.axes[1, 1] = 1.0, 0.0, 0.0, 1.0
+    table.outward[0], table.outward[1], table.mirror_m = 0.0, 0.0, -1.0
+    table.first_cell, table.cells, table.wall, table.first_child, table.next_sibling = (
+        0,
+        CELLS,
+        NONE,
+        NONE,
+        NONE,
+    )
     for lists in azb.lists:
         store_wave(lists.wave, wave)
         lists.is_heard = True
-    fan.start_m, fan.rings_per_m, fan.least_gain_per_m2, fan.lead_m = (
+    table.start_m, table.rings_per_m, table.least_gain_per_m2, table.lead_m = (
         0.0,
-        band.rings_per_m,
+        heights.rings_per_m,
         least_gain_per_m2,
         lead_m,
     )
-    _fill(azb, fan, True)
-    band.fans_used += 1
-    return band.fans_used - 1
+    _fill(azb, table, True)
+    heights.tables_used += 1
+    return heights.tables_used - 1
 
 
 @device
-def mirror_fan(
+def mirror_table(
     azb: Zbuffer, parent_index: int, wall_index: int, least_gain_per_m2: float, lists_walls: bool
 ) -> int:
-    """The fan that a wall reflects, made once. SILENT if none of it can reach the power floor."""
-    band, parent, wall = azb.band[0], azb.fans[parent_index], azb.walls[wall_index]
+    """The sector table that a wall reflects, made once. SILENT if none of it can reach the power floor."""
+    heights, parent, wall = azb.heights[0], azb.tables[parent_index], azb.walls[wall_index]
     index = parent.first_child + 0
-    while index != NONE and azb.fans[index].wall != wall_index:
-        index = azb.fans[index].next_sibling + 0
+    while index != NONE and azb.tables[index].wall != wall_index:
+        index = azb.tables[index].next_sibling + 0
     if index != NONE:
         return index
     if not _has_room(azb):
@@ -234,12 +245,12 @@ def mirror_fan(
     sight = sight_of(parent, wall)
     if sight.distance_m <= EDGE_ON_M:
         return NONE
-    fan, first, end, start_m = azb.fans[band.fans_used], 0, 0, _FAR_M
-    fan.least_gain_per_m2, fan.lead_m = least_gain_per_m2, parent.lead_m
+    table, first, end, start_m = azb.tables[heights.tables_used], 0, 0, _FAR_M
+    table.least_gain_per_m2, table.lead_m = least_gain_per_m2, parent.lead_m
     for own_cell in range(sight.first, sight.end):
         range_m, matrix = _meet(azb, wall, sight, parent.first_cell + own_cell, REFLECTED)
         wave = after(wave_at(azb, parent, own_cell, ring_of(parent, range_m)), matrix)
-        is_heard = _is_heard(fan, wave, range_m)
+        is_heard = _is_heard(table, wave, range_m)
         first = first if end else own_cell
         end = own_cell + 1 if is_heard else end
         lists = azb.lists[unsigned(own_cell - first)]
@@ -253,17 +264,17 @@ def mirror_fan(
     height_m = flat_dot(normal, flat(parent.source_m)) - wall.offset_m
     facing = 1.0 if height_m > 0.0 else -1.0
     for axis in range(2):
-        fan.source_m[axis] = parent.source_m[axis] - 2.0 * height_m * normal[axis]
-        fan.outward[axis] = facing * normal[axis]
+        table.source_m[axis] = parent.source_m[axis] - 2.0 * height_m * normal[axis]
+        table.outward[axis] = facing * normal[axis]
         turn = 2.0 * flat_dot(flat(parent.axes[axis]), normal)
-        fan.axes[axis, 0], fan.axes[axis, 1] = (
+        table.axes[axis, 0], table.axes[axis, 1] = (
             parent.axes[axis, 0] - turn * normal[0],
             parent.axes[axis, 1] - turn * normal[1],
         )
-    fan.mirror_m, fan.start_m, fan.rings_per_m = facing * wall.offset_m, start_m, band.rings_per_m
-    fan.first_cell, fan.cells = (parent.first_cell + first) & (CELLS - 1), end - first
-    fan.wall, fan.first_child, fan.next_sibling = wall_index, NONE, parent.first_child
-    parent.first_child = band.fans_used
-    _fill(azb, fan, lists_walls)
-    band.fans_used += 1
-    return band.fans_used - 1
+    table.mirror_m, table.start_m, table.rings_per_m = facing * wall.offset_m, start_m, heights.rings_per_m
+    table.first_cell, table.cells = (parent.first_cell + first) & (CELLS - 1), end - first
+    table.wall, table.first_child, table.next_sibling = wall_index, NONE, parent.first_child
+    parent.first_child = heights.tables_used
+    _fill(azb, table, lists_walls)
+    heights.tables_used += 1
+    return heights.tables_used - 1

@@ -14,8 +14,8 @@ _SINE_PER_SLOPE = math.hypot(1.0, MAX_SLOPE) / MAX_SLOPE  # Relative to the stee
 
 
 @inlined
-def wave_at(azb: Zbuffer, fan: Record, own_cell: int, ring: int) -> Wave:
-    cell = azb.cells[unsigned(fan.cell_start + (own_cell & (CELLS - 1)))]
+def wave_at(azb: Zbuffer, table: Record, own_cell: int, ring: int) -> Wave:
+    cell = azb.cells[unsigned(table.cell_start + (own_cell & (CELLS - 1)))]
     nearer = (unsigned(1) << unsigned(ring)) - unsigned(1)
     return load_wave(azb.waves[cell.first_wave + count_bits(cell.rings & nearer)])
 
@@ -29,40 +29,42 @@ def least_range_m(beam: Record, centre_m: Vector, half_m: Vector) -> float:
 
 
 @inlined
-def holds_for(band: Record, beam: Record, range_m: float, z_m: float, half_height_m: float) -> bool:
-    """Whether the beam's fan bounds all its rays to these heights, at this range or beyond."""
-    is_in_band = (z_m - half_height_m >= band.low_m - _ROUNDING_M) & (
-        z_m + half_height_m <= band.high_m + _ROUNDING_M
+def holds_for(heights: Record, beam: Record, range_m: float, z_m: float, half_height_m: float) -> bool:
+    """Whether the beam's sector table bounds all its rays to these heights, at this range or beyond."""
+    is_in_heights = (z_m - half_height_m >= heights.low_m - _ROUNDING_M) & (
+        z_m + half_height_m <= heights.high_m + _ROUNDING_M
     )
-    return is_in_band & (abs(z_m - beam.ap_z_m) + half_height_m <= MAX_SLOPE * (beam.lead_range_m + range_m))
+    return is_in_heights & (
+        abs(z_m - beam.ap_z_m) + half_height_m <= MAX_SLOPE * (beam.lead_range_m + range_m)
+    )
 
 
 @inlined
-def gain_beyond(fan: Record, range_m: float) -> float:
-    """Most that a receiver can hear anywhere in the fan, at this range or beyond."""
-    return double(fan.heard_gain[unsigned(ring_of(fan, range_m))])
+def gain_beyond(table: Record, range_m: float) -> float:
+    """Most that a receiver can hear anywhere in the sector table, at this range or beyond."""
+    return double(table.heard_gain[unsigned(ring_of(table, range_m))])
 
 
 @inlined
-def turned_weights(band: Record, beam: Record, slope: float) -> tuple[float, float, float, float]:
-    """The most of each part of a fan's wave that a ray of this slope has.
+def turned_weights(heights: Record, beam: Record, slope: float) -> tuple[float, float, float, float]:
+    """The most of each part of a sector table's wave that a ray of this slope has.
 
-    Upright walls turn polarisation in proportion to the slope, and the fan allows for the steepest. A part
-    that was sent vertical is turned twice on its way to `leaked`.
+    Vertical walls turn polarisation in proportion to the slope, and the sector table allows for the steepest.
+    A part that was sent vertical is turned twice on its way to `leaked`.
     """
     turn = smaller(slope * _SINE_PER_SLOPE, 1.0)
-    horizontal = turn if beam.diffractions == 0 and band.sent[1] == 0.0 else 1.0
+    horizontal = turn if beam.diffractions == 0 and heights.sent[1] == 0.0 else 1.0
     return 1.0, turn * horizontal, horizontal, 1.0
 
 
 @device
-def weigh_slopes(band: Record, bounds: Records, beam: Record, packet: Record) -> None:
+def weigh_slopes(heights: Record, bounds: Records, beam: Record, packet: Record) -> None:
     """Per bin of a ray's slope, the most of each part of a wave that survives the floors and is picked up."""
     weights = packet.slope_weights
     for slope in range(SLOPE_BINS):
-        _, leaked, horizontal, _ = turned_weights(band, beam, (slope + 1.0) / BOUND_BINS)
-        weights[0, slope], weights[1, slope] = band.pickup[0], band.pickup[0] * leaked
-        weights[2, slope], weights[3, slope] = band.pickup[1] * horizontal, 1.0
+        _, leaked, horizontal, _ = turned_weights(heights, beam, (slope + 1.0) / BOUND_BINS)
+        weights[0, slope], weights[1, slope] = heights.pickup[0], heights.pickup[0] * leaked
+        weights[2, slope], weights[3, slope] = heights.pickup[1] * horizontal, 1.0
     for level in range(packet.levels):
         amplitudes = bounds[packet.level_faces[level]].level_amplitude
         for part in range(4):
@@ -71,20 +73,23 @@ def weigh_slopes(band: Record, bounds: Records, beam: Record, packet: Record) ->
 
 
 @inlined
-def gain_at(azb: Zbuffer, fan: Record, packet: Record, i: int) -> float:
-    """Most that one receiver can hear. Past the fan's last cell that is nothing: any answer will do."""
+def gain_at(azb: Zbuffer, table: Record, packet: Record, i: int) -> float:
+    """Most that one receiver can hear.
+
+    Past the sector table's last cell that is nothing: any answer will do.
+    """
     place, weights = packet.point_place, packet.slope_weights
-    wave, slope = wave_at(azb, fan, min(place[0, i], fan.cells - 1), place[1, i]), unsigned(place[2, i])
+    wave, slope = wave_at(azb, table, min(place[0, i], table.cells - 1), place[1, i]), unsigned(place[2, i])
     parts = (weights[0, slope], weights[1, slope], weights[2, slope], weights[3, slope])
     return heard_gain(without_slants(wave, place[3, i] != 0), parts)
 
 
 @device
-def gain_on_line(azb: Zbuffer, fan: Record, start_m: Vector, end_m: Vector, range_m: float) -> float:
+def gain_on_line(azb: Zbuffer, table: Record, start_m: Vector, end_m: Vector, range_m: float) -> float:
     """Most power that reaches any part of a line, which is nowhere nearer than the range."""
-    x_m, y_m = flat(fan.source_m)
-    first, end = cells_of_line(fan, (start_m[0] - x_m, start_m[1] - y_m), (end_m[0] - x_m, end_m[1] - y_m))
+    x_m, y_m = flat(table.source_m)
+    first, end = cells_of_line(table, (start_m[0] - x_m, start_m[1] - y_m), (end_m[0] - x_m, end_m[1] - y_m))
     gain = 0.0
     for own_cell in range(first, end):
-        gain = larger(gain, most_gain(wave_at(azb, fan, own_cell, ring_of(fan, range_m))))
+        gain = larger(gain, most_gain(wave_at(azb, table, own_cell, ring_of(table, range_m))))
     return gain

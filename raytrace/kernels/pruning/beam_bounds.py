@@ -1,4 +1,4 @@
-"""The most power that a new beam can carry, and its fan in the Z-buffer."""
+"""The most power that a new beam can carry, and its sector table in the Z-buffer."""
 
 import math
 
@@ -20,7 +20,7 @@ from raytrace.kernels.layout import (
     Tree,
     Zbuffer,
 )
-from raytrace.kernels.pruning.azb import mirror_fan, source_fan
+from raytrace.kernels.pruning.azb import mirror_table, source_table
 from raytrace.kernels.pruning.azb_queries import gain_on_line, holds_for, least_range_m
 from raytrace.kernels.pruning.edge_bounds import MOST_EDGE_GAIN, diffraction_bound, last_edge, source_region
 from raytrace.kernels.pruning.polarised_bounds import Wave
@@ -41,23 +41,23 @@ def least_gain_per_m2(radio: Record, beam: Record, may_diffract: bool) -> float:
 
 @device
 def bound_root(radio: Record, azb: Zbuffer, root: Record) -> None:
-    """Give the AP its fan, once."""
-    band = azb.band[0]
-    if radio.prune and not band.fans_used and band.low_m <= root.origin_m[2] <= band.high_m:
+    """Give the AP its sector table, once."""
+    heights = azb.heights[0]
+    if radio.prune and not heights.tables_used and heights.low_m <= root.origin_m[2] <= heights.high_m:
         wave, least_per_m2 = (
-            Wave(band.sent[0], 0.0, band.sent[1], 1.0),
+            Wave(heights.sent[0], 0.0, heights.sent[1], 1.0),
             least_gain_per_m2(radio, root, True),
         )
-        root.fan = source_fan(azb, vector(root.origin_m), wave, least_per_m2, 0.0)
+        root.table = source_table(azb, vector(root.origin_m), wave, least_per_m2, 0.0)
 
 
 @device
 def bound_reflection(
     geometry: Geometry, physics: Physics, azb: Zbuffer, parent: Record, child: Record, outline_m: Records
 ) -> None:
-    """Give the child its fan and its gain: 0 if the outline has no area or nothing can reach the floor."""
-    panel, radio = geometry.panels[child.panel], physics.radio[0]
-    normal, (first_m, second_m) = vector(panel.normal), source_ends_m(child)
+    """Give the child its sector table and its gain: 0 if it has no area or cannot reach the floor."""
+    facet, radio = geometry.facets[child.facet], physics.radio[0]
+    normal, (first_m, second_m) = vector(facet.normal), source_ends_m(child)
     base_m = vector(outline_m[0])
     low_m, high_m, last_m, area_m2, farthest_m2 = base_m, base_m, base_m, 0.0, 0.0
     for corner in range(len(outline_m)):
@@ -70,11 +70,11 @@ def bound_reflection(
             farthest_m2, larger(dot(from_first_m, from_first_m), dot(from_second_m, from_second_m))
         )
         last_m = corner_m
-    image_heights_m = (dot(normal, first_m) - panel.offset_m, dot(normal, second_m) - panel.offset_m)
+    image_heights_m = (dot(normal, first_m) - facet.offset_m, dot(normal, second_m) - facet.offset_m)
     flattest = bound_bin(smaller(abs(image_heights_m[0]), abs(image_heights_m[1])) / math.sqrt(farthest_m2))
     side = 1 if image_heights_m[0] + image_heights_m[1] > 0.0 else 0
     gain = 0.0
-    for piece in range(panel.first_piece, panel.end_piece if area_m2 >= _MIN_AREA_M2 else 0):
+    for piece in range(facet.first_piece, facet.end_piece if area_m2 >= _MIN_AREA_M2 else 0):
         gain = larger(
             gain, double(physics.bounds[geometry.pieces[piece].face ^ side].reflected_above[flattest])
         )
@@ -85,34 +85,36 @@ def bound_reflection(
     centre_m = along(low_m, half_m, 1.0)
     least_gain = least_gain_per_m2(radio, child, child.reflections <= radio.diffracted_reflections)
     least_gain *= least_length_m(child, centre_m, half_m) ** 2
-    wall, band = azb.wall_of_panel[child.panel], azb.band[0]
+    wall, heights = azb.wall_of_facet[child.facet], azb.heights[0]
     if wall == LEVEL:
-        child.fan, child.ap_z_m = parent.fan, 2.0 * centre_m[2] - parent.ap_z_m
-    elif wall != NONE and parent.fan == SILENT:
-        child.fan = SILENT
-    elif wall != NONE and parent.fan != NONE and child.gain >= least_gain:
-        # A fan also serves the beams that differ by floors and ceilings, which may have more to come.
-        is_last = parent.fan_depth + 1 >= (
+        child.table, child.ap_z_m = parent.table, 2.0 * centre_m[2] - parent.ap_z_m
+    elif wall != NONE and parent.table == SILENT:
+        child.table = SILENT
+    elif wall != NONE and parent.table != NONE and child.gain >= least_gain:
+        # A sector table also serves the beams that differ by floors and ceilings, which may have more to
+        # come.
+        is_last = parent.table_depth + 1 >= (
             radio.diffracted_reflections if child.diffractions else radio.reflections
         )
         may_diffract = (
-            parent.fan_depth < radio.diffracted_reflections and radio.diffractions > child.diffractions
+            parent.table_depth < radio.diffracted_reflections and radio.diffractions > child.diffractions
         )
-        least_per_m2 = azb.fans[parent.fan].least_gain_per_m2
+        least_per_m2 = azb.tables[parent.table].least_gain_per_m2
         if not child.diffractions and not may_diffract:
             least_per_m2 = least_gain_per_m2(radio, child, False)
-        child.fan = mirror_fan(
+        child.table = mirror_table(
             azb,
-            parent.fan,
+            parent.table,
             wall,
             least_per_m2,
-            may_diffract or not is_last or band.lists_last_walls > child.diffractions,
+            may_diffract or not is_last or heights.lists_last_walls > child.diffractions,
         )
-        child.fan_depth += 1
+        child.table_depth += 1
     range_m = least_range_m(child, centre_m, half_m)
-    if child.fan != NONE and wall != LEVEL and holds_for(band, child, range_m, centre_m[2], half_m[2]):
+    if child.table != NONE and wall != LEVEL and holds_for(heights, child, range_m, centre_m[2], half_m[2]):
         child.gain = smaller(
-            child.gain, child.edge_gain * child.fan_gain * azb.fans[child.fan].gain if child.fan >= 0 else 0.0
+            child.gain,
+            child.edge_gain * child.table_gain * azb.tables[child.table].gain if child.table >= 0 else 0.0,
         )
     if child.gain < least_gain:
         child.gain = 0.0
@@ -120,8 +122,8 @@ def bound_reflection(
 
 @device
 def bound_lit_edge(radio: Record, azb: Zbuffer, parent: Record, child: Record) -> None:
-    """Tighten the child's gain by the walls on the way to its edge, and give an upright edge a fan."""
-    band, (start_m, end_m) = azb.band[0], source_ends_m(child)
+    """Tighten the gain by the walls on the way to the edge, and give a vertical edge a sector table."""
+    heights, (start_m, end_m) = azb.heights[0], source_ends_m(child)
     step_m = minus(end_m, start_m)
     centre_m, half_m = (
         along(start_m, step_m, 0.5),
@@ -129,35 +131,36 @@ def bound_lit_edge(radio: Record, azb: Zbuffer, parent: Record, child: Record) -
     )
     least_per_m2 = least_gain_per_m2(radio, child, True)
     range_m, lit_gain = least_range_m(parent, centre_m, half_m), 0.0
-    if parent.fan >= 0:
-        lit_gain = parent.fan_gain * gain_on_line(azb, azb.fans[parent.fan], start_m, end_m, range_m)
-    if parent.fan != NONE and holds_for(band, parent, range_m, centre_m[2], half_m[2]):
+    if parent.table >= 0:
+        lit_gain = parent.table_gain * gain_on_line(azb, azb.tables[parent.table], start_m, end_m, range_m)
+    if parent.table != NONE and holds_for(heights, parent, range_m, centre_m[2], half_m[2]):
         child.gain = smaller(child.gain, child.edge_gain * lit_gain)
     if child.gain < least_per_m2 * child.lead_m**2:
         child.gain = 0.0
         return
-    is_upright = abs(child.axis[0]) + abs(child.axis[1]) < MAX_LEAN
-    if is_upright and parent.fan != NONE and holds_for(band, parent, np.inf, centre_m[2], half_m[2]):
-        child.fan_gain, child.fan_depth = smaller(child.gain / child.edge_gain, lit_gain), 0
+    is_vertical = abs(child.axis[0]) + abs(child.axis[1]) < MAX_LEAN
+    if is_vertical and parent.table != NONE and holds_for(heights, parent, np.inf, centre_m[2], half_m[2]):
+        child.table_gain, child.table_depth = smaller(child.gain / child.edge_gain, lit_gain), 0
         child.lead_range_m += range_m
-        lit_gain = child.edge_gain * child.fan_gain
-        child.fan = _edge_fan(azb, child, least_per_m2 / lit_gain) if lit_gain > 0.0 else SILENT
+        lit_gain = child.edge_gain * child.table_gain
+        child.table = _edge_table(azb, child, least_per_m2 / lit_gain) if lit_gain > 0.0 else SILENT
 
 
 @device
-def _edge_fan(azb: Zbuffer, beam: Record, least_per_m2: float) -> int:
-    """The edge's latest fan if it reaches far enough for this beam, or else a new one."""
-    index = azb.fan_of_edge[beam.edge]
+def _edge_table(azb: Zbuffer, beam: Record, least_per_m2: float) -> int:
+    """The edge's latest sector table if it reaches far enough for this beam, or else a new one."""
+    index = azb.table_of_edge[beam.edge]
     if (
         index < 0
-        or azb.fans[index].least_gain_per_m2 > least_per_m2
-        or azb.fans[index].lead_m > beam.lead_range_m
+        or azb.tables[index].least_gain_per_m2 > least_per_m2
+        or azb.tables[index].lead_m > beam.lead_range_m
     ):
         wave, lead_m = Wave(1.0, 0.0, 1.0, 1.0), beam.lead_range_m
-        # The first beam is the direct one, and seldom the weaker. A second fan allows for more to come.
+        # The first beam is the direct one, and seldom the weaker. A second sector table allows for more to
+        # come.
         if index >= 0:
-            least_per_m2, lead_m = 0.1 * least_per_m2, smaller(lead_m, azb.fans[index].lead_m)
-        index = azb.fan_of_edge[beam.edge] = source_fan(
+            least_per_m2, lead_m = 0.1 * least_per_m2, smaller(lead_m, azb.tables[index].lead_m)
+        index = azb.table_of_edge[beam.edge] = source_table(
             azb, vector(beam.origin_m), wave, least_per_m2, lead_m
         )
     return index

@@ -131,7 +131,7 @@ def last_edge(geometry: Geometry, physics: Physics, beams: Records, beam: Record
     z = (0.0, 0.0, 1.0)
     start = beam
     while start.edge == NONE:  # These become the rows of the mirrors' product.
-        normal = vector(geometry.panels[start.panel].normal)
+        normal = vector(geometry.facets[start.facet].normal)
         x, y, z = mirrored(x, normal), mirrored(y, normal), mirrored(z, normal)
         start = beams[start.parent]
     edge = geometry.edges[start.edge]

@@ -14,7 +14,7 @@ class Wave(NamedTuple):
     pure: float  # Of the part that has been vertical all along
     leaked: float  # Of the rest of the vertical part
     horizontal: float
-    whole: float  # Negative behind a slanted panel, for whose rays the other three do not hold
+    whole: float  # Negative behind a slanted facet, for whose rays the other three do not hold
 
 
 @inlined
@@ -61,7 +61,7 @@ def most_gain(wave: Wave) -> float:
 
 @inlined
 def without_slants(wave: Wave, is_clear: bool) -> Wave:
-    """The wave for a ray that is known to pass over or under all slanted panels, if it is."""
+    """The wave for a ray that is known to pass over or under all slanted facets, if it is."""
     return Wave(wave.pure, wave.leaked, wave.horizontal, abs(wave.whole) if is_clear else wave.whole)
 
 

@@ -1,4 +1,4 @@
-"""A fan in plan: its cells of azimuth, its rings of range, and where a wall falls among them."""
+"""A sector table in plan: its cells of azimuth, its rings of range, and where a wall falls among them."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from raytrace.kernels.layout import CELLS, RINGS, Record, Records
 from raytrace.kernels.vectors import larger, smaller
 
 Flat = tuple[float, float]  # A vector in plan
-_PAD_RAD = 1e-4  # Cells overlap by this, which covers rounding and walls that are not quite upright.
+_PAD_RAD = 1e-4  # Cells overlap by this, which covers rounding and walls that are not quite vertical.
 EDGE_ON_M = 1e-6
 
 
@@ -26,7 +26,7 @@ CELL_LIMITS = _cell_limits()
 
 
 class View(NamedTuple):
-    """What places a point in a fan, as values: a loop that uses vectors must not read the record."""
+    """What places a point in a sector table, as values: a loop that uses vectors must not read the record."""
 
     axes: tuple[Flat, Flat]
     first_cell: int
@@ -35,15 +35,15 @@ class View(NamedTuple):
 
 
 class Sight(NamedTuple):
-    """A wall as a fan's source sees it, in the axes of the real source."""
+    """A wall as a sector table's source sees it, in the axes of the real source."""
 
     normal: Flat  # Away from the source
     tangent: Flat
     distance_m: float
     foot_m: float  # The wall's u nearest to the source
-    low_m: float  # The stretch of u that lies beyond the fan's mirror
+    low_m: float  # The stretch of u that lies beyond the sector table's mirror
     high_m: float
-    first: int  # The fan's own cells that the wall enters
+    first: int  # The sector table's own cells that the wall enters
     end: int
 
 
@@ -58,13 +58,15 @@ def flat(values: Records) -> Flat:
 
 
 @inlined
-def fan_view(fan: Record) -> View:
-    return View((flat(fan.axes[0]), flat(fan.axes[1])), fan.first_cell, fan.start_m, fan.rings_per_m)
+def table_view(table: Record) -> View:
+    return View(
+        (flat(table.axes[0]), flat(table.axes[1])), table.first_cell, table.start_m, table.rings_per_m
+    )
 
 
 @inlined
-def unfolded(fan: Record, a: Flat) -> Flat:
-    return (flat_dot(flat(fan.axes[0]), a), flat_dot(flat(fan.axes[1]), a))
+def unfolded(table: Record, a: Flat) -> Flat:
+    return (flat_dot(flat(table.axes[0]), a), flat_dot(flat(table.axes[1]), a))
 
 
 @inlined
@@ -75,43 +77,48 @@ def _cell_place(a: Flat) -> int:
 
 
 @inlined
-def cell_of(fan: Record, offset_m: Flat) -> int:
-    """The fan's own cell at this offset from its source. It may be past the fan's last."""
-    return (_cell_place(unfolded(fan, offset_m)) - fan.first_cell) & (CELLS - 1)
+def cell_of(table: Record, offset_m: Flat) -> int:
+    """The sector table's own cell at this offset from its source. It may be past the sector table's last."""
+    return (_cell_place(unfolded(table, offset_m)) - table.first_cell) & (CELLS - 1)
 
 
 @inlined
-def ring_of(fan: Record, range_m: float) -> int:
-    return narrow(smaller(larger((range_m - fan.start_m) * fan.rings_per_m, 0.0), RINGS - 1.0))
+def ring_of(table: Record, range_m: float) -> int:
+    return narrow(smaller(larger((range_m - table.start_m) * table.rings_per_m, 0.0), RINGS - 1.0))
 
 
 @inlined
-def _own_cells(fan: Record, clockwise: Flat, anticlockwise: Flat) -> tuple[int, int]:
-    """The fan's cells between two directions under half a turn apart. A full fan's may pass CELLS."""
-    first = (_cell_place(clockwise) - fan.first_cell) & (CELLS - 1)
-    end = first + ((_cell_place(anticlockwise) - fan.first_cell - first) & (CELLS - 1)) + 1
-    if fan.cells == CELLS or first < fan.cells:
-        return first, end if fan.cells == CELLS else min(end, fan.cells + 0)
-    return 0, min(end - CELLS, fan.cells + 0)
+def _own_cells(table: Record, clockwise: Flat, anticlockwise: Flat) -> tuple[int, int]:
+    """The sector table's cells between two directions under half a turn apart.
+
+    A full sector table's may pass CELLS.
+    """
+    first = (_cell_place(clockwise) - table.first_cell) & (CELLS - 1)
+    end = first + ((_cell_place(anticlockwise) - table.first_cell - first) & (CELLS - 1)) + 1
+    if table.cells == CELLS or first < table.cells:
+        return first, end if table.cells == CELLS else min(end, table.cells + 0)
+    return 0, min(end - CELLS, table.cells + 0)
 
 
 @device
-def cells_of_line(fan: Record, start_m: Flat, end_m: Flat) -> tuple[int, int]:
-    """The same for a line between two offsets from the fan's source."""
-    a, b = unfolded(fan, start_m), unfolded(fan, end_m)
+def cells_of_line(table: Record, start_m: Flat, end_m: Flat) -> tuple[int, int]:
+    """The same for a line between two offsets from the sector table's source."""
+    a, b = unfolded(table, start_m), unfolded(table, end_m)
     if a[0] * b[1] < a[1] * b[0]:
         a, b = b, a
     # Rounding must not make the two ends swap, so each stands a little farther out.
-    return _own_cells(fan, (a[0] + 1e-9 * a[1], a[1] - 1e-9 * a[0]), (b[0] - 1e-9 * b[1], b[1] + 1e-9 * b[0]))
+    return _own_cells(
+        table, (a[0] + 1e-9 * a[1], a[1] - 1e-9 * a[0]), (b[0] - 1e-9 * b[1], b[1] + 1e-9 * b[0])
+    )
 
 
 @inlined
-def sight_of(fan: Record, wall: Record) -> Sight:
-    normal, tangent, source_m = flat(wall.normal), flat(wall.tangent), flat(fan.source_m)
+def sight_of(table: Record, wall: Record) -> Sight:
+    normal, tangent, source_m = flat(wall.normal), flat(wall.tangent), flat(table.source_m)
     distance_m, foot_m = wall.offset_m - flat_dot(normal, source_m), flat_dot(tangent, source_m)
     # Only the part beyond the mirror counts.
-    slope = flat_dot(flat(fan.outward), tangent)
-    height_m = wall.offset_m * flat_dot(flat(fan.outward), normal) - fan.mirror_m
+    slope = flat_dot(flat(table.outward), tangent)
+    height_m = wall.offset_m * flat_dot(flat(table.outward), normal) - table.mirror_m
     low_m, high_m = wall.low_m, wall.high_m
     if abs(slope) > 1e-12:
         cut_m = -height_m / slope
@@ -120,7 +127,7 @@ def sight_of(fan: Record, wall: Record) -> Sight:
         high_m = low_m
     if distance_m < 0.0:
         normal, distance_m = (-normal[0], -normal[1]), -distance_m
-    normal, tangent = unfolded(fan, normal), unfolded(fan, tangent)
+    normal, tangent = unfolded(table, normal), unfolded(table, tangent)
     first, end = 0, 0
     if high_m > low_m and distance_m > EDGE_ON_M:
         # Rounding must not make the two ends swap, so each stands a little farther out.
@@ -128,5 +135,5 @@ def sight_of(fan: Record, wall: Record) -> Sight:
         a = (normal[0] * distance_m + tangent[0] * start_m, normal[1] * distance_m + tangent[1] * start_m)
         b = (normal[0] * distance_m + tangent[0] * stop_m, normal[1] * distance_m + tangent[1] * stop_m)
         turns_left = normal[0] * tangent[1] > normal[1] * tangent[0]
-        first, end = _own_cells(fan, a if turns_left else b, b if turns_left else a)
+        first, end = _own_cells(table, a if turns_left else b, b if turns_left else a)
     return Sight(normal, tangent, distance_m, foot_m, low_m, high_m, first, end)

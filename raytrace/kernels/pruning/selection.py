@@ -6,7 +6,7 @@ import numpy as np
 
 from raytrace.jit import device, inlined, narrow, unsigned
 from raytrace.kernels.bits import lowest_bit
-from raytrace.kernels.geometry.beams import TOUCH_M, least_length_m, may_reach_box
+from raytrace.kernels.geometry.beams import GRAZE_M, least_length_m, may_reach_box
 from raytrace.kernels.layout import (
     BOUND_BINS,
     CLUSTER_SIZE,
@@ -22,8 +22,8 @@ from raytrace.kernels.layout import (
 )
 from raytrace.kernels.pruning.azb_queries import gain_at, gain_beyond, holds_for, least_range_m
 from raytrace.kernels.pruning.edge_bounds import MOST_EDGE_GAIN, Frame, LitEdge, diffraction_bound, region
-from raytrace.kernels.pruning.sectors import cell_of, fan_view, ring_of
-from raytrace.kernels.vectors import Vector, along, column, dot, minus, norm, reach, smaller, vector
+from raytrace.kernels.pruning.sectors import cell_of, ring_of, table_view
+from raytrace.kernels.vectors import Vector, along, box_extent, column, dot, minus, norm, smaller, vector
 
 UNBOUNDED = 1e100
 _TINY_M2 = 1e-30
@@ -31,14 +31,16 @@ _TINY_M2 = 1e-30
 
 @inlined
 def _box_gain(azb: Zbuffer, beam: Record, centre_m: Vector, half_m: Vector) -> float:
-    """The beam's gain, tightened by its fan where that holds for the whole box."""
+    """The beam's gain, tightened by its sector table where that holds for the whole box."""
     range_m = least_range_m(beam, centre_m, half_m)
-    if beam.fan == NONE or not holds_for(azb.band[0], beam, range_m, centre_m[2], half_m[2]):
+    if beam.table == NONE or not holds_for(azb.heights[0], beam, range_m, centre_m[2], half_m[2]):
         return beam.gain
     return (
         0.0
-        if beam.fan == SILENT
-        else smaller(beam.gain, beam.edge_gain * beam.fan_gain * gain_beyond(azb.fans[beam.fan], range_m))
+        if beam.table == SILENT
+        else smaller(
+            beam.gain, beam.edge_gain * beam.table_gain * gain_beyond(azb.tables[beam.table], range_m)
+        )
     )
 
 
@@ -68,7 +70,7 @@ def bound_clusters(sides: Records, beam: Record, tile: Record, packet: Record) -
         )
         for cluster in range(TILE_CLUSTERS):
             height_m = dot(normal, column(tile.cluster_centres_m, cluster)) - offset_m
-            spread_m = reach(normal, column(tile.cluster_halves_m, cluster))
+            spread_m = box_extent(normal, column(tile.cluster_halves_m, cluster))
             packet.cluster_gain[cluster] = smaller(
                 packet.cluster_gain[cluster], UNBOUNDED if height_m >= -spread_m else 0.0
             )
@@ -79,7 +81,9 @@ def bound_clusters(sides: Records, beam: Record, tile: Record, packet: Record) -
 def bound_clusters_by_edge(lit: LitEdge, frame: Frame, tile: Record, packet: Record) -> None:
     for cluster in range(TILE_CLUSTERS):
         half_m = column(tile.cluster_halves_m, cluster)
-        target = region(frame, column(tile.cluster_centres_m, cluster), norm(half_m), reach(frame.z, half_m))
+        target = region(
+            frame, column(tile.cluster_centres_m, cluster), norm(half_m), box_extent(frame.z, half_m)
+        )
         gain, length_m = diffraction_bound(lit, target)
         inside = packet.cluster_gain[cluster] * MOST_EDGE_GAIN
         packet.cluster_gain[cluster] = smaller(gain / (length_m * length_m + _TINY_M2), inside)
@@ -118,30 +122,32 @@ def bound_points_by_edge(lit: LitEdge, frame: Frame, tile: Record, first: int, p
 
 @device
 def list_level_faces(geometry: Geometry, azb: Zbuffer, beams: Records, packet: Record) -> None:
-    """The floors and ceilings that the route meets after its fan's source, where each is all one slab."""
-    band = azb.band[0]
-    packet.levels, packet.stays_in_core = 0, band.core_is_clear
+    """The floors and ceilings that the route meets after its last edge, where each is all one slab."""
+    heights = azb.heights[0]
+    packet.levels, packet.stays_in_core = 0, heights.core_is_clear
     for step in range(1, packet.steps + 1):
         beam = beams[packet.route[step]]
         if beam.edge != NONE:
             packet.levels = 0
-        elif azb.wall_of_panel[beam.panel] == LEVEL:
-            panel = geometry.panels[beam.panel]
+        elif azb.wall_of_facet[beam.facet] == LEVEL:
+            facet = geometry.facets[beam.facet]
             packet.stays_in_core &= (
-                band.core_low_m - TOUCH_M <= panel.centre_m[2] <= band.core_high_m + TOUCH_M
+                heights.core_low_m - GRAZE_M <= facet.centre_m[2] <= heights.core_high_m + GRAZE_M
             )
-            if panel.face != NONE:
+            if facet.face != NONE:
                 image_m = along(vector(beam.origin_m), vector(beam.axis), 0.5 * (beam.low_m + beam.high_m))
-                is_behind = dot(vector(panel.normal), image_m) > panel.offset_m
-                packet.level_faces[packet.levels] = panel.face ^ is_behind
+                is_behind = dot(vector(facet.normal), image_m) > facet.offset_m
+                packet.level_faces[packet.levels] = facet.face ^ is_behind
                 packet.levels += 1
 
 
 @device
-def _place_in_fan(band: Record, fan: Record, beam: Record, tile: Record, first: int, packet: Record) -> None:
+def _place_in_table(
+    heights: Record, table: Record, beam: Record, tile: Record, first: int, packet: Record
+) -> None:
     origin_m, ap_z_m, lead_range_m = vector(beam.origin_m), beam.ap_z_m, beam.lead_range_m
-    view, heights_m = fan_view(fan), (band.low_m, band.high_m)
-    clear_m = (band.core_low_m, band.core_high_m if packet.stays_in_core else -np.inf)
+    view, heights_m = table_view(table), (heights.low_m, heights.high_m)
+    clear_m = (heights.core_low_m, heights.core_high_m if packet.stays_in_core else -np.inf)
     for i in range(CLUSTER_SIZE):
         x_m, y_m, z_m = column(tile.points_m, unsigned(first + i))
         offset_m = (x_m - origin_m[0], y_m - origin_m[1])
@@ -178,20 +184,20 @@ def take_points(
     for i in range(CLUSTER_SIZE):
         packet.chosen[unsigned(chosen)] = i
         chosen += most_m2 * packet.point_gain[i] >= tile.cut_gain[unsigned(first + i)]
-    has_fan, fan = beam.fan != NONE and chosen > 0, azb.fans[max(beam.fan, 0)]
-    if has_fan:
-        _place_in_fan(azb.band[0], fan, beam, tile, first, packet)
+    has_table, table = beam.table != NONE and chosen > 0, azb.tables[max(beam.table, 0)]
+    if has_table:
+        _place_in_table(azb.heights[0], table, beam, tile, first, packet)
     # From here on each path bounds its own slabs.
-    fresh_m2, fan_gain, count = (
+    fresh_m2, table_gain, count = (
         peak_gain_m2 * beam.edge_gain,
-        0.0 if beam.fan == SILENT else beam.fan_gain,
+        0.0 if beam.table == SILENT else beam.table_gain,
         packet.count,
     )
     for entry in range(chosen):
         i = packet.chosen[entry]
         point, gain, left = unsigned(first + i), fresh_m2 * packet.point_gain[i], 1.0
-        if has_fan:
-            left = fan_gain * gain_at(azb, fan, packet, i) + packet.point_slack[i]
+        if has_table:
+            left = table_gain * gain_at(azb, table, packet, i) + packet.point_slack[i]
         packet.point[unsigned(count)], packet.gain[unsigned(count)] = point, gain
         packet.wall_gain[unsigned(count)] = smaller(left, beam.gain)
         count += gain * left >= tile.cut_gain[point]

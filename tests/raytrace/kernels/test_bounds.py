@@ -21,9 +21,10 @@ def test_power_bounds_lose_no_path_in_random_buildings(seed, diffractions):
     site = rooms.site(
         surfaces, ap_m, diffractions=diffractions, dynamic_range=25 + 10 * seed, floor_dbm=-70 - 10 * seed
     )
-    pd.testing.assert_frame_equal(
-        raytrace.trace_paths(site, points_m), raytrace.trace_paths(site, points_m, prune=False)
-    )
+    pruned = raytrace.trace_paths(site, points_m)
+    assert pruned.point.nunique() > len(points_m) / 2
+    assert pruned.reflections.max() > 1 and pruned.diffractions.max() == diffractions
+    pd.testing.assert_frame_equal(pruned, raytrace.trace_paths(site, points_m, prune=False))
 
 
 @pytest.mark.parametrize("name", ["office", "polytechnic"])
@@ -149,4 +150,6 @@ def test_strong_links_get_a_smaller_tree_and_the_same_paths(dynamic_range):
     with_far_m = np.vstack([near_m, (9e4, 0, 1)])  # That one hears nothing, which keeps the floor down.
     near, with_far = (len(Tracer(site, m).source(0).tree.beams) for m in (near_m, with_far_m))
     assert near < with_far
-    pd.testing.assert_frame_equal(raytrace.trace_paths(site, near_m), raytrace.trace_paths(site, with_far_m))
+    paths = raytrace.trace_paths(site, near_m)
+    assert set(paths.point) == {0, 1}
+    pd.testing.assert_frame_equal(paths, raytrace.trace_paths(site, with_far_m))

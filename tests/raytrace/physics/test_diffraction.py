@@ -187,14 +187,29 @@ def test_two_edges_of_a_thick_wall_match_the_method_of_moments():
     assert np.abs(found - exact).max() < 0.15 * np.abs(exact).max()
 
 
+def keller_corner(from_face_rad, is_soft):
+    """Keller's coefficient of a square metal corner, for a ray along one face. If soft, its slope there."""
+    n = 1.5
+    scale = 2 * np.sin(np.pi / n) / (n * np.sqrt(2 * np.pi * WAVENUMBER_PER_M))
+    gap = np.cos(np.pi / n) - np.cos(from_face_rad / n)
+    return scale * np.sin(from_face_rad / n) / (n * gap**2) if is_soft else scale / gap
+
+
 @pytest.mark.parametrize("polarisation", POLARISATIONS)
-def test_a_thick_screen_leaves_no_dead_zone_with_two_diffractions(polarisation):
-    points_m, ap_m = ring_m(3.0, np.radians(np.arange(275, 356, 5))), (2, 3, 0)
-    assert not field_near(thick_screen(0.1), ap_m, points_m, polarisation).any()
-    thick = field_near(thick_screen(0.1), ap_m, points_m, polarisation, diffractions=2)
-    excess_db = decibels(field_near(wedge(360), ap_m, points_m, polarisation) / thick)
-    assert (excess_db > -3).all()
-    assert (excess_db < 20).all()
+def test_the_deep_shadow_of_a_thick_screen_follows_keller_s_two_corners(polarisation):
+    thickness_m, before_m, after_m, is_soft = 2.0, 4.0, 3.0, polarisation == "vertical"
+    source_rad, receivers_rad = np.radians(20), np.radians(np.arange(5, 41, 5))  # From the long faces
+    (ap_m,) = ring_m(before_m, source_rad) + np.array([0, thickness_m / 2, 0])
+    points_m = ring_m(after_m, -receivers_rad) - np.array([0, thickness_m / 2, 0])
+    assert not field_near(thick_screen(thickness_m), ap_m, points_m, polarisation).any()
+    found = field_near(thick_screen(thickness_m), ap_m, points_m, polarisation, diffractions=2)
+    # The wave along the end face holds its own reflection, so half of the product counts.
+    corners = 0.5 * keller_corner(1.5 * np.pi - source_rad, is_soft)
+    corners *= keller_corner(1.5 * np.pi - receivers_rad, is_soft)
+    corners /= WAVENUMBER_PER_M * thickness_m if is_soft else 1.0
+    length_m = before_m + thickness_m + after_m
+    exact = corners * free_space(length_m) * np.sqrt(length_m / (before_m * thickness_m * after_m))
+    assert np.abs(decibels(found / exact)).max() < 0.5
 
 
 @pytest.mark.parametrize("polarisation", POLARISATIONS)
