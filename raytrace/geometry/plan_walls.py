@@ -43,7 +43,7 @@ class PlanWalls(NamedTuple):
     slants: Records
 
     def core(self, z_m: float) -> tuple[float, float, bool]:
-        """The heights round z that no slanted facet enters, or the whole range if those are under half of it."""
+        """The heights round z that no slanted facet enters, if they are most of the range; else all of it."""
         middles_m, halves_m = self.slants["centre_m"][:, 2], self.slants["half_m"][:, 2] + _CLEARANCE_M
         low_m = (middles_m + halves_m)[middles_m < z_m].max(initial=self.low_m)
         high_m = (middles_m - halves_m)[middles_m >= z_m].min(initial=self.high_m)
