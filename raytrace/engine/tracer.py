@@ -10,7 +10,7 @@ import numpy as np
 from raytrace.engine.sources import BEAMS_PER_CALL, Source, direct_source, grow_source, grown
 from raytrace.engine.tiling import pack_tile, split_into_tiles, start_tile
 from raytrace.geometry.model import model_of
-from raytrace.geometry.mounting import mount, storey_indices
+from raytrace.geometry.mounting import mount
 from raytrace.kernels import layout
 from raytrace.kernels.layout import TILE_SIZE, Physics, Records, Scratch, Tree, aligned_zeros
 from raytrace.kernels.results import finish_paths
@@ -18,7 +18,7 @@ from raytrace.kernels.tiles import trace_tile
 from scenes._support.arrays import Floats, Ints
 from scenes._support.errors import InputError
 from scenes._support.machine import cores
-from scenes.building.model import Building
+from scenes.building.model import Building, storey_indices
 from scenes.radio.access_points import AccessPoint
 from scenes.site.model import Site
 
@@ -59,7 +59,7 @@ class Tracer:
         self.points_m = mount(site.building, points_m) - self.model.origin_m
         if (distance_m := np.abs(self.points_m).max()) > MAX_DISTANCE_M:
             raise InputError(f"a point is {distance_m / 1e3:,.0f} km from the building; give it in metres")
-        storeys = storey_indices(site.building, points_m[:, 2])
+        storeys = storey_indices([storey.elevation_m for storey in site.building.storeys], points_m[:, 2])
         self.tiles = tiles or split_into_tiles(self.points_m, storeys, 2.0 * self.threads / len(site.aps))
         self.stop = threading.Event()  # Set it to end the tasks that are running.
         self._packed = [pack_tile(self.points_m[rows]) for rows in self.tiles]

@@ -5,8 +5,8 @@ import shapely
 
 from raytrace.geometry.model import model_of
 from raytrace.geometry.neighbours import overlapping_boxes
-from scenes._support.arrays import Floats, Ints
-from scenes.building.model import PLANE_TOLERANCE_M, WALL_MAX_NORMAL_Z, Building
+from scenes._support.arrays import Floats
+from scenes.building.model import PLANE_TOLERANCE_M, WALL_MAX_NORMAL_Z, Building, storey_indices
 from scenes.building.sections import footprint
 
 NUDGE_M = 3e-8
@@ -54,19 +54,12 @@ def mount(building: Building, points_m: Floats) -> Floats:
     return points_m + moves_m
 
 
-def storey_indices(building: Building, heights_m: Floats) -> Ints:
-    """`Building.storey_at` for many heights, as indices into its storeys."""
-    levels_m = np.sort([storey.elevation_m for storey in building.storeys])
-    indices = np.array([building.storeys.index(building.storey_at(level_m)) for level_m in levels_m])
-    return indices[np.searchsorted(levels_m[1:], heights_m, side="right")]
-
-
 def _wall_votes(
     building: Building, insides: dict[int, shapely.Geometry], points_m: Floats, normal: Floats
 ) -> Floats:
     """+1 where only the normal's side is indoors, and -1 where only the other is."""
     votes = np.zeros(len(points_m))
-    storeys = storey_indices(building, points_m[:, 2])
+    storeys = storey_indices([storey.elevation_m for storey in building.storeys], points_m[:, 2])
     for storey in np.unique(storeys):
         if storey not in insides:
             insides[storey] = footprint(building, building.storeys[storey])

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from raytrace.maps.deferred_errors import DeferredErrorFile
 from scenes._support.errors import InputError, about
 from scenes._support.files import PathLike, whole_file
+from scenes.building.model import storey_indices
 from scenes.radio.features import FEATURES
 
 FORMAT_VERSION = 1
@@ -58,7 +59,9 @@ def grid_variables(cell: NDArray[np.int8], walls_m: Sequence[NDArray[np.float64]
 def ap_levels(radio_map: xr.Dataset) -> np.ndarray:
     """Along `floor`, the index of the storey that each AP is in."""
     height_m = json.loads(radio_map.attrs.get("settings", "{}")).get("height", 0.0)
-    return np.searchsorted(radio_map["z"].to_numpy()[1:] - height_m, radio_map["ap_z"].to_numpy())
+    return storey_indices(
+        radio_map["z"].to_numpy() - height_m, radio_map["ap_z"].to_numpy(), ties_go_below=True
+    )
 
 
 def map_walls_m(radio_map: xr.Dataset, floor_index: int) -> NDArray[np.float64]:

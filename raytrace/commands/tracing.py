@@ -1,0 +1,111 @@
+"""The commands that trace a site: `map` and `paths`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from raytrace.engine.cluster import use_cluster
+from scenes._support.commands import (
+    MAP,
+    TABLE,
+    check_outputs,
+    output_flag,
+    plain_errors,
+    say,
+    say_notes,
+)
+from scenes._support.errors import InputError
+from scenes._support.progress import progress_bar
+from scenes.site.flags import Scheduler, with_site
+
+if TYPE_CHECKING:
+    from scenes.site.model import Site
+
+_POINTS_HELP = "A table of x,y and optionally z or floor."
+_MAP = MAP._replace(rule=f"{MAP.rule}; --points gives a table, and `raytrace plot` a picture")
+
+
+@plain_errors
+@with_site
+def map_command(
+    site: "Site",
+    output: Annotated[Path, output_flag("The map (.nc), or with --points or --random the scans (.csv).")],
+    points: Annotated[
+        Path | None, typer.Option(help=f"{_POINTS_HELP} Gives scans in place of a map.")
+    ] = None,
+    random: Annotated[
+        int | None, typer.Option(min=1, max=1_000_000, help="Gives scans at this many random places.")
+    ] = None,
+    seed: Annotated[
+        int, typer.Option(min=0, help="For --random, and for the noise that --profile puts on scans.")
+    ] = 0,
+    scheduler: Scheduler = None,
+) -> None:
+    """Trace the radio map, or the same fingerprints at given points."""
+    import numpy as np
+    import pandas as pd
+
+    import raytrace
+    from scenes.radio.features import REPORTED
+    from scenes.site.points import read_points
+    from scenes.site.stations import random_stations
+    from scenes.tables.writer import write_table
+
+    if points and random:
+        raise InputError("give --points or --random, not both")
+    if not points and not random:
+        check_outputs(site.files, (output, _MAP))
+        with use_cluster(scheduler), progress_bar("Tracing") as progress:
+            sizes = raytrace.write_map(site, output, progress=progress, notify=say)
+        say_notes(site.assumptions())
+        levels = f" x {sizes['floor']} floors" if sizes["floor"] > 1 else ""
+        say(f"Wrote {output}: {sizes['ap']} APs x {sizes['x']} x {sizes['y']} cells{levels}")
+        return
+    check_outputs([*site.files, points], (output, TABLE))
+    rng = np.random.default_rng(seed)
+    if points:
+        points_m, given = read_points(points, site)
+    else:
+        points_m, floors = random_stations(site, random or 0, rng)
+        given = pd.DataFrame(points_m, columns=["x", "y", "z"]).assign(floor=floors)
+    with use_cluster(scheduler), progress_bar("Tracing") as progress:
+        traced = raytrace.trace_points(site, points_m, progress=progress)
+    scans = raytrace.scan_table(traced, rng=rng)
+    # A table of measured scans can serve as the points, and its readings must not mix with the traced ones.
+    kept = [name for name in given if name.partition(":")[0].casefold() not in REPORTED or ":" not in name]
+    write_table(given[kept].join(scans[scans.columns.difference(kept, sort=False)]), output)
+    say_notes(site.assumptions())
+    say(f"Wrote {output}: {len(scans):,} scans of {len(site.aps)} APs")
+
+
+@plain_errors
+@with_site
+def paths_command(
+    site: "Site",
+    points: Annotated[Path, typer.Option(help=_POINTS_HELP)],
+    output: Annotated[Path, output_flag("The table of paths.")],
+    vertices: Annotated[
+        bool, typer.Option("--vertices", help="Add each path's mechanisms and its line as WKT.")
+    ] = False,
+    scheduler: Scheduler = None,
+) -> None:
+    """List every path to the given points."""
+    import shapely
+
+    import raytrace
+    from scenes.site.points import read_points
+    from scenes.tables.writer import write_table
+
+    check_outputs([*site.files, points], (output, TABLE))
+    points_m, given = read_points(points, site)
+    with use_cluster(scheduler), progress_bar("Tracing") as progress:
+        paths = raytrace.trace_paths(site, points_m, vertices=vertices, progress=progress)
+    if vertices:
+        lines = [shapely.linestrings(vertices_m) for vertices_m in paths.pop("vertices_m")]
+        paths["vertices"] = shapely.to_wkt(lines, rounding_precision=4)
+    passed = given.drop(columns=["x", "y", "z"])
+    passed = passed.rename(columns={name: f"{name}_given" for name in paths})
+    write_table(paths.join(passed, on="point"), output)
+    say_notes(site.assumptions())
+    say(f"Wrote {output}: {len(paths):,} paths")
