@@ -70,6 +70,22 @@ def test_the_stored_calibrated_map_of_format_1_still_locates():
     np.testing.assert_allclose(locator.predict(scan), [(3.5, 2.5)], atol=0.2)  # A cell's centre
 
 
+@pytest.mark.parametrize("name", ["map.nc", "surveyed.nc"])
+def test_the_stored_traced_and_surveyed_maps_of_format_1_still_locate(name):
+    site, locator = load_site(STORED / "site.toml"), localize.Locator().fit(raytrace.load_map(STORED / name))
+    ranges_m = np.linalg.norm([ap.position_m for ap in site.aps] - np.array([3.5, 2.5, 1.2]), axis=1)
+    scan = {f"range:{ap.name}": value for ap, value in zip(site.aps, ranges_m, strict=True)}
+    # Nearer to this cell, which is also a surveyed place, than to the next ones, 1 m away.
+    assert np.linalg.norm(locator.predict(scan) - (3.5, 2.5)) < 0.5
+
+
+def test_the_stored_site_of_format_1_still_traces_a_map_that_locates():
+    site = load_site(STORED / "site.toml")
+    scans = raytrace.scan_table(raytrace.trace_points(site, [(3.5, 2.5, 1.2)]))
+    fixes_m = localize.Locator().fit(raytrace.trace_map(site)).predict(scans)
+    np.testing.assert_allclose(fixes_m, [(3.5, 2.5)], atol=0.2)
+
+
 @pytest.mark.parametrize("ending", ["obj", "ply", "stl", "glb", "dae"])
 def test_too_many_triangles_are_refused(folder, monkeypatch, ending):
     monkeypatch.setattr(limits, "MAX_TRIANGLES", 11)
@@ -96,7 +112,7 @@ def test_an_interrupted_write_leaves_the_earlier_output(folder, name):
     before = {path: path.read_bytes() for path in folder.iterdir()}
     code = f"""
 import signal
-from scenes.files import whole_file
+from scenes._support.files import whole_file
 with whole_file("aps.csv") as draft:
     draft.write_text("name,x")
     signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -8,9 +8,9 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from localize.calibration.correction import Correction
+from localize.calibration.heard_shares import heard_shares
 from localize.calibration.occupancy import Occupancy
 from localize.calibration.places import Survey, interpolation
-from localize.calibration.reach import heard_shares
 from localize.calibration.trends import Expectation
 from localize.matching.fingerprints import Fingerprints, stacked_m
 from localize.noise import DEFAULT_NOISE

@@ -19,7 +19,7 @@ OUTLIER_Z = 2.0  # Places further off than this many standard deviations count l
 LOCAL_PRIOR = 2.0  # The usual noise level counts as this many places against the local one.
 _PRIOR_LOG_STD = 1.0  # Of each size in a `Spread`.
 _SAMPLE_PLACES, _SAMPLE_CUBES = 200, 5e7  # Limits on what the sizes are fitted to: per AP, and in all.
-_REACH_LENGTHS = 7.0
+_INFLUENCE_LENGTHS = 7.0
 _FAR_LENGTHS = 30.0  # Further still, the kernel would be a subnormal number, which is slow.
 _BLOCK_VALUES = 2**17
 
@@ -142,7 +142,7 @@ class Kriging:
         if not len(alpha):
             return mean, variance, local
         outside_m = points_m - points_m.clip(own.points_m.min(axis=0), own.points_m.max(axis=0))
-        near = np.flatnonzero(np.linalg.norm(outside_m, axis=1) < _REACH_LENGTHS * spread.length_m)
+        near = np.flatnonzero(np.linalg.norm(outside_m, axis=1) < _INFLUENCE_LENGTHS * spread.length_m)
         # Single precision and a triangular factor make the one large product four times as fast.
         factor = np.asfortranarray(lapack.dpotrf(inverse, lower=True)[0], dtype=np.float32)
         gains = (spread.smooth**2 * own.scales).astype(np.float32)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localize.matching.walkways import crosses_wall
+from localize.matching.kernels.crossing import crosses_wall
 from localize.noise import DEFAULT_NOISE
 from scenes._support.arrays import Floats
 from scenes.building.model import Building
@@ -37,13 +37,13 @@ def misfit(feature: str, errors: Floats) -> Floats:
 
 
 def likelier_position_m(
-    evidence: Evidence, traced_m: Position, listed_m: Position, building: Building, reach_m: float
+    evidence: Evidence, traced_m: Position, listed_m: Position, building: Building, max_move_m: float
 ) -> Position:
-    """The traced position, unless one within reach fits clearly better. A small move crosses no wall."""
+    """The traced position, unless a near one fits clearly better. A small move crosses no wall."""
     if len(evidence.points_m) < LEAST_LINKS:
         return traced_m
     here_m = best_m = np.array(traced_m)
-    for radius_m in (reach_m, 0.15 * reach_m, min(0.5, reach_m)):
+    for radius_m in (max_move_m, 0.15 * max_move_m, min(0.5, max_move_m)):
         trials_m = np.vstack([here_m, best_m, best_m + radius_m * _sunflower()])
         trials_m[1:, :2] = trials_m[1:, :2].clip(*(building.bounds_m[:, :2] + [[-1.0], [1.0]]))
         misfits, shifts_m = _misfits(evidence, trials_m), np.linalg.norm(trials_m - listed_m, axis=1)

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from localize.matching.fingerprints import Fingerprints, stacked_m
-from localize.matching.walkways import crosses_wall
+from localize.matching.kernels.crossing import crosses_wall
 from localize.scans.table import COLUMN_FEATURES, reading_columns, readings, true_positions_m
 from scenes._support.arrays import MAX_COORDINATE_M, Floats, Ints
 from scenes._support.errors import InputError

@@ -55,8 +55,8 @@ def fit_site(site: Site, survey: Survey, heights_m: Floats) -> SiteFit:
             break
         traced, values = values, problem.search(centre)
         misfits = problem.ap_misfits(values)
-        reach_m = math.dist(*site.building.bounds_m[:, :2]) if turn < ROUNDS - 1 else _SETTLED_M
-        moved = problem.moved_aps(values, site, reach_m)
+        max_move_m = math.dist(*site.building.bounds_m[:, :2]) if turn < ROUNDS - 1 else _SETTLED_M
+        moved = problem.moved_aps(values, site, max_move_m)
         aps, previous = tuple(moved), aps
         if earlier is not None:
             # A move was judged on straight lines. If the new trace does not bear it out, it is taken back.
@@ -188,14 +188,14 @@ class _Problem:
         strays_m = (offsets_m - offsets_m.median()).abs().reindex(range(len(self.site.aps)))
         return (strays_m > max(ODD_OFFSET_M, 4.0 * strays_m.median())).to_numpy()
 
-    def moved_aps(self, values: Floats, listed: Site, reach_m: float) -> Iterator[AccessPoint]:
+    def moved_aps(self, values: Floats, listed: Site, max_move_m: float) -> Iterator[AccessPoint]:
         residuals = self.residuals(values)
         for index, (ap, first) in enumerate(zip(self.site.aps, listed.aps, strict=True)):
             own = self.links.ap == index
             errors = {name: array[own] for name, array in residuals.items()}
             evidence = Evidence(self.points_m[self.links.point[own]], errors, self.weight)
             position_m = likelier_position_m(
-                evidence, ap.position_m, first.position_m, listed.building, reach_m
+                evidence, ap.position_m, first.position_m, listed.building, max_move_m
             )
             yield replace(ap, position_m=position_m)
 

@@ -75,14 +75,14 @@ def _cells(survey: Survey, aps: list[str], spacing_m: float | None) -> Fingerpri
         raise InputError(f"--spacing must be from 0.01 to 1000 m, got {spacing_m:g}")
     # Each place stands for the ground as far as its neighbours, so that a sparse survey leaves no holes.
     neighbours_m = KDTree(places_m).query(places_m, [3], distance_upper_bound=0.5 * STOREY_GAP_M)[0][:, 0]
-    reaches_m = np.maximum(neighbours_m.clip(max=2.0 * gap_m), max(1.5 * spacing_m, 1.0))
-    steps = np.ceil(reaches_m.max() / spacing_m)
+    radii_m = np.maximum(neighbours_m.clip(max=2.0 * gap_m), max(1.5 * spacing_m, 1.0))
+    steps = np.ceil(radii_m.max() / spacing_m)
     if len(places_m) * (2.0 * steps + 1.0) ** 2 > 10 * MAX_CELLS:
         raise InputError(f"the map would be too large; raise --spacing (now {spacing_m:g} m)")
     stencil = np.stack(np.meshgrid(*[np.arange(-steps, steps + 1.0)] * 2), axis=-1).reshape(-1, 2)
     cells = np.rint(places_m[:, None, :2] / spacing_m) + stencil
     place, cell = np.nonzero(
-        np.linalg.norm(cells * spacing_m - places_m[:, None, :2], axis=2) <= reaches_m[:, None]
+        np.linalg.norm(cells * spacing_m - places_m[:, None, :2], axis=2) <= radii_m[:, None]
     )
     near = pd.DataFrame(np.column_stack([places_m[place, 2] / STOREY_GAP_M, cells[place, cell, ::-1]]))
     keys = near.drop_duplicates().to_numpy()

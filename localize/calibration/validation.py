@@ -11,7 +11,7 @@ from localize.accuracy import error_summary, with_errors
 from localize.calibration.corrector import Corrector
 from localize.calibration.places import Survey, usual_gap_m
 from localize.matching.fingerprints import Fingerprints
-from localize.matching.kernels.cloud import COVERAGE
+from localize.matching.kernels.particles import CONFIDENCE
 from localize.matching.locator import Locator
 from scenes._support.arrays import Ints
 
@@ -53,7 +53,7 @@ def validated(
     trials = {independence: pd.concat(own, ignore_index=True) for independence, own in parts.items()}
     independence = max(trials, key=lambda trial: _sure_gain_m(trials[1.0], trials[trial]))
     fixes, trust = trials[independence], count / (count + USUAL_WORTH)
-    shortfall = (fixes["error_m"] / fixes["radius_m"]).quantile(COVERAGE)
+    shortfall = (fixes["error_m"] / fixes["radius_m"]).quantile(CONFIDENCE)
     found = USUAL_RADIUS_FACTOR if math.isnan(shortfall) else np.clip(shortfall, *_RADIUS_FACTORS)
     factor = float(found**trust * USUAL_RADIUS_FACTOR ** (1.0 - trust))
     plain = error_summary(_fixes(before, survey, chosen, threads)) if before else {}

@@ -31,7 +31,7 @@ def survey(
     threads: Threads = None,
 ) -> None:
     """Make a radio map from measurements alone."""
-    from localize.calibration.report import describe_quality
+    from localize.calibration.summary import describe_quality
     from localize.calibration.survey import survey_map
     from raytrace.maps.mapfile import save_map
 
@@ -63,7 +63,7 @@ def calibrate(
 ) -> None:
     """Fit a traced map to a few scans at known points. The fitted site file is written too."""
     from localize.calibration.calibrate import calibrate as fit
-    from localize.calibration.report import describe_fit, describe_quality
+    from localize.calibration.summary import describe_fit, describe_quality
     from raytrace.maps.mapfile import save_map
     from scenes.site.saving import site_files, write_site
 

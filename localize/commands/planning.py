@@ -53,7 +53,7 @@ def expect(
     ] = None,
 ) -> None:
     """The error to expect in each cell, and coverage. The default receiver is rssi."""
-    from localize.planning.expectation import describe_outlook, expected_error
+    from localize.planning.expectation import describe_expected_error, expected_error
     from raytrace.maps.mapfile import save_map
 
     check_outputs(site.files, (output, _OUTLOOK))
@@ -66,7 +66,7 @@ def expect(
         save_figure(outlook_figure(outlook), output)
     else:
         save_map(outlook, output)
-    show(*describe_outlook(outlook))
+    show(*describe_expected_error(outlook))
     say_notes(site.assumptions())
     say(f"Wrote {output}")
 
@@ -93,7 +93,7 @@ def place(
 ) -> None:
     """AP positions that minimise the expected error. The default receiver is rssi."""
     from localize.planning.areas import read_areas
-    from localize.planning.expectation import describe_outlook
+    from localize.planning.expectation import describe_expected_error
     from localize.planning.placement import place_aps, read_mounts_m
     from scenes.site.saving import write_access_points
 
@@ -117,7 +117,7 @@ def place(
         save_figure(outlook_figure(placement.outlook), plot)
     kept = len(site.aps) * keep
     show(f"{len(placement.site.aps) - kept} APs placed" + f", and {kept} kept" * keep)
-    show(*describe_outlook(placement.outlook, placement.weights))
+    show(*describe_expected_error(placement.outlook, placement.weights))
     say_notes(site.assumptions())
     say(f"Wrote {output}" + f" and {plot}" * bool(plot))
 

@@ -10,10 +10,10 @@ import pandas as pd
 
 from localize.matching.fingerprints import Fingerprints, Values
 from localize.matching.kernels.bounds import node_boxes, tile_boxes
-from localize.matching.kernels.hearing import hearing_channels
+from localize.matching.kernels.reception import reception_channels
 from localize.matching.kernels.scoring import FEATURE, IMPOSSIBLE, TILE, Tiles
 from localize.matching.kernels.simd import Singles
-from localize.matching.kernels.sweep import LOST_MASS, Atlas, new_sweep, score_block
+from localize.matching.kernels.sweep import LOST_MASS, TiledMap, new_sweep, score_block
 from localize.noise import Noise, profile_noise
 from localize.scans.table import POWERS, column_feature, readings, unheard_value
 from scenes.radio.features import AZIMUTHS
@@ -65,18 +65,18 @@ class Likelihood:
         # Features are mostly heard together, so one of them speaks for all.
         speaker = next((name for name in features if name in fingerprints.heard_shares), "")
         shares = fingerprints.heard_shares.get(speaker)
-        hearing = (
-            np.empty((0, *self.nodes.shape)) if shares is None else hearing_channels(shares)[:, self.nodes]
+        reception = (
+            np.empty((0, *self.nodes.shape)) if shares is None else reception_channels(shares)[:, self.nodes]
         )
         self.tiles = Tiles(
             np.empty(shape, np.float32),
             np.ones((1, *shape[1:]), np.float32),
             log_prior.reshape(-1, TILE),
             np.zeros((len(self.nodes), runs), dtype=bool),
-            np.ascontiguousarray(hearing.swapaxes(0, 1), dtype=np.float32),
+            np.ascontiguousarray(reception.swapaxes(0, 1), dtype=np.float32),
         )
         model, first = np.zeros(len(features), FEATURE), 0
-        model["has_hearing"] = [name == speaker for name in features]
+        model["has_reception"] = [name == speaker for name in features]
         self._faintest_dbm = {
             name: unheard_value(name, fingerprints.values[name])
             for name, own in fingerprints.heard_shares.items()
@@ -92,7 +92,9 @@ class Likelihood:
                 self._fill_channels(feature, variant, first)
                 first += n_aps
         margin = math.log(len(order) / LOST_MASS)
-        self.atlas = Atlas(self.tiles, tile_boxes(self.tiles), node_boxes(self.tiles), model, n_aps, margin)
+        self.tiled_map = TiledMap(
+            self.tiles, tile_boxes(self.tiles), node_boxes(self.tiles), model, n_aps, margin
+        )
 
     def _fill_channels(self, feature: str, variant: Variant, first: int) -> None:
         filler = wrapped(np.array(unheard_value(feature, variant.values)), feature)
@@ -132,12 +134,12 @@ class Likelihood:
 
         A finite `margin` is faster: nodes that far below the scan's best may get only an upper bound.
         """
-        atlas, all_readings = self.atlas._replace(margin=float(margin)), self.readings(scans)
-        sweep, size = new_sweep(atlas), max(BLOCK_SCORES // self.nodes.size, 1)
+        tiled_map, all_readings = self.tiled_map._replace(margin=float(margin)), self.readings(scans)
+        sweep, size = new_sweep(tiled_map), max(BLOCK_SCORES // self.nodes.size, 1)
         for start in range(0, len(scans), size):
             block = all_readings[start : start + size]
             scores = np.empty((len(block), *self.nodes.shape), dtype=np.float32)
-            score_block(atlas, block, sweep, scores)
+            score_block(tiled_map, block, sweep, scores)
             yield slice(start, start + len(block)), scores.reshape(len(block), -1).take(self.slots, axis=1)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from localize.matching.estimator import FIXED, NOTHING_HEARD, Estimator
-from localize.matching.kernels.floor_plan import Layout, lay_out
+from localize.matching.kernels.floor_plan import FloorPlan, floor_plan
 from localize.matching.kernels.posterior import FIX_COLUMNS, fix_block, new_workspace
 from localize.matching.kernels.simd import Singles
 from localize.matching.likelihood import Likelihood
@@ -37,28 +37,28 @@ class Locator(Estimator):
         """The model behind the fixes of these scans, whose `blocks` gives every node's log-likelihood."""
         return self._prepare(self.features(scans))[0]
 
-    def _prepare(self, features: tuple[str, ...]) -> tuple[Likelihood, Layout]:
-        def prepare() -> tuple[Likelihood, Layout]:
+    def _prepare(self, features: tuple[str, ...]) -> tuple[Likelihood, FloorPlan]:
+        def prepare() -> tuple[Likelihood, FloorPlan]:
             likelihood = Likelihood(self.fingerprints_, features, self.noise)
-            return likelihood, lay_out(self.fingerprints_, likelihood.nodes, likelihood.slots)
+            return likelihood, floor_plan(self.fingerprints_, likelihood.nodes, likelihood.slots)
 
         return self._once(features, prepare)
 
     def _locate(
         self, scans: pd.DataFrame, features: tuple[str, ...], progress: "Progress | None"
     ) -> pd.DataFrame:
-        likelihood, layout = self._prepare(features)
+        likelihood, plan = self._prepare(features)
         readings = likelihood.readings(scans)
         out, levels = np.empty((len(scans), len(FIX_COLUMNS))), np.empty((len(scans), len(features)))
 
         def fix(rows: slice) -> None:
-            atlas = likelihood.atlas
-            fix_block(atlas, layout, readings[rows], new_workspace(atlas), out[rows], levels[rows])
+            tiled_map = likelihood.tiled_map
+            fix_block(tiled_map, plan, readings[rows], new_workspace(tiled_map), out[rows], levels[rows])
 
         self._each_block(fix, len(scans), _BLOCK_VALUES // likelihood.tiles.values.size, progress)
         fixes = pd.DataFrame(out, columns=FIX_COLUMNS)
         fixes["radius_m"] *= self.fingerprints_.radius_factor
-        if layout.floors[0] == layout.floors[-1]:
+        if plan.floors[0] == plan.floors[-1]:
             del fixes["floor_probability"]
         misfit = _misfit(likelihood, readings, levels) > MISFIT_LIMIT
         status = np.select([np.isnan(readings).all(axis=(1, 2)), misfit], [NOTHING_HEARD, NO_MATCH], FIXED)
@@ -67,7 +67,7 @@ class Locator(Estimator):
 
 def _misfit(likelihood: Likelihood, readings: Singles, levels: Floats) -> Floats:
     """By how many standard deviations the noise at the best node exceeds the usual, over all features."""
-    model = likelihood.atlas.model
+    model = likelihood.tiled_map.model
     freedom = np.isfinite(readings).sum(axis=2) - 2 - (model["offset"] > 0.0)
     spread = np.sqrt(model["doubt"].clip(*_MISFIT_DOUBTS) ** 2 + 0.5 / freedom.clip(1))
     excess = np.log(np.maximum(levels / model["level"], 1e-3)) / spread

@@ -9,7 +9,7 @@ import pandas as pd
 
 from localize.matching.estimator import FIXED, MAX_BLOCK_SCANS, NOTHING_HEARD, Estimator
 from localize.matching.fingerprints import Values
-from localize.matching.kernels import search
+from localize.matching.kernels import box_tree
 from localize.scans.table import POWERS, Scans, as_table, column_feature, readings, unheard_value
 from scenes._support.arrays import Floats, Ints
 from scenes._support.errors import InputError, unknown
@@ -19,16 +19,16 @@ if TYPE_CHECKING:
     from scenes._support.progress import Progress
 
 METRICS = {
-    "euclidean": search.EUCLIDEAN,
-    "manhattan": search.MANHATTAN,
-    "bray-curtis": search.BRAY_CURTIS,
-    "canberra": search.CANBERRA,  # Bray-Curtis as the paper prints it.
-    "chi-squared": search.CHI_SQUARED,
-    "mahalanobis": search.EUCLIDEAN,  # After whitening.
+    "euclidean": box_tree.EUCLIDEAN,
+    "manhattan": box_tree.MANHATTAN,
+    "bray-curtis": box_tree.BRAY_CURTIS,
+    "canberra": box_tree.CANBERRA,  # Bray-Curtis as the paper prints it.
+    "chi-squared": box_tree.CHI_SQUARED,
+    "mahalanobis": box_tree.EUCLIDEAN,  # After whitening.
 }
 RIDGE = 1e-6  # Of the mean variance, added to the covariance so that a duplicated AP leaves it invertible.
 BRUTE_MIN_VALUES = 4e9  # Scans times nodes times channels; a smaller job is done before scikit-learn loads.
-_RATIO_METRICS = (search.BRAY_CURTIS, search.CANBERRA, search.CHI_SQUARED)
+_RATIO_METRICS = (box_tree.BRAY_CURTIS, box_tree.CANBERRA, box_tree.CHI_SQUARED)
 
 
 @dataclass(kw_only=True)
@@ -68,9 +68,9 @@ class NearestFingerprint(Estimator):
         queries, metric = space.queries(measured), METRICS[self.metric]
 
         def find(rows: slice) -> None:
-            distances[rows], nodes[rows], _ = search.nearest(space.tree, queries[rows], metric, k)
+            distances[rows], nodes[rows], _ = box_tree.nearest(space.tree, queries[rows], metric, k)
 
-        if metric == search.EUCLIDEAN and _is_brute_faster(space.tree, queries, k):
+        if metric == box_tree.EUCLIDEAN and _is_brute_faster(space.tree, queries, k):
             distances, nodes = _brute_nearest(space.tree, queries, k)
         else:
             self._each_block(find, len(scans), MAX_BLOCK_SCANS, progress)
@@ -102,17 +102,17 @@ class NearestFingerprint(Estimator):
         )
 
 
-def _is_brute_faster(tree: search.Tree, queries: Floats, k: int) -> bool:
+def _is_brute_faster(tree: box_tree.BoxTree, queries: Floats, k: int) -> bool:
     """Whether the tree skips too little of a large job to beat matrix products, judging by a few scans."""
     nodes, channels = tree.counts[0], queries.shape[1]
     if queries.size * nodes < BRUTE_MIN_VALUES or np.isnan(queries).any():
         return False
     sample = np.ascontiguousarray(queries[:: -(-len(queries) // 8)])
-    share = search.nearest(tree, sample, search.EUCLIDEAN, k)[2] / (len(sample) * nodes)
+    share = box_tree.nearest(tree, sample, box_tree.EUCLIDEAN, k)[2] / (len(sample) * nodes)
     return share * channels > 10.0 + channels / 6.0  # The costs of the two, as measured.
 
 
-def _brute_nearest(tree: search.Tree, queries: Floats, k: int) -> tuple[Floats, Ints]:
+def _brute_nearest(tree: box_tree.BoxTree, queries: Floats, k: int) -> tuple[Floats, Ints]:
     """By scikit-learn. Its k + 1 nearest are measured again, so that digits and ties are as in the tree."""
     from sklearn.neighbors import NearestNeighbors
 
@@ -140,7 +140,7 @@ class _Space:
                 _whitening(vectors),
             )
             vectors = self.whitening @ (vectors - self.mean)
-        self.tree = search.build_tree(vectors, method.fingerprints_.order)
+        self.tree = box_tree.build_tree(vectors, method.fingerprints_.order)
 
     def _vectors(self, parts: list[Values], *, fill: bool) -> Values:
         """From each feature's (n_aps, n) values to (n_channels, n)."""

@@ -7,9 +7,10 @@ import shapely
 from scipy import sparse
 
 from localize.matching.fingerprints import Fingerprints
-from scenes._support.arrays import Bools, Floats
+from localize.matching.kernels.crossing import crosses_wall
+from scenes._support.arrays import Floats
 
-REACH = 2.3  # In lattice steps. Knight's moves get through doorways that the rows and columns miss.
+LONGEST_STEP = 2.3  # In lattice steps. Knight's moves get through doorways that the rows and columns miss.
 
 
 class Walkways(NamedTuple):
@@ -18,16 +19,6 @@ class Walkways(NamedTuple):
     chances: sparse.csr_array  # Of each step, and symmetric.
     lengths_m: sparse.csr_array
     step_m2: float  # The variance that a step adds on each axis.
-
-
-def crosses_wall(starts_m: Floats, ends_m: Floats, walls_m: Floats) -> Bools:
-    """Whether each of the (n, 2) steps meets a wall's centre line."""
-    crosses = np.zeros(len(starts_m), dtype=bool)
-    if len(walls_m) and len(starts_m):
-        steps = shapely.linestrings(np.stack([starts_m, ends_m], axis=1))
-        walls = shapely.linestrings(walls_m[:, :4].reshape(-1, 2, 2))
-        crosses[shapely.STRtree(steps).query(walls, predicate="intersects")[1]] = True
-    return crosses
 
 
 def solid_walls_m(fingerprints: Fingerprints, floor: int) -> Floats:
@@ -45,15 +36,15 @@ def solid_walls_m(fingerprints: Fingerprints, floor: int) -> Floats:
 
 def walkways(fingerprints: Fingerprints) -> Walkways:
     positions_m, floors, count = fingerprints.positions_m, fingerprints.floors, len(fingerprints)
-    reach_m = REACH * fingerprints.pitch_m
-    pairs = fingerprints.tree.query_pairs(reach_m, output_type="ndarray")
+    longest_m = LONGEST_STEP * fingerprints.pitch_m
+    pairs = fingerprints.tree.query_pairs(longest_m, output_type="ndarray")
     is_open = np.ones(len(pairs), dtype=bool)
     for floor in fingerprints.walls_m:
         walls_m, nodes = solid_walls_m(fingerprints, floor), np.flatnonzero(floors == floor)
         lines = shapely.linestrings(walls_m.reshape(-1, 2, 2))
         is_near = np.zeros(count, dtype=bool)
         points = shapely.STRtree(shapely.points(positions_m[nodes]))
-        is_near[nodes[points.query(lines, predicate="dwithin", distance=reach_m)[1]]] = True
+        is_near[nodes[points.query(lines, predicate="dwithin", distance=longest_m)[1]]] = True
         doubtful = np.flatnonzero(is_near[pairs].all(axis=1))
         starts_m, ends_m = positions_m[pairs[doubtful].T]
         is_open[doubtful] = ~crosses_wall(starts_m, ends_m, walls_m)

@@ -12,8 +12,8 @@ import xarray as xr
 
 import raytrace
 from localize.matching.fingerprints import Fingerprints
+from localize.matching.kernels.crossing import crosses_wall
 from localize.matching.locator import Locator
-from localize.matching.walkways import crosses_wall
 from raytrace.maps.mapfile import GRID_DIMS, Cell
 from scenes._support.arrays import Floats, Ints
 from scenes._support.errors import InputError
@@ -83,8 +83,8 @@ def expected_error(
     if isinstance(source, Site):
         threads = threads or source.settings.threads
         source = raytrace.trace_map(for_planning(source), progress=progress)
-    outlook, rng = coverage(source), rng or np.random.default_rng(0)
-    nodes = Fingerprints.from_map(source.assign_attrs(outlook.attrs))
+    error_map, rng = coverage(source), rng or np.random.default_rng(0)
+    nodes = Fingerprints.from_map(source.assign_attrs(error_map.attrs))
     count = min(SCANS_PER_CELL * len(nodes), MAX_SCANS) if scans is None else scans
     if count < 1:
         raise InputError(f"scans must be at least 1, got {count}")
@@ -98,8 +98,8 @@ def expected_error(
     is_free = source["cell"].transpose(*GRID_DIMS).to_numpy() == Cell.FREE
     layers = np.full((2, *is_free.shape), np.nan)
     layers[:, is_free] = (sums[:, :2] / np.where(sums[:, 1:] > 0.0, sums[:, 1:], np.nan)).T
-    layers[0, outlook["aps_heard"].to_numpy() == 0] = np.nan
-    return outlook.assign(
+    layers[0, error_map["aps_heard"].to_numpy() == 0] = np.nan
+    return error_map.assign(
         {name: _variable(layer, *ERRORS[name]) for name, layer in zip(ERRORS, layers, strict=True)}
     )
 
@@ -163,8 +163,8 @@ def outlook_summary(outlook: xr.Dataset, weights: Floats | None = None) -> dict[
     }
 
 
-def describe_outlook(outlook: xr.Dataset, weights: Floats | None = None) -> Sequence[str]:
-    summary, profile = outlook_summary(outlook, weights), json.loads(outlook.attrs["settings"])["profile"]
+def describe_expected_error(error_map: xr.Dataset, weights: Floats | None = None) -> Sequence[str]:
+    summary, profile = outlook_summary(error_map, weights), json.loads(error_map.attrs["settings"])["profile"]
     errors = "mean {mean_m:.2f} m, and under {p90_m:.2f} m in 90% of the cells".format(**summary)
     return [
         f"expected error with the {profile} receiver: {errors if summary['fixed'] else 'no fix anywhere'}",

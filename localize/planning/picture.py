@@ -10,7 +10,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.figure import Figure
 
 from localize.matching.fingerprints import Fingerprints
-from localize.planning.expectation import COVERAGE, ERRORS, describe_outlook
+from localize.planning.expectation import COVERAGE, ERRORS, describe_expected_error
 from raytrace.maps.mapfile import Cell
 from raytrace.plots.drawing import fill_walls, mark_aps
 from raytrace.plots.map_picture import feature_scale
@@ -69,11 +69,11 @@ def outlook_figure(outlook: xr.Dataset, layers: Sequence[str] = LAYERS) -> Figur
             figure.colorbar(scale, ax=axes, label=f"{words}{unit}{missing}", aspect=30 * min(shape, 1.0))
     for axes in panels.reshape(rows, columns)[:-1].flat:
         axes.set_xlabel("")
-    figure.suptitle("\n".join(describe_outlook(outlook)), size=10, parse_math=False)
+    figure.suptitle("\n".join(describe_expected_error(outlook)), size=10, parse_math=False)
     return figure
 
 
-def outlook_png(outlook: xr.Dataset) -> bytes:
+def expected_error_png(error_map: xr.Dataset) -> bytes:
     """The expected error, as a notebook shows it."""
-    outlook_figure(outlook, LAYERS[:1]).savefig(data := io.BytesIO(), format="png", bbox_inches="tight")
+    outlook_figure(error_map, LAYERS[:1]).savefig(data := io.BytesIO(), format="png", bbox_inches="tight")
     return data.getvalue()

@@ -21,8 +21,8 @@ from localize.planning.expectation import (
     outlook_summary,
     simulated_errors_m,
 )
+from localize.planning.layout_search import Layout, Search, by_weight
 from localize.planning.map_cache import MapCache
-from localize.planning.search import Layout, Search, by_weight
 from localize.simulation import mount_z_m, spread_out
 from raytrace.maps.grid import empty_map, grid_points_m
 from raytrace.maps.mapfile import Cell
@@ -61,9 +61,9 @@ class Placement:
         return outlook_summary(self.outlook, self.weights)
 
     def _repr_png_(self) -> bytes:
-        from localize.planning.picture import outlook_png
+        from localize.planning.picture import expected_error_png
 
-        return outlook_png(self.outlook)
+        return expected_error_png(self.outlook)
 
 
 def place_aps(

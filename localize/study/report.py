@@ -7,7 +7,7 @@ import pandas as pd
 
 from localize.study import figures
 from localize.study.definition import Study
-from localize.study.page import Page
+from localize.study.document import Document
 from localize.study.paper import tables as paper_tables
 from localize.study.paper.report import add_paper
 from localize.study.results import Results
@@ -37,7 +37,7 @@ def summary(results: Results) -> dict[str, pd.DataFrame]:
 def write_report(results: Results, folder: PathLike) -> Path:
     """Write results.csv, the figures and report.html into a folder, all or none. Returns the page's path."""
     check_folder(results.study, folder := Path(folder))
-    page = Page(results.study.title)
+    page = Document(results.study.title)
     page.text(
         "Every scan here is simulated. Errors are horizontal distances, over the stations that got a fix."
     )
@@ -52,7 +52,7 @@ def write_report(results: Results, folder: PathLike) -> Path:
     return folder / PAGE_NAME
 
 
-def _add_parts(page: Page, results: Results) -> None:
+def _add_parts(page: Document, results: Results) -> None:
     if skipped := len(results.study.cases) - len(results.outcomes):
         page.text(f"Cases left out, since their receiver lacks a feature that they use: {skipped}.")
     for part, rows in results.table.groupby("part", sort=False):

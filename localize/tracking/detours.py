@@ -6,7 +6,8 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from localize.matching.fingerprints import Fingerprints, stacked_m
-from localize.matching.walkways import Walkways, crosses_wall, solid_walls_m
+from localize.matching.kernels.crossing import crosses_wall
+from localize.matching.walkways import Walkways, solid_walls_m
 from scenes._support.arrays import Bools, Floats, Ints
 
 CORNER_S = 2.5  # Between scans further apart than this, a station can round a corner unseen.

@@ -16,7 +16,7 @@ PACES = (0.0, 0.35, 1.0)  # Of the walking speed.
 PACE_S = 100.0  # How long a pace usually lasts.
 HEADING_S = (2.0, 4.0)  # A heading is kept for the time between scans, but within these limits.
 CLIMB = 0.002  # The chance per step of changing floor. A map does not say where the stairs are.
-FAINT = 1e-12  # Less probability than this is not passed on.
+LEAST_MASS = 1e-12  # Less probability than this is not passed on.
 MAX_STEPS = 400  # After a gap that needs more,
 FAR_M = 10.0  # and in which a station usually goes this far along an axis, it may be anywhere.
 
@@ -102,7 +102,7 @@ def _spread(
         share, times = min(times, 1.0), times - 1.0
         for i in range(count):
             node = nodes[i]
-            if masses[node] < FAINT:
+            if masses[node] < LEAST_MASS:
                 continue
             for step in range(starts[node], starts[node + 1]):
                 end, mass = ends[step], share * chances[step] * masses[node]

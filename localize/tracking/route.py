@@ -1,5 +1,6 @@
 """From beliefs to positions: the point of least expected error, and a line of them that keeps off walls."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,14 +8,15 @@ from scipy.ndimage import binary_dilation
 from scipy.spatial.distance import cdist
 
 from localize.matching.fingerprints import Fingerprints
-from localize.matching.kernels.cloud import COVERAGE
-from localize.matching.walkways import crosses_wall
+from localize.matching.kernels.crossing import crosses_wall
+from localize.matching.kernels.particles import Precision, find_median_m, find_radius_m, point_particles
 from localize.tracking.motion import Belief
 from scenes._support.arrays import Floats, Ints
 
 SAMPLES = 32
 CROSSING_M = 30.0  # The error that is worth taking on to avoid a wall, between scans a second apart or less.
 _DETOUR_SCANS = 4  # On each side of a crossing, that may move.
+_PRECISION = Precision(median_steps=6, median_tolerance=0.0, radius_steps=24)
 _CELL_PARTS = np.array([(-3, -1), (-1, 3), (1, -3), (3, 1)]) / 8.0  # Points that stand for a whole cell.
 
 
@@ -33,20 +35,18 @@ def estimate(fingerprints: Fingerprints, belief: Belief) -> Estimate:
     nodes, masses = belief.nodes[kept], masses[kept] / masses[kept].sum()
     floors, points_m = fingerprints.floors[nodes], fingerprints.positions_m[nodes]
     floor = int(np.bincount(floors - floors.min(), masses).argmax() + floors.min())
-    own, cell_m2 = masses * (floors == floor), fingerprints.pitch_m**2 / 6.0 + 1e-9
-    point_m = own @ points_m / own.sum()
-    for _ in range(5):  # Weiszfeld's iteration.
-        pulls = own / np.sqrt(np.square(points_m - point_m).sum(axis=1) + cell_m2)
-        point_m = pulls @ points_m / pulls.sum()
+    own = masses * (floors == floor)
+    origin_m, blur_m = points_m[own.argmax()], math.sqrt(fingerprints.pitch_m**2 / 6.0 + 1e-9)
+    point_m = origin_m + find_median_m(
+        point_particles(points_m - origin_m, own), len(own), blur_m, _PRECISION
+    )
     squares_m2 = np.square(points_m - point_m).sum(axis=1)
     nearest = int(np.where(own > 0.02 * own.max(), squares_m2, np.inf).argmin())
     if squares_m2[nearest] > (0.75 * fingerprints.pitch_m) ** 2:  # Between rivals.
         point_m = points_m[nearest]
     parts_m = points_m[:, None] + fingerprints.pitch_m * _CELL_PARTS - point_m
     weights = np.repeat(masses, len(_CELL_PARTS))
-    radius_m = np.quantile(
-        np.hypot(*parts_m.reshape(-1, 2).T), COVERAGE, method="inverted_cdf", weights=weights
-    )
+    radius_m = find_radius_m(point_particles(parts_m.reshape(-1, 2), weights), len(weights), _PRECISION)
     samples = nodes[own.cumsum().searchsorted((np.arange(SAMPLES) + 0.5) / SAMPLES * own.sum())]
     return Estimate(point_m, floor, float(own.sum()), float(radius_m), int(nodes[nearest]), samples)
 

@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from localize.matching.estimator import DEFAULT_FEATURES, FIXED, parse_features
+from localize.matching.kernels.crossing import crosses_wall
 from localize.matching.locator import Locator
-from localize.matching.walkways import crosses_wall, walkways
+from localize.matching.walkways import walkways
 from localize.scans.table import column_feature
 from localize.scans.times import times_s
 from localize.tracking.detours import Detours, Spot
+from localize.tracking.error_correlation import ErrorCorrelation
 from localize.tracking.motion import Motion
-from localize.tracking.persistence import Persistence
 from localize.tracking.route import Estimate, clear_route, estimate
 from localize.tracking.walk import Step, Walk, smoothed
 from scenes._support.arrays import Floats
@@ -37,7 +38,7 @@ class _Station:
     """A walk so far."""
 
     walk: Walk
-    persistence: Persistence
+    correlation: ErrorCorrelation
     time_s: float | None = None
     last: Spot | None = None
 
@@ -108,12 +109,12 @@ class Tracker(Locator):
         parts, done = [singles.iloc[:0].assign(coasted=False, jumped=False)], itertools.count(1)
         for name, rows in names.groupby(names.to_numpy(), sort=False).indices.items():
             rows = rows[np.argsort(times[rows], kind="stable")]
-            station = walks.setdefault(name, _Station(Walk(motion), Persistence(likelihood)))
+            station = walks.setdefault(name, _Station(Walk(motion), ErrorCorrelation(likelihood)))
             found: list[Estimate] = []
             pending: list[Step] = []
             history = []
             for step in self._steps(station, scans.iloc[rows], singles.iloc[rows], times[rows]):
-                history.append((step.duration_s, station.persistence.share, station.persistence.radius_m))
+                history.append((step.duration_s, station.correlation.share, station.correlation.radius_m))
                 pending.append(step)
                 if not smooth:
                     found.append(estimate(self.fingerprints_, pending.pop().belief))
@@ -131,8 +132,8 @@ class Tracker(Locator):
     def _steps(
         self, station: _Station, scans: pd.DataFrame, singles: pd.DataFrame, times: Floats
     ) -> Iterator[Step]:
-        persistence, log_prior = station.persistence, self.fingerprints_.log_prior
-        likelihood, is_usable = persistence.likelihood, (singles["status"] == FIXED).to_numpy()
+        correlation, log_prior = station.correlation, self.fingerprints_.log_prior
+        likelihood, is_usable = correlation.likelihood, (singles["status"] == FIXED).to_numpy()
         readings, radii_m = likelihood.readings(scans).astype(np.float64), singles["radius_m"].to_numpy()
         for rows, block in likelihood.blocks(scans, margin=_MARGIN):
             for row, scores in enumerate(block if log_prior is None else block - log_prior, rows.start):
@@ -143,13 +144,13 @@ class Tracker(Locator):
                 step = station.walk.advance(duration_s, scores.astype(np.float64) if is_usable[row] else None)
                 if is_usable[row]:
                     node = step.belief.nodes[step.belief.masses.sum(axis=0).argmax()]
-                    persistence.add(readings[row], node, radii_m[row])
+                    correlation.add(readings[row], node, radii_m[row])
                 yield step
 
     def _fixes(
         self, station: _Station, found: list[Estimate], singles: pd.DataFrame, history: Floats, smooth: bool
     ) -> pd.DataFrame:
-        """`history` has each scan's duration, and the share and radius of `Persistence` after it."""
+        """`history` has each scan's duration, and the share and radius of `ErrorCorrelation` after it."""
         nodes_m, (durations_s, shares, usual_radii_m) = self.fingerprints_.positions_m, history.T
         points_m, floors, probabilities, radii_m, nodes, samples = map(np.array, zip(*found, strict=True))
         if smooth:

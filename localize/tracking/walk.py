@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localize.tracking.motion import FAINT, PACES, Belief, Motion
+from localize.tracking.motion import LEAST_MASS, PACES, Belief, Motion
 from scenes._support.arrays import Floats
 
 WILD_SCAN = 1e-5  # No scan alone rules a place out by more than this,
@@ -41,7 +41,7 @@ class Walk:
             )
         masses = masses * likelihood[nodes]
         masses /= masses.sum()
-        kept = masses.sum(axis=0) > FAINT
+        kept = masses.sum(axis=0) > LEAST_MASS
         self.belief = Belief(nodes[kept], masses[:, kept])
         return Step(duration_s, self.belief, likelihood[nodes[kept]])
 

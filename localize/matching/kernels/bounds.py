@@ -4,55 +4,57 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from localize.matching.kernels.hearing import hearing_score
+from localize.matching.kernels.boxes import enclosing_boxes
+from localize.matching.kernels.reception import reception_score
 from localize.matching.kernels.scoring import (
     IMPOSSIBLE,
     MAX_FACTOR,
     RUN,
     TILE,
-    Links,
-    Model,
+    FeatureModels,
     Query,
+    TileReadings,
     Tiles,
     level_score,
-    links_of,
     offset_score,
     residual_size,
     shared_tile,
+    tile_readings,
 )
 from localize.matching.kernels.simd import (
     Singles,
     Vector,
     filled,
-    highest,
     larger,
     load,
     log,
     size_of,
     smaller,
 )
-from raytrace.jit import device, inlined, kernel
+from raytrace.jit import device, inlined
 
 
 class Boxes(NamedTuple):
     """A box holds the values of some nodes. Boxes are tiled as nodes are."""
 
-    centres: Tiles  # With the least weight, and the highest prior and hearing, in each box.
+    centres: Tiles  # With the least weight, and the highest prior and reception, in each box.
     halves: Singles  # Their half widths. Here too, one tile may stand for all.
     top_weights: Singles
 
 
 def tile_boxes(tiles: Tiles) -> Boxes:
     """One box around each tile."""
-    (low, high), (least, most) = _extremes(tiles.values), _extremes(tiles.weights)
+    low, high = enclosing_boxes(tiles.values, tiles.values)
+    least, most = enclosing_boxes(tiles.weights, tiles.weights)
     padding = -len(tiles.values) % TILE
     log_prior = np.pad(tiles.log_prior.max(axis=1), (0, padding), constant_values=IMPOSSIBLE).reshape(
         -1, TILE
     )
     is_weighted = np.pad(tiles.is_weighted, ((0, padding), (0, 0))).reshape(len(low), TILE, -1).any(axis=1)
-    hearing = _extremes(tiles.hearing)[1]
-    centres = Tiles((low + high) / 2, least, log_prior, np.ascontiguousarray(is_weighted), hearing)
-    return Boxes(centres, (high - low) / 2, most)
+    reception = enclosing_boxes(tiles.reception, tiles.reception)[1]
+    half = np.float32(0.5)
+    centres = Tiles((low + high) * half, least, log_prior, np.ascontiguousarray(is_weighted), reception)
+    return Boxes(centres, (high - low) * half, most)
 
 
 def node_boxes(tiles: Tiles) -> Boxes:
@@ -60,23 +62,8 @@ def node_boxes(tiles: Tiles) -> Boxes:
     return Boxes(tiles, np.zeros_like(tiles.values[:1]), tiles.weights)
 
 
-def _extremes(values: Singles) -> Singles:
-    extremes = np.ones((2, -(-len(values) // TILE), *values.shape[1:]), np.float32)
-    _fill_extremes(values, extremes[0], extremes[1])
-    return extremes
-
-
-@kernel
-def _fill_extremes(values: Singles, low: Singles, high: Singles) -> None:
-    for tile in range(len(values)):
-        for channel in range(values.shape[1]):
-            row = load(values[tile, channel])
-            low[tile // TILE, channel, tile % TILE] = -highest(-row)
-            high[tile // TILE, channel, tile % TILE] = highest(row)
-
-
 @inlined
-def _least_loss(links: Links, halves: Singles, kind: Any, cutoff: float, is_free: bool) -> Vector:
+def _least_loss(links: TileReadings, halves: Singles, kind: Any, cutoff: float, is_free: bool) -> Vector:
     """Whatever a free offset is, two residuals differ by the same gap z.
 
     They cost least, (1 + z^2 / 4)^2, by sharing it evenly; or z^2 if z > 2, when one takes nearly all of it.
@@ -103,7 +90,7 @@ def _least_loss(links: Links, halves: Singles, kind: Any, cutoff: float, is_free
 
 
 @inlined
-def _extreme_weights(links: Links, top_weights: Singles) -> tuple[Vector, Vector]:
+def _extreme_weights(links: TileReadings, top_weights: Singles) -> tuple[Vector, Vector]:
     """The least sum of squared weights, and the highest sum of their logarithms."""
     squares, logs = filled(0.0), filled(0.0)
     for start in range(0, len(links.aps), RUN):
@@ -116,7 +103,7 @@ def _extreme_weights(links: Links, top_weights: Singles) -> tuple[Vector, Vector
 
 
 @device
-def bound_tile(boxes: Boxes, tile: int, model: Model, query: Query, share: float) -> Vector:
+def bound_tile(boxes: Boxes, tile: int, model: FeatureModels, query: Query, share: float) -> Vector:
     """For each box of a tile, a score that no node in it exceeds, from the first `share` of the readings."""
     bounds = load(boxes.centres.log_prior[tile])
     for feature in range(len(model)):
@@ -126,13 +113,13 @@ def bound_tile(boxes: Boxes, tile: int, model: Model, query: Query, share: float
         best = filled(-np.inf)
         for variant in range(kind.variants):
             first = kind.first + variant * query.aps.shape[1]
-            links = links_of(boxes.centres, tile, first, query, feature)
+            links = tile_readings(boxes.centres, tile, first, query, feature)
             squares, logs = filled(heard), filled(0.0)
             if boxes.centres.is_weighted[tile, kind.run + variant]:
                 squares, logs = _extreme_weights(
                     links, boxes.top_weights[shared_tile(boxes.top_weights, tile), first:]
                 )
-            some = Links(links.values, links.weights, links.aps[: int(share * heard)], links.readings)
+            some = TileReadings(links.values, links.weights, links.aps[: int(share * heard)], links.readings)
             for is_free in range(1 - kind.is_tied, 1 + kind.is_free):
                 loss = _least_loss(
                     some, boxes.halves[shared_tile(boxes.halves, tile), first:], kind, cutoff, is_free == 1
@@ -141,7 +128,7 @@ def bound_tile(boxes: Boxes, tile: int, model: Model, query: Query, share: float
                 if is_free:
                     score = score + offset_score(filled(0.0), squares, ratio, kind)
                 best = larger(score + logs, best)
-        if kind.has_hearing:
-            best = best + hearing_score(boxes.centres.hearing[tile], query.aps[feature, :heard])
+        if kind.has_reception:
+            best = best + reception_score(boxes.centres.reception[tile], query.aps[feature, :heard])
         bounds = bounds + kind.independence * best
     return bounds

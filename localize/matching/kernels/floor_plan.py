@@ -6,14 +6,13 @@ import numpy as np
 import shapely
 
 from localize.matching.fingerprints import Fingerprints
+from localize.matching.kernels.crossing import Point, meets_wall
 from localize.matching.kernels.scoring import TILE
-from raytrace.jit import device
+from raytrace.jit import device, inlined
 from scenes._support.arrays import Floats, Ints
 
-Point = tuple[float, float]
 
-
-class Layout(NamedTuple):
+class FloorPlan(NamedTuple):
     """Nodes go by their slot in the tiles."""
 
     positions_m: Floats  # (n_slots, 2)
@@ -26,14 +25,14 @@ class Layout(NamedTuple):
     wall_starts: Ints
 
 
-def lay_out(fingerprints: Fingerprints, nodes: Ints, slots: Ints) -> Layout:
+def floor_plan(fingerprints: Fingerprints, nodes: Ints, slots: Ints) -> FloorPlan:
     """`nodes` is the (n_tiles, TILE) node in each slot, and `slots` the slot of each node."""
     positions_m, floors = fingerprints.positions_m[nodes], fingerprints.floors[nodes]
     spacing_m = fingerprints.pitch_m
     walls_m = np.concatenate([np.empty((0, 5)), *fingerprints.walls_m.values()])
     wall_floors = np.repeat(list(fingerprints.walls_m), [len(rows) for rows in fingerprints.walls_m.values()])
-    reach_m = 2.0 * spacing_m + walls_m[:, 4].max(initial=0.0)
-    boxes = shapely.box(*(positions_m.min(axis=1) - reach_m).T, *(positions_m.max(axis=1) + reach_m).T)
+    margin_m = 2.0 * spacing_m + walls_m[:, 4].max(initial=0.0)
+    boxes = shapely.box(*(positions_m.min(axis=1) - margin_m).T, *(positions_m.max(axis=1) + margin_m).T)
     tile, wall = shapely.STRtree(shapely.linestrings(walls_m[:, :4].reshape(-1, 2, 2))).query(boxes)
     on_floor = (floors[tile, 0] <= wall_floors[wall]) & (wall_floors[wall] <= floors[tile, -1])
     tile, wall = tile[on_floor], wall[on_floor]
@@ -41,7 +40,7 @@ def lay_out(fingerprints: Fingerprints, nodes: Ints, slots: Ints) -> Layout:
     neighbours = np.column_stack(
         [fingerprints.nodes_at(fingerprints.positions_m + step_m, fingerprints.floors) for step_m in steps_m]
     )
-    return Layout(
+    return FloorPlan(
         positions_m=positions_m.reshape(-1, 2),
         floors=floors.ravel(),
         neighbours=np.append(slots, -1)[neighbours[nodes.ravel()]],
@@ -54,23 +53,24 @@ def lay_out(fingerprints: Fingerprints, nodes: Ints, slots: Ints) -> Layout:
 
 
 @device
-def is_blocked(layout: Layout, slot: int, end_m: Point) -> bool:
+def is_blocked(plan: FloorPlan, slot: int, end_m: Point) -> bool:
     """Whether the way from a node to a point near it crosses a wall or ends inside one."""
-    x, y = layout.positions_m[slot, 0], layout.positions_m[slot, 1]
-    step_x, step_y = end_m[0] - x, end_m[1] - y
-    for wall in range(layout.wall_starts[slot // TILE], layout.wall_starts[slot // TILE + 1]):
-        row = layout.walls_m[wall]
-        ax, ay, along_x, along_y = row[0] - x, row[1] - y, row[2] - row[0], row[3] - row[1]
-        length_m2 = along_x * along_x + along_y * along_y
-        node_side = along_y * ax - along_x * ay  # Distances from the centre line, times its length.
-        end_side = node_side + along_x * step_y - along_y * step_x
-        is_within = end_side * end_side < 0.25 * row[4] * row[4] * length_m2
-        if not (is_within or node_side * end_side <= 0.0) or layout.wall_floors[wall] != layout.floors[slot]:
-            continue
-        if is_within and 0.0 <= (step_x - ax) * along_x + (step_y - ay) * along_y <= length_m2:
+    node_m = (plan.positions_m[slot, 0], plan.positions_m[slot, 1])
+    for wall in range(plan.wall_starts[slot // TILE], plan.wall_starts[slot // TILE + 1]):
+        row = plan.walls_m[wall]
+        if plan.wall_floors[wall] == plan.floors[slot] and (
+            _is_inside(end_m, row) or meets_wall(node_m, end_m, row)
+        ):
             return True
-        if node_side * end_side <= 0.0 and node_side != end_side:
-            part = node_side / (node_side - end_side)
-            if 0.0 <= (part * step_x - ax) * along_x + (part * step_y - ay) * along_y <= length_m2:
-                return True
     return False
+
+
+@inlined
+def _is_inside(point_m: Point, wall_m: Floats) -> bool:
+    """Whether the point is within the wall's thickness."""
+    along_x, along_y = wall_m[2] - wall_m[0], wall_m[3] - wall_m[1]
+    x, y = point_m[0] - wall_m[0], point_m[1] - wall_m[1]
+    length_m2 = along_x * along_x + along_y * along_y
+    across_m2 = along_x * y - along_y * x  # The distance from the centre line, times the wall's length.
+    is_near = across_m2 * across_m2 < 0.25 * wall_m[4] * wall_m[4] * length_m2
+    return is_near and 0.0 <= x * along_x + y * along_y <= length_m2

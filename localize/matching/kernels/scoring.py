@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from localize.matching.kernels.hearing import hearing_score
+from localize.matching.kernels.reception import reception_score
 from localize.matching.kernels.simd import (
     WIDTH,
     Singles,
@@ -30,7 +30,7 @@ from localize.matching.kernels.simd import (
 )
 from raytrace.jit import device, inlined
 
-Model = NDArray[np.void]  # One FEATURE record per feature.
+FeatureModels = NDArray[np.void]  # One FEATURE record per feature.
 
 TILE = WIDTH
 IMPOSSIBLE = -1e30  # The log prior of the padding in a tile.
@@ -57,7 +57,7 @@ FEATURE = np.dtype(
         ("is_free", "?"),  # and whether with a fitted one. With both, the better score counts.
         ("is_power", "?"),
         ("is_angle", "?"),
-        ("has_hearing", "?"),  # Whether `Tiles.hearing` is about this feature.
+        ("has_reception", "?"),  # Whether `Tiles.reception` is about this feature.
     ],
     align=True,
 )
@@ -70,7 +70,7 @@ class Tiles(NamedTuple):
     weights: Singles  # The inverse of the noise factors, in the same shape; or one tile that stands for all.
     log_prior: Singles  # (n_tiles, TILE)
     is_weighted: NDArray[np.bool_]  # (n_tiles, n_runs); False where all the weights are 1.
-    hearing: Singles  # (n_tiles, n, TILE), from `hearing_channels`; n is 0 if the map does not say.
+    reception: Singles  # (n_tiles, n, TILE), from `reception_channels`; n is 0 if the map does not say.
 
 
 class Query(NamedTuple):
@@ -85,7 +85,7 @@ class Query(NamedTuple):
     firsts: Singles
 
 
-class Links(NamedTuple):
+class TileReadings(NamedTuple):
     """The readings of one feature, and one variant of it on one tile."""
 
     values: Singles  # (n_aps or more, TILE)
@@ -101,9 +101,9 @@ def shared_tile(tiles: Singles, tile: int) -> int:
 
 
 @inlined
-def links_of(tiles: Tiles, tile: int, first: int, query: Query, feature: int) -> Links:
+def tile_readings(tiles: Tiles, tile: int, first: int, query: Query, feature: int) -> TileReadings:
     aps = query.aps[feature, : query.counts[feature, 0]]
-    return Links(
+    return TileReadings(
         tiles.values[tile, first:],
         tiles.weights[shared_tile(tiles.weights, tile), first:],
         aps,
@@ -118,7 +118,7 @@ def residual_size(residual: Vector, kind: Any) -> Vector:
 
 
 @inlined
-def _weigh(links: Links, is_weighted: bool) -> tuple[Vector, Vector, Vector]:
+def _weigh(links: TileReadings, is_weighted: bool) -> tuple[Vector, Vector, Vector]:
     """The weighted mean residual, the sum of the squared weights, and the sum of their logarithms."""
     mean, squares, logs = filled(0.0), filled(0.0), filled(0.0)
     if not is_weighted:
@@ -136,7 +136,7 @@ def _weigh(links: Links, is_weighted: bool) -> tuple[Vector, Vector, Vector]:
 
 
 @inlined
-def _improved(offset: Vector, links: Links, cutoff: float) -> Vector:
+def _improved(offset: Vector, links: TileReadings, cutoff: float) -> Vector:
     """One step of reweighted least squares."""
     pull, trust = filled(0.0), filled(0.0)
     for i in range(len(links.aps)):
@@ -148,7 +148,7 @@ def _improved(offset: Vector, links: Links, cutoff: float) -> Vector:
 
 
 @inlined
-def _loss(offset: Vector, links: Links, kind: Any, cutoff: float) -> Vector:
+def _loss(offset: Vector, links: TileReadings, kind: Any, cutoff: float) -> Vector:
     """The sum of log(1 + (r / c)^2)."""
     loss, scale = filled(0.0), filled(1.0 / cutoff)
     for start in range(0, len(links.aps), RUN):
@@ -208,7 +208,7 @@ def _unheard_cost(values: Singles, query: Query, feature: int) -> Vector:
 
 
 @device
-def score_tile(tiles: Tiles, tile: int, model: Model, query: Query, cell_size: float) -> Vector:
+def score_tile(tiles: Tiles, tile: int, model: FeatureModels, query: Query, cell_size: float) -> Vector:
     """Log prior plus log-likelihood of each node of a tile."""
     scores, n_aps = load(tiles.log_prior[tile]), query.aps.shape[1]
     for feature in range(len(model)):
@@ -218,7 +218,7 @@ def score_tile(tiles: Tiles, tile: int, model: Model, query: Query, cell_size: f
         best, best_offset, best_first = filled(-np.inf), filled(0.0), filled(kind.first)
         for variant in range(kind.variants):
             first = kind.first + variant * n_aps
-            links = links_of(tiles, tile, first, query, feature)
+            links = tile_readings(tiles, tile, first, query, feature)
             mean, squares, logs = _weigh(links, tiles.is_weighted[tile, kind.run + variant])
             for is_free in range(1 - kind.is_tied, 1 + kind.is_free):
                 offset = mean if is_free else filled(0.0)
@@ -236,8 +236,8 @@ def score_tile(tiles: Tiles, tile: int, model: Model, query: Query, cell_size: f
                 best = larger(score, best)
         store(query.offsets[feature], best_offset)
         store(query.firsts[feature], best_first)
-        if kind.has_hearing:
-            best = best + hearing_score(tiles.hearing[tile], query.aps[feature, :heard])
+        if kind.has_reception:
+            best = best + reception_score(tiles.reception[tile], query.aps[feature, :heard])
         elif kind.is_power and query.counts[feature, 1] < n_aps:
             best = best - _unheard_cost(tiles.values[tile, kind.first :], query, feature)
         scores = scores + kind.independence * best

@@ -1,6 +1,7 @@
 """A run of float32 numbers that compiled code keeps in vector registers, on any processor.
 
-Loops that Numba vectorises by itself keep their sums in memory, and take twice as long.
+Loops that Numba vectorises by itself keep their sums in memory. The matcher's inner loop then takes 2.0 to
+2.2 times as long (benchmarks/simd.py), which is why this file writes LLVM IR. No other file does.
 Outside compiled code a vector is a NumPy array, and each function here says in NumPy what it does.
 """
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from localize.matching.kernels.bounds import Boxes, bound_tile
-from localize.matching.kernels.scoring import TILE, Model, Query, Tiles, score_tile, shared_tile
+from localize.matching.kernels.scoring import TILE, FeatureModels, Query, Tiles, score_tile, shared_tile
 from localize.matching.kernels.simd import Singles, highest, load, store
 from raytrace.jit import device, kernel
 
@@ -21,11 +21,11 @@ _SCREENED_READINGS = 48  # With this many, it pays to bound a tile's nodes befor
 _SCREENING_SHARE = 0.25  # from this share of the readings.
 
 
-class Atlas(NamedTuple):
+class TiledMap(NamedTuple):
     tiles: Tiles
     boxes: Boxes  # One per tile,
     nodes: Boxes  # and one per node.
-    model: Model
+    model: FeatureModels
     n_aps: int
     margin: float  # How far below the best a node must score to be skipped.
 
@@ -40,8 +40,8 @@ class Sweep(NamedTuple):
     ranked: NDArray[np.uint32]  # and more of it.
 
 
-def new_sweep(atlas: Atlas) -> Sweep:
-    features, shape = len(atlas.model), (len(atlas.model), atlas.n_aps)
+def new_sweep(tiled_map: TiledMap) -> Sweep:
+    features, shape = len(tiled_map.model), (len(tiled_map.model), tiled_map.n_aps)
     query = Query(
         np.empty(shape, np.uint32),
         np.empty(shape, np.float32),
@@ -49,12 +49,12 @@ def new_sweep(atlas: Atlas) -> Sweep:
         np.empty(features, np.float32),
         *np.zeros((2, features, TILE), np.float32),
     )
-    peaks = np.empty(atlas.boxes.centres.log_prior.size, np.float32)
+    peaks = np.empty(tiled_map.boxes.centres.log_prior.size, np.float32)
     return Sweep(
         query,
-        np.empty_like(atlas.tiles.log_prior),
+        np.empty_like(tiled_map.tiles.log_prior),
         peaks,
-        np.empty(atlas.n_aps, np.float32),
+        np.empty(tiled_map.n_aps, np.float32),
         query.aps[0].copy(),
     )
 
@@ -69,7 +69,7 @@ def _argmax(values: Singles) -> int:
 
 
 @device
-def _pose(readings: Singles, model: Model, sweep: Sweep) -> None:
+def _pose(readings: Singles, model: FeatureModels, sweep: Sweep) -> None:
     """Set the query. High and low readings alternate, since bounds are tightest on unlike pairs."""
     query, ranked = sweep.query, sweep.ranked
     for feature in range(len(model)):
@@ -129,15 +129,15 @@ def _set_aside(query: Query, feature: int, sizes: Singles, limit: float, most: i
 
 
 @device
-def _adapt(atlas: Atlas, tile: int, sweep: Sweep) -> bool:
+def _adapt(tiled_map: TiledMap, tile: int, sweep: Sweep) -> bool:
     """Suit the query to the noise at the best node of a tile. False if it can stay as it was."""
     query, changed = sweep.query, False
     for turn in range(_ADAPT_TURNS):
-        store(sweep.scores[tile], score_tile(atlas.tiles, tile, atlas.model, query, 1.0))
+        store(sweep.scores[tile], score_tile(tiled_map.tiles, tile, tiled_map.model, query, 1.0))
         slot = tile * TILE + _argmax(sweep.scores[tile])
-        for feature in range(len(atlas.model)):
-            kind = atlas.model[feature]
-            level, freedom = residual_level(atlas.tiles, slot, feature, kind, sweep)
+        for feature in range(len(tiled_map.model)):
+            kind = tiled_map.model[feature]
+            level, freedom = residual_level(tiled_map.tiles, slot, feature, kind, sweep)
             if freedom <= 0:
                 continue
             trust = freedom / (freedom + 1.0 / (kind.doubt * kind.doubt))
@@ -155,54 +155,56 @@ def _adapt(atlas: Atlas, tile: int, sweep: Sweep) -> bool:
 
 
 @device
-def _score_map(atlas: Atlas, first: int, sweep: Sweep) -> int:
+def _score_map(tiled_map: TiledMap, first: int, sweep: Sweep) -> int:
     """Starting with the tile `first`. Returns the best tile."""
     query, peaks = sweep.query, sweep.peaks
-    for group in range(len(atlas.boxes.halves)):
-        store(peaks[group * TILE :], bound_tile(atlas.boxes, group, atlas.model, query, 1.0))
+    for group in range(len(tiled_map.boxes.halves)):
+        store(peaks[group * TILE :], bound_tile(tiled_map.boxes, group, tiled_map.model, query, 1.0))
     best, least, heard = first, -np.inf, 0
-    for feature in range(len(atlas.model)):
+    for feature in range(len(tiled_map.model)):
         heard = max(heard, query.counts[feature, 0])
     for turn in range(len(sweep.scores)):
         tile = first if turn == 0 else turn - (turn <= first)
         if peaks[tile] >= least and heard >= _SCREENED_READINGS:
             peaks[tile] = min(
-                peaks[tile], highest(bound_tile(atlas.nodes, tile, atlas.model, query, _SCREENING_SHARE))
+                peaks[tile],
+                highest(bound_tile(tiled_map.nodes, tile, tiled_map.model, query, _SCREENING_SHARE)),
             )
         if peaks[tile] >= least:
             peaks[tile] = highest(
-                store(sweep.scores[tile], score_tile(atlas.tiles, tile, atlas.model, query, 1.0))
+                store(sweep.scores[tile], score_tile(tiled_map.tiles, tile, tiled_map.model, query, 1.0))
             )
             best = tile if peaks[tile] > peaks[best] else best
-            least = peaks[best] - atlas.margin
+            least = peaks[best] - tiled_map.margin
     return best
 
 
 @device
-def sweep_map(atlas: Atlas, readings: Singles, sweep: Sweep) -> int:
+def sweep_map(tiled_map: TiledMap, readings: Singles, sweep: Sweep) -> int:
     """Score a scan's (n_features, n_aps) readings, and return the slot of the best node.
 
     The scores of a tile are exact if its peak is within the margin of the best.
     """
-    _pose(readings, atlas.model, sweep)
+    _pose(readings, tiled_map.model, sweep)
     # A first guess, from the centres of the tiles. It only sets how much of the map can be skipped.
-    for group in range(len(atlas.boxes.halves)):
+    for group in range(len(tiled_map.boxes.halves)):
         store(
-            sweep.peaks[group * TILE :], score_tile(atlas.boxes.centres, group, atlas.model, sweep.query, 1.0)
+            sweep.peaks[group * TILE :],
+            score_tile(tiled_map.boxes.centres, group, tiled_map.model, sweep.query, 1.0),
         )
     best = _argmax(sweep.peaks[: len(sweep.scores)])
     for turn in range(2):
-        best = _score_map(atlas, best, sweep)
-        if turn or not _adapt(atlas, best, sweep):
+        best = _score_map(tiled_map, best, sweep)
+        if turn or not _adapt(tiled_map, best, sweep):
             break
     return best * TILE + _argmax(sweep.scores[best])
 
 
 @kernel
-def score_block(atlas: Atlas, readings: Singles, sweep: Sweep, out: Singles) -> None:
+def score_block(tiled_map: TiledMap, readings: Singles, sweep: Sweep, out: Singles) -> None:
     """Fill `out` (n_scans, n_tiles, TILE). Tiles beyond the margin get one bound for all their nodes."""
     for scan in range(len(readings)):
-        least = sweep.peaks[sweep_map(atlas, readings[scan], sweep) // TILE] - atlas.margin
+        least = sweep.peaks[sweep_map(tiled_map, readings[scan], sweep) // TILE] - tiled_map.margin
         for tile in range(len(sweep.scores)):
             if sweep.peaks[tile] < least:
                 store(out[scan, tile], sweep.peaks[tile])

@@ -15,7 +15,7 @@ from localize.planning.app import edits
 from localize.planning.app.canvas import Canvas
 from localize.planning.app.controls import new_controls, show_project
 from localize.planning.app.edits import Point
-from localize.planning.app.painter import Painter, View
+from localize.planning.app.painter import Painter, ViewState
 from localize.planning.app.pointer import Mode, Pointer
 from localize.planning.app.project import Project
 from localize.scans.reader import read_scans
@@ -145,7 +145,7 @@ class Page:
         canvas.clear("rays", "fixes", "radii", "tracks", *(() if self.probe_m else ("delays",)))
         show_project(self.controls, project)
         layer, ap = self.value("layer"), self.value("ap")
-        self.painter.paint(View(project.site, storey, layer, ap, self.probe_m, self.scans))
+        self.painter.paint(ViewState(project.site, storey, layer, ap, self.probe_m, self.scans))
 
 
 def _to_millimetres(x_m: float, y_m: float) -> Point:

@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-import localize
 import raytrace
-from localize.accuracy import describe
+from localize.accuracy import describe, with_errors
+from localize.matching.locator import Locator
 from localize.planning.app.canvas import Canvas
 from localize.planning.app.edits import Point
 from localize.planning.app.project import Project
-from localize.planning.expectation import COVERAGE, ERRORS, describe_outlook
+from localize.planning.expectation import COVERAGE, ERRORS, coverage, describe_expected_error, expected_error
+from localize.tracking.tracker import Tracker
 from scenes._support.errors import InputError
 from scenes.building.model import Storey
 from scenes.radio.features import FEATURES
@@ -27,7 +28,7 @@ LAYERS = {name: labels[1] for name, labels in (ERRORS | COVERAGE).items()}
 LAYERS |= {name: feature.long_name for name, feature in FEATURES.items()}
 
 
-class View(NamedTuple):
+class ViewState(NamedTuple):
     """All that the page is to show."""
 
     site: Site
@@ -49,10 +50,10 @@ class Painter:
     canvas: Canvas
     summary: Any  # The control that sums the view up.
     tell: Callable[..., None]
-    _latest: View | None = None
-    _outlooks: dict[Site, xr.Dataset] = field(default_factory=dict)  # The last that was found in full.
+    _latest: ViewState | None = None
+    _error_maps: dict[Site, xr.Dataset] = field(default_factory=dict)  # The last that was found in full.
 
-    def paint(self, view: View) -> None:
+    def paint(self, view: ViewState) -> None:
         """Work on an earlier view stops, and its results are dropped."""
         self._latest = view
         if view.site.aps and view.site.building.surfaces:
@@ -62,7 +63,7 @@ class Painter:
             self.summary.text = "Draw walls and add APs to see a map."
             self.canvas.clear("heat")
 
-    def _work(self, view: View) -> None:
+    def _work(self, view: ViewState) -> None:
         def check(*_: int) -> None:
             if view is not self._latest:
                 raise _Overtaken
@@ -84,17 +85,17 @@ class Painter:
             post(self.tell, str(error), is_error=True)
             post(self.summary.update, text="")
 
-    def _compute(self, view: View, post: Callable[..., None], check: Callable[..., None]) -> None:
+    def _compute(self, view: ViewState, post: Callable[..., None], check: Callable[..., None]) -> None:
         (site, storey, layer, ap, probe_m, scans), canvas = view, self.canvas
         radio_map, threads = self.project.maps.trace_map(site), site.settings.threads
         strongest = radio_map["rssi"].fillna(-np.inf).argmax("ap")
         row = strongest if ap == STRONGEST else [each.name for each in site.aps].index(ap)
         where = (radio_map["cell"], storey.floor, site.settings.spacing_m)
-        outlook = self._outlooks.get(site)
-        shown = outlook or (
-            localize.expected_error(radio_map, scans=PREVIEW_SCANS, threads=threads)
+        error_map = self._error_maps.get(site)
+        shown = error_map or (
+            expected_error(radio_map, scans=PREVIEW_SCANS, threads=threads)
             if layer in ERRORS
-            else localize.coverage(radio_map)
+            else coverage(radio_map)
         )
         post(canvas.show_layer, radio_map[layer].isel(ap=row) if layer in FEATURES else shown[layer], *where)
         if probe_m:
@@ -104,16 +105,16 @@ class Painter:
             paths = raytrace.trace_paths(replace(site, aps=(site.aps[row],)), [point_m], vertices=True)
             post(canvas.show_paths, paths) if len(paths) else post(canvas.clear, "delays")
             post(self.tell, f"{len(paths)} paths from {site.aps[row].name}")
-        if outlook is None:
+        if error_map is None:
             post(self.summary.update, text="Refining…")
-            outlook = localize.expected_error(radio_map, threads=threads, progress=check)
-            self._outlooks = {site: outlook}
+            error_map = expected_error(radio_map, threads=threads, progress=check)
+            self._error_maps = {site: error_map}
             if layer in ERRORS:
-                post(canvas.show_layer, outlook[layer], *where)
-        lines = list(describe_outlook(outlook))
+                post(canvas.show_layer, error_map[layer], *where)
+        lines = list(describe_expected_error(error_map))
         if scans is not None:
-            method = localize.Tracker if "walk" in scans or "time_s" in scans else localize.Locator
-            fixes = localize.with_errors(scans, method(threads=threads).fit(radio_map).locate(scans, check))
+            method = Tracker if "walk" in scans or "time_s" in scans else Locator
+            fixes = with_errors(scans, method(threads=threads).fit(radio_map).locate(scans, check))
             post(canvas.show_fixes, fixes, storey.floor)
             lines += describe(fixes)
         post(self.summary.update, text="\n\n".join(f"{line[0].upper()}{line[1:]}." for line in lines))

@@ -1,7 +1,7 @@
 """The report of the bundled study."""
 
 from localize.study import figures
-from localize.study.page import Page
+from localize.study.document import Document
 from localize.study.paper import figures as paper_figures
 from localize.study.paper.tables import (
     METHODS,
@@ -26,7 +26,7 @@ CITATION = (
 )
 
 
-def add_paper(page: Page, results: Results) -> None:
+def add_paper(page: Document, results: Results) -> None:
     page.text(CITATION)
     page.text(
         "The paper publishes neither of its buildings and does not define its “relative delay”. We use our"
@@ -41,7 +41,7 @@ def add_paper(page: Page, results: Results) -> None:
     _add_beyond(page, results)
 
 
-def _add_scene(page: Page, results: Results) -> None:
+def _add_scene(page: Document, results: Results) -> None:
     first = results.outcomes[0]
     site = results.study.site(first.case)
     page.text("The scene", "h2")
@@ -58,7 +58,7 @@ def _add_scene(page: Page, results: Results) -> None:
     page.figure(paper_figures.power_map(site), "power map", "Coherent power from the central AP.")
 
 
-def _add_tables(page: Page, results: Results) -> None:
+def _add_tables(page: Document, results: Results) -> None:
     page.text("Table 1: power, hybrid and delay", "h2")
     page.text(
         "Mean error / deviation for the paper's number of stations. Its “typical deviation” is too small to"
@@ -101,7 +101,7 @@ def _add_tables(page: Page, results: Results) -> None:
     page.figure(paper_figures.side_by_side(bars), "table 2", "Table 2.")
 
 
-def _add_beyond(page: Page, results: Results) -> None:
+def _add_beyond(page: Document, results: Results) -> None:
     page.text("The default method, without noise", "h2")
     page.text(
         "TDoA is a different input from the paper's. It compares the first arrivals of different APs, which"

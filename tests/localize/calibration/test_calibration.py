@@ -16,7 +16,7 @@ from localize.calibration import survey
 from localize.calibration.occupancy import Occupancy, joining_route
 from localize.calibration.walls import loss_db
 from localize.cli import app
-from localize.matching.kernels.hearing import LEAST_CHANCE, MOST_CHANCE, SHIFTS
+from localize.matching.kernels.reception import LEAST_CHANCE, MOST_CHANCE, SHIFTS
 from localize.matching.walkways import walkways
 from scenes import (
     AccessPoint,
@@ -193,7 +193,7 @@ def test_which_aps_are_heard_tells_places_apart_when_the_readings_do_not():
     assert (fixes["x_est"] - tests["x"]).abs().mean() < 0.7  # The set heard changes every 2 m.
 
 
-def test_the_hearing_score_is_the_likeliest_shift_of_independent_odds():
+def test_the_reception_score_is_the_likeliest_shift_of_independent_odds():
     rng, aps = np.random.default_rng(0), ap_ring(7)
     plain = Fingerprints.from_map(analytic_map(aps, spacing_m=2.0))
     shares = rng.random(plain.values["range"].shape)

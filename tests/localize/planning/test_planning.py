@@ -15,9 +15,9 @@ import scenes
 from localize.cli import app
 from localize.planning.areas import cell_weights
 from localize.planning.kernels.confusion import SHARPNESS
+from localize.planning.layout_search import Search
 from localize.planning.map_cache import MapCache
 from localize.planning.placement import Placer, ceiling_mounts_m
-from localize.planning.search import Search
 from scenes.building.sections import section
 from scenes.site.stations import random_stations
 
@@ -75,10 +75,10 @@ def test_only_a_moved_ap_is_traced_again(monkeypatch):
 def test_the_search_scores_layouts_as_the_plain_formula_does():
     nodes = localize.Fingerprints.from_map(raytrace.trace_map(office(profile="rssi", spacing=1.5)))
     search = Search(nodes, np.ones(len(nodes)), 0, None)
-    readings = search.survey.readings[0]
+    readings = search.candidates.readings[0]
     misfits = readings.shape[1] * (readings[:, None] - readings).var(axis=2)
     distances_m = np.linalg.norm(nodes.positions_m[:, None] - nodes.positions_m, axis=2)
-    np.fill_diagonal(distances_m, search.survey.blur_m)
+    np.fill_diagonal(distances_m, search.candidates.blur_m)
     plain_m = np.average(distances_m, axis=1, weights=np.exp(-SHARPNESS * misfits)).mean()
     assert search.confusions_m(range(1, len(nodes.aps)))[0] == pytest.approx(plain_m, rel=0.03)
 

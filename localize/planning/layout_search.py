@@ -8,7 +8,7 @@ import numpy as np
 
 from localize.matching.fingerprints import Fingerprints, Values
 from localize.noise import profile_noise
-from localize.planning.kernels.confusion import Survey, add_confusion_m
+from localize.planning.kernels.confusion import CandidateReadings, add_confusion_m
 from scenes._support.arrays import Floats, Ints
 from scenes._support.machine import cores
 from scenes.radio.features import AZIMUTHS
@@ -29,7 +29,7 @@ def by_weight(weights: Floats, count: int) -> Ints:
     return np.searchsorted(weights.cumsum(), (np.arange(count) + 0.5) / count * weights.sum())
 
 
-def _survey(nodes: Fingerprints, weights: Floats) -> Survey:
+def _candidate_readings(nodes: Fingerprints, weights: Floats) -> CandidateReadings:
     profile, noise = nodes.profile, profile_noise(nodes.profile)
     rssi_dbm = nodes.values["rssi"].T
     weakest_dbm = max(profile.sensitivity_dbm, float(np.nanmin(rssi_dbm, initial=0.0)))
@@ -46,7 +46,7 @@ def _survey(nodes: Fingerprints, weights: Floats) -> Survey:
         else:
             level = math.hypot(level, _LEAST_RANGE_NOISE * nodes.pitch_m * (feature == "range"))
             channels.append((values / level, noise[feature].offset / level))
-    return Survey(
+    return CandidateReadings(
         np.ascontiguousarray([values for values, _ in channels], dtype=np.float32),
         np.ascontiguousarray(heard, dtype=np.float32),
         np.clip([offset for _, offset in channels], 1e-3, 1e3) ** -2.0,
@@ -62,7 +62,7 @@ class Search:
     def __init__(self, nodes: Fingerprints, weights: Floats, kept: int, threads: int | None) -> None:
         if np.count_nonzero(weights) > (most := max(ORIGINS, 2 * len(nodes.aps))):
             weights = np.bincount(by_weight(weights, most), minlength=len(weights)).astype(np.float64)
-        self.survey, self.kept, self.n_aps = _survey(nodes, weights), kept, len(nodes.aps)
+        self.candidates, self.kept, self.n_aps = _candidate_readings(nodes, weights), kept, len(nodes.aps)
         self.threads = threads or cores()
         self._origins = np.array_split(np.flatnonzero(weights), _BLOCKS)
         self._known: dict[Layout, Floats] = {}
@@ -73,8 +73,8 @@ class Search:
             used, parts_m = np.array([*range(self.kept), *key], np.int64), np.zeros((_BLOCKS, self.n_aps))
 
             def add(block: int) -> None:
-                work = np.empty((3, self.n_aps + len(self.survey.readings)), np.float32)
-                add_confusion_m(self.survey, used, self._origins[block], work, parts_m[block])
+                work = np.empty((3, self.n_aps + len(self.candidates.readings)), np.float32)
+                add_confusion_m(self.candidates, used, self._origins[block], work, parts_m[block])
 
             with ThreadPoolExecutor(self.threads) as pool:
                 list(pool.map(add, range(_BLOCKS)))

@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 
 from localize.calibration.places import usual_gap_m
 from localize.matching.fingerprints import Values
-from localize.matching.kernels.hearing import heard_chances
+from localize.matching.kernels.reception import heard_chances
 from scenes._support.arrays import Floats, Ints
 
 _NEIGHBOURS = 32

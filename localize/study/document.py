@@ -30,7 +30,7 @@ figure { margin: 1.5em 0 } figcaption { color: #555; font-size: 14px } h2 { marg
 """
 
 
-class Page:
+class Document:
     """Collects the report. All text is escaped."""
 
     def __init__(self, title: str) -> None:

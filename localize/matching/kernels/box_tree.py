@@ -10,18 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from localize.matching.fingerprints import Values
+from localize.matching.kernels.boxes import enclosing_boxes
 from raytrace.jit import device, kernel
 from scenes._support.arrays import Floats, Ints
 
 EUCLIDEAN, MANHATTAN, CANBERRA, BRAY_CURTIS, CHI_SQUARED = range(5)
-FAN = 32  # Children of each box.
+BRANCHING = 32  # Children of each box.
 _TINY = 1e-300  # Keeps 0 / 0 at 0.
 
 
-class Tree(NamedTuple):
-    """Child i of group g on a level is group g * FAN + i of the level below. Level 0 holds the nodes."""
+class BoxTree(NamedTuple):
+    """Child i of group g on a level is group g * BRANCHING + i of the level below. Level 0 is the nodes."""
 
-    leaves: Values  # (n_groups, n_channels, FAN)
+    leaves: Values  # (n_groups, n_channels, BRANCHING)
     low: Values  # The same shape, for the levels above, one after another.
     high: Values
     starts: Ints  # Of each level in `low` and `high`.
@@ -29,42 +30,31 @@ class Tree(NamedTuple):
 
 
 def _grouped(columns: Values, order: Ints) -> Values:
-    """(n_channels, n) to (n_groups, n_channels, FAN), repeating the last column as padding."""
-    padded = np.pad(order, (0, -len(order) % FAN), mode="edge").reshape(-1, FAN)
-    groups = np.empty((len(padded), len(columns), FAN), dtype=columns.dtype)
+    """(n_channels, n) to (n_groups, n_channels, BRANCHING), repeating the last column as padding."""
+    padded = np.pad(order, (0, -len(order) % BRANCHING), mode="edge").reshape(-1, BRANCHING)
+    groups = np.empty((len(padded), len(columns), BRANCHING), dtype=columns.dtype)
     for channel, row in enumerate(columns):
         groups[:, channel] = row[padded]
     return groups
 
 
-def build_tree(values: Values, order: Ints) -> Tree:
+def build_tree(values: Values, order: Ints) -> BoxTree:
     """Over the (n_channels, n_nodes) values, taking the nodes in `order`."""
     leaves = _grouped(values, order)
     lows, highs, counts = [leaves], [leaves], [len(order)]
-    while counts[-1] > FAN:
+    while counts[-1] > BRANCHING:
         counts.append(len(lows[-1]))
-        low, high = np.empty((2, len(values), counts[-1]), dtype=leaves.dtype)
-        _fill_extremes(lows[-1], highs[-1], low, high)
-        lows.append(_grouped(low, np.arange(counts[-1])))
-        highs.append(_grouped(high, np.arange(counts[-1])))
+        low, high = enclosing_boxes(lows[-1], highs[-1])
+        lows.append(low)
+        highs.append(high)
     lows[0] = highs[0] = leaves[:0]
     starts = np.cumsum([0, *map(len, lows[:-1])])
-    return Tree(leaves, np.concatenate(lows), np.concatenate(highs), starts, np.array(counts))
-
-
-@kernel
-def _fill_extremes(lows: Values, highs: Values, low: Values, high: Values) -> None:
-    for group in range(len(lows)):
-        for channel in range(lows.shape[1]):
-            least, most = lows[group, channel, 0], highs[group, channel, 0]
-            for i in range(1, FAN):
-                least, most = min(least, lows[group, channel, i]), max(most, highs[group, channel, i])
-            low[channel, group], high[channel, group] = least, most
+    return BoxTree(leaves, np.concatenate(lows), np.concatenate(highs), starts, np.array(counts))
 
 
 @device
 def _distances(low: Values, high: Values, query: Floats, metric: int, sums: Floats, out: Floats) -> None:
-    """To the nearest point of each of FAN boxes, over the channels heard. Euclidean stays squared."""
+    """To the nearest point of each of BRANCHING boxes, over the channels heard. Euclidean stays squared."""
     out[:] = 0.0
     sums[:] = _TINY
     for channel in range(len(query)):
@@ -104,7 +94,7 @@ def _insert(distance: float, node: int, distances: Floats, nodes: Ints) -> None:
 
 @kernel
 def _fill_nearest(
-    tree: Tree, queries: Floats, metric: int, bounds: Floats, distances: Floats, nodes: Ints
+    tree: BoxTree, queries: Floats, metric: int, bounds: Floats, distances: Floats, nodes: Ints
 ) -> int:
     """Returns how many nodes it measured."""
     top, measured = len(tree.counts) - 1, 0
@@ -112,13 +102,13 @@ def _fill_nearest(
         level, group, is_new = top, 0, True
         found, found_nodes = distances[scan], nodes[scan]
         while level <= top:
-            row, width = bounds[level], min(FAN, tree.counts[level] - group * FAN)
+            row, width = bounds[level], min(BRANCHING, tree.counts[level] - group * BRANCHING)
             if level == 0:
                 measured += width
                 _distances(tree.leaves[group], tree.leaves[group], queries[scan], metric, bounds[-1], row)
                 for i in range(width):
                     if row[i] <= found[-1]:
-                        _insert(row[i], group * FAN + i, found, found_nodes)
+                        _insert(row[i], group * BRANCHING + i, found, found_nodes)
             else:
                 if is_new:
                     box = tree.starts[level] + group
@@ -129,14 +119,16 @@ def _fill_nearest(
                         child, least = i, row[i]
                 if least < np.inf and least <= found[-1]:
                     row[child] = np.inf
-                    level, group, is_new = level - 1, group * FAN + child, True
+                    level, group, is_new = level - 1, group * BRANCHING + child, True
                     continue
-            level, group, is_new = level + 1, group // FAN, False
+            level, group, is_new = level + 1, group // BRANCHING, False
     return measured
 
 
-def nearest(tree: Tree, queries: Floats, metric: int, k: int) -> tuple[Floats, Ints, int]:
+def nearest(tree: BoxTree, queries: Floats, metric: int, k: int) -> tuple[Floats, Ints, int]:
     """The (n, k) distances to the nearest nodes, their places in the tree's order, and the nodes measured."""
     distances, nodes = np.full((len(queries), k), np.inf), np.zeros((len(queries), k), dtype=np.int64)
-    measured = _fill_nearest(tree, queries, metric, np.empty((len(tree.counts) + 1, FAN)), distances, nodes)
+    measured = _fill_nearest(
+        tree, queries, metric, np.empty((len(tree.counts) + 1, BRANCHING)), distances, nodes
+    )
     return np.sqrt(distances) if metric == EUCLIDEAN else distances, nodes, measured

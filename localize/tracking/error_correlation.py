@@ -14,7 +14,7 @@ CHANCE_SHARE = 0.1  # Independent noise can seem to repeat this much.
 GRID_ERROR = 1.5  # What a cell's value is off by at a point in it, over the map's median roughness.
 
 
-class Persistence:
+class ErrorCorrelation:
     """Running means over a walk. No number of scans removes `share` of the square of `radius_m`."""
 
     def __init__(self, likelihood: Likelihood) -> None:
@@ -22,7 +22,9 @@ class Persistence:
         self._last: Floats | None = None
         self._products, self._squares = 2.0, 4.0  # As if a few scans had shown a half.
         self._log_radii, self._count = 0.0, 0.0
-        model = likelihood.atlas.model  # Too small a share to measure, but a still station never outlasts it.
+        model = (
+            likelihood.tiled_map.model
+        )  # Too small a share to measure, but a still station never outlasts it.
         self._least_share = min(float(GRID_ERROR * np.max(model["roughness"] / model["level"])) ** 2, 1.0)
 
     @property

@@ -22,7 +22,7 @@ def heard_chances(shares: Values) -> Singles:
     return (LEAST_CHANCE + (MOST_CHANCE - LEAST_CHANCE) * np.nan_to_num(shares).clip(0, 1)).astype(np.float32)
 
 
-def hearing_channels(shares: Values) -> Singles:
+def reception_channels(shares: Values) -> Singles:
     """From the (n_aps, ...) share of scans that hear each AP: its log odds, then what silence scores."""
     chances = heard_chances(shares)
     odds = chances / (1.0 - chances)
@@ -31,7 +31,7 @@ def hearing_channels(shares: Values) -> Singles:
 
 
 @inlined
-def hearing_score(channels: Singles, heard_aps: NDArray[np.uint32]) -> Vector:
+def reception_score(channels: Singles, heard_aps: NDArray[np.uint32]) -> Vector:
     """It grows with every channel, so the highest values in a box give a bound on its nodes."""
     score, first = filled(-np.inf), len(channels) - len(SHIFTS)
     for i in range(len(SHIFTS)):
