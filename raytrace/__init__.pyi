@@ -7,8 +7,8 @@ from .engine.cluster import use_cluster as use_cluster
 from .maps.grid import trace_map as trace_map
 from .maps.mapfile import load_map as load_map
 from .maps.mapfile import save_map as save_map
-from .maps.points import trace_points as trace_points
 from .maps.readings import scan_table as scan_table
+from .maps.reduction import trace_points as trace_points
 from .maps.streaming import write_map as write_map
 from .physics.coefficients import slab_response as slab_response
 from .physics.diffuse import diffuse_features as diffuse_features

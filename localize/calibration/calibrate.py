@@ -19,7 +19,7 @@ from localize.matching.fingerprints import Fingerprints, stacked_m
 from localize.scans.positions import in_metres
 from localize.scans.table import as_table
 from raytrace.maps.grid import trace_map
-from raytrace.maps.points import ap_coords
+from raytrace.maps.reduction import ap_coords
 from scenes._support.arrays import Floats
 from scenes._support.errors import InputError
 from scenes._support.progress import Progress

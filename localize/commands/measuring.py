@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from localize.commands.options import Columns, NotHeard, Threads, Window, read_log
-from scenes._support.commands import MAP, TABLE, Kind, check_outputs, output_flag, say, say_notes, show
+from scenes._support.commands import MAP, TABLE, OutputKind, check_outputs, output_flag, say, say_notes, show
 from scenes._support.errors import InputError, about
 from scenes._support.progress import progress_bar
 from scenes.site.flags import with_site
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from scenes.site.model import Site
 
 MapOutput = Annotated[Path, output_flag("The radio map to write (.nc).")]
-_SITE = Kind((".toml",), "a site's name must end in .toml")
+_SITE = OutputKind((".toml",), "a site's name must end in .toml")
 _SURVEY_HELP = "Scans with their x and y."
 
 

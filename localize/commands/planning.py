@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from scenes._support.commands import PICTURE, TABLE, Kind, check_outputs, output_flag, say, say_notes, show
+from scenes._support.commands import (
+    PICTURE,
+    TABLE,
+    OutputKind,
+    check_outputs,
+    output_flag,
+    say,
+    say_notes,
+    show,
+)
 from scenes._support.errors import InputError
 from scenes._support.progress import progress_bar
 from scenes.site.flags import Scheduler, with_site
@@ -15,7 +24,7 @@ from scenes.site.flags import Scheduler, with_site
 if TYPE_CHECKING:
     from scenes.site.model import Site
 
-_OUTLOOK = Kind((*PICTURE.endings, ".nc"), f"{PICTURE.rule}; .nc gives the values")
+_OUTLOOK = OutputKind((*PICTURE.endings, ".nc"), f"{PICTURE.rule}; .nc gives the values")
 
 
 def study(

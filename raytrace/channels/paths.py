@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from raytrace.engine.executors import run
 from raytrace.engine.tracer import TilePaths, Tracer
 from raytrace.kernels.layout import EVENT, Records
-from raytrace.kernels.results import list_events
+from raytrace.kernels.links import list_events
 from scenes._support.arrays import Floats, Ints, as_points
 from scenes._support.errors import InputError
 from scenes._support.progress import Progress

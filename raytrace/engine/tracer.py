@@ -13,7 +13,7 @@ from raytrace.geometry.model import model_of
 from raytrace.geometry.mounting import mount
 from raytrace.kernels import layout
 from raytrace.kernels.layout import TILE_SIZE, Physics, Records, Scratch, Tree, aligned_zeros
-from raytrace.kernels.results import finish_paths
+from raytrace.kernels.links import finish_paths
 from raytrace.kernels.tiles import trace_tile
 from scenes._support.arrays import Floats, Ints
 from scenes._support.errors import InputError

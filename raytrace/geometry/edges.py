@@ -13,8 +13,8 @@ import numpy as np
 import shapely
 
 from raytrace.geometry.facets import Facet
-from raytrace.geometry.outlines import left_normals, outlines_of, sides_in_planes
 from raytrace.geometry.planes import TOUCH_M
+from raytrace.geometry.sides import left_normals, outlines_of, sides_in_planes
 from raytrace.kernels.layout import EDGE, Records
 from scenes._support.arrays import Floats
 

@@ -14,8 +14,8 @@ import numpy as np
 import shapely
 
 from raytrace.geometry.neighbours import bounding_box_m
-from raytrace.geometry.outlines import set_free_sides_back
 from raytrace.geometry.planes import TOUCH_M, Plane, Shapes, find_planes, weld
+from raytrace.geometry.sides import set_free_sides_back
 from scenes._support.arrays import Floats
 from scenes.building.model import Surface
 from scenes.radio.materials import Slab

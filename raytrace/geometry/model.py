@@ -20,7 +20,7 @@ _BOX_MARGIN_M = 1e-7
 _MIN_VOXEL_M = 1.5
 
 
-class Model:
+class MergedBuilding:
     """The merged building, round an origin near its middle so that map coordinates lose no digits."""
 
     def __init__(self, building: Building) -> None:
@@ -57,12 +57,12 @@ class Model:
         return self._plain._replace(edges=self._edges) if with_edges else self._plain
 
 
-_MODELS: WeakKeyDictionary[Building, Model] = WeakKeyDictionary()
+_MODELS: WeakKeyDictionary[Building, MergedBuilding] = WeakKeyDictionary()
 
 
-def model_of(building: Building) -> Model:
+def model_of(building: Building) -> MergedBuilding:
     if building not in _MODELS:
-        _MODELS[building] = Model(building)
+        _MODELS[building] = MergedBuilding(building)
     return _MODELS[building]
 
 

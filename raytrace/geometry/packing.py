@@ -1,6 +1,7 @@
 """Facets as the records that kernels read: trapezoids to hit, and convex outlines to reflect beams."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -87,8 +88,7 @@ def _trapezoids(shape: shapely.Polygon) -> Iterator[tuple[float, ...]]:
         active = [side for side in active if side[1] > u_m]
         while sides and sides[-1][0] == u_m:
             active.append(sides.pop())
-        # type: ignore[misc]
-        active.sort(key=lambda side, middle_m=(u_m + next_m) / 2.0: v_at_m(side, middle_m))
+        active.sort(key=partial(v_at_m, u_m=(u_m + next_m) / 2.0))
         going_on = {pair: since_m.pop(pair, u_m) for pair in zip(active[::2], active[1::2], strict=True)}
         for (low, high), start_m in since_m.items():
             yield start_m, u_m, v_at_m(low, start_m), low[3], v_at_m(high, start_m), high[3]

@@ -15,7 +15,7 @@ from raytrace.maps.mapfile import (
     feature_variables,
     grid_variables,
 )
-from raytrace.maps.points import ap_coords, check_size, site_attrs, trace_features
+from raytrace.maps.reduction import ap_coords, check_size, site_attrs, trace_features
 from scenes._support.arrays import Floats
 from scenes._support.errors import InputError
 from scenes._support.progress import Progress

@@ -13,7 +13,7 @@ import numpy as np
 
 from raytrace.engine.tracer import Tracer
 from raytrace.jit import source_digest
-from raytrace.maps.points import site_attrs
+from raytrace.maps.reduction import site_attrs
 from scenes._support.errors import InputError
 
 

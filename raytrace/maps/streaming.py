@@ -18,7 +18,7 @@ from raytrace.maps.deferred_errors import DeferredErrorFile
 from raytrace.maps.grid import count_cells, empty_map, grid_points_m
 from raytrace.maps.journal import job_name, open_journal
 from raytrace.maps.mapfile import GRID_DIMS, save_map
-from raytrace.maps.points import check_size, feature_reducer
+from raytrace.maps.reduction import check_size, feature_reducer
 from scenes._support.files import PathLike, check_output, whole_file
 from scenes._support.progress import Progress
 from scenes.radio.features import FEATURES

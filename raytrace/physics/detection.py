@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from raytrace.kernels.results import sum_first_arrivals
+from raytrace.kernels.links import sum_first_arrivals
 from scenes._support.arrays import Floats
 from scenes.radio.receivers import Profile
 

@@ -15,16 +15,20 @@ Command = Callable[..., None]
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
-class Kind(NamedTuple):
+class OutputKind(NamedTuple):
     """Of an output. Its endings keep a slip of the pen from replacing a file of another kind."""
 
     endings: tuple[str, ...]
     rule: str
 
 
-TABLE = Kind((".csv", ".gz", ".xlsx", ".txt", ""), "this is a table; write a .csv file, or .csv.gz or .xlsx")
-MAP = Kind((".nc", ""), "a map is a .nc file")
-PICTURE = Kind((".png", ".svg", ".pdf", ".jpg"), "a picture's name must end in .png, .svg, .pdf or .jpg")
+TABLE = OutputKind(
+    (".csv", ".gz", ".xlsx", ".txt", ""), "this is a table; write a .csv file, or .csv.gz or .xlsx"
+)
+MAP = OutputKind((".nc", ""), "a map is a .nc file")
+PICTURE = OutputKind(
+    (".png", ".svg", ".pdf", ".jpg"), "a picture's name must end in .png, .svg, .pdf or .jpg"
+)
 
 
 def new_app(help_text: str) -> typer.Typer:
@@ -58,7 +62,7 @@ def say_notes(notes: Iterable[str]) -> None:
         say(f"note: {note}")
 
 
-def check_outputs(inputs: Iterable[Path | None], *outputs: tuple[Path | None, Kind | None]) -> None:
+def check_outputs(inputs: Iterable[Path | None], *outputs: tuple[Path | None, OutputKind | None]) -> None:
     """Refuse, before any long work, outputs that are inputs, that are misnamed or that are one file."""
     inputs, taken = list(inputs), set[Path]()
     for path, kind in outputs:

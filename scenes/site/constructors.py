@@ -8,7 +8,7 @@ import shapely
 
 from scenes.building.model import Building
 from scenes.readers.geojson import reader as geojson
-from scenes.readers.geojson.features import Plan, features_in
+from scenes.readers.geojson.documents import Plan, features_in
 from scenes.readers.mesh import reader as mesh
 from scenes.readers.mesh.triangles import Mesh, Parts, scene_parts
 from scenes.settings import Settings

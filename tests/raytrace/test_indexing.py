@@ -8,7 +8,7 @@ import pytest
 
 import raytrace
 from raytrace.kernels.layout import LINK, PATH, TILE
-from raytrace.kernels.results import sum_links
+from raytrace.kernels.links import sum_links
 from scenes import generate_office
 from tests.raytrace import rooms
 

@@ -14,7 +14,7 @@ _ANGLE_ERROR_RAD = 2e-3  # Of `_rough_angle_rad`
 _TINY_M = 1e-30
 
 
-class Frame(NamedTuple):
+class EdgeFrame(NamedTuple):
     """An edge, or its mirror image, with its axis as z and sheet 0 along x."""
 
     origin_m: Vector
@@ -50,9 +50,9 @@ class LitEdge(NamedTuple):
 
 
 @inlined
-def edge_frame(edge: Record) -> Frame:
+def edge_frame(edge: Record) -> EdgeFrame:
     axis, tangent = vector(edge.axis), vector(edge.tangent)
-    return Frame(vector(edge.start_m), tangent, cross(axis, tangent), axis)
+    return EdgeFrame(vector(edge.start_m), tangent, cross(axis, tangent), axis)
 
 
 @inlined
@@ -66,7 +66,7 @@ def _rough_angle_rad(x: float, y: float) -> float:
 
 
 @inlined
-def region(frame: Frame, centre_m: Vector, radial_m: float, axial_m: float) -> Region:
+def region(frame: EdgeFrame, centre_m: Vector, radial_m: float, axial_m: float) -> Region:
     """The region that holds a cylinder parallel to the edge."""
     offset_m = minus(centre_m, frame.origin_m)
     x_m, y_m, z_m = dot(offset_m, frame.x), dot(offset_m, frame.y), dot(offset_m, frame.z)
@@ -82,7 +82,7 @@ def region(frame: Frame, centre_m: Vector, radial_m: float, axial_m: float) -> R
 
 
 @device
-def source_region(frame: Frame, beam: Record) -> Region:
+def source_region(frame: EdgeFrame, beam: Record) -> Region:
     axis, half_m = vector(beam.axis), 0.5 * (beam.high_m - beam.low_m)
     cosine = abs(dot(axis, frame.z))
     middle_m = along(vector(beam.origin_m), axis, beam.low_m + half_m)
@@ -125,7 +125,9 @@ def _lit_edge(
 
 
 @device
-def last_edge(geometry: Geometry, physics: Physics, beams: Records, beam: Record) -> tuple[LitEdge, Frame]:
+def last_edge(
+    geometry: Geometry, physics: Physics, beams: Records, beam: Record
+) -> tuple[LitEdge, EdgeFrame]:
     """A diffracted beam's last edge, and its frame as mirrored by the reflections since."""
     x, y = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0)
     z = (0.0, 0.0, 1.0)
@@ -139,7 +141,7 @@ def last_edge(geometry: Geometry, physics: Physics, beams: Records, beam: Record
     tangent = (dot(x, tangent), dot(y, tangent), dot(z, tangent))
     across = (dot(x, across), dot(y, across), dot(z, across))
     lit = _lit_edge(edge, beam, beams[start.parent], physics.bounds, physics.radio[0].wavenumber_per_m)
-    return lit, Frame(vector(beam.origin_m), tangent, across, vector(beam.axis))
+    return lit, EdgeFrame(vector(beam.origin_m), tangent, across, vector(beam.axis))
 
 
 @inlined

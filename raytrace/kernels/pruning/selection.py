@@ -21,7 +21,7 @@ from raytrace.kernels.layout import (
     Zbuffer,
 )
 from raytrace.kernels.pruning.azb_queries import gain_at, gain_beyond, holds_for, least_range_m
-from raytrace.kernels.pruning.edge_bounds import MOST_EDGE_GAIN, Frame, LitEdge, diffraction_bound, region
+from raytrace.kernels.pruning.edge_bounds import MOST_EDGE_GAIN, EdgeFrame, LitEdge, diffraction_bound, region
 from raytrace.kernels.pruning.sectors import cell_of, ring_of, table_view
 from raytrace.kernels.vectors import Vector, along, box_extent, column, dot, minus, norm, smaller, vector
 
@@ -78,7 +78,7 @@ def bound_clusters(sides: Records, beam: Record, tile: Record, packet: Record) -
 
 
 @device
-def bound_clusters_by_edge(lit: LitEdge, frame: Frame, tile: Record, packet: Record) -> None:
+def bound_clusters_by_edge(lit: LitEdge, frame: EdgeFrame, tile: Record, packet: Record) -> None:
     for cluster in range(TILE_CLUSTERS):
         half_m = column(tile.cluster_halves_m, cluster)
         target = region(
@@ -112,7 +112,7 @@ def bound_points(beam: Record, tile: Record, first: int, packet: Record) -> None
 
 
 @device
-def bound_points_by_edge(lit: LitEdge, frame: Frame, tile: Record, first: int, packet: Record) -> None:
+def bound_points_by_edge(lit: LitEdge, frame: EdgeFrame, tile: Record, first: int, packet: Record) -> None:
     for i in range(CLUSTER_SIZE):
         gain, length_m = diffraction_bound(
             lit, region(frame, column(tile.points_m, unsigned(first + i)), 0.0, 0.0)

@@ -13,7 +13,7 @@ from scenes.building.model import Storey
 from scenes.geo import projection
 from scenes.geo.shapes import SLIVER_M
 from scenes.geo.units import UNITS_M, check_extent, parse_unit
-from scenes.readers.geojson.features import Feature, Plan
+from scenes.readers.geojson.documents import Plan, PlanFeature
 from scenes.repair.draft import Draft
 from scenes.repair.labels import Label
 from scenes.repair.outlines import Span
@@ -33,7 +33,7 @@ class _Wall(NamedTuple):
 
 
 class Frame(NamedTuple):
-    features: list[Feature]  # In metres.
+    features: list[PlanFeature]  # In metres.
     crs: str | None
     is_map: bool  # Whether they had to be projected.
 
@@ -69,7 +69,7 @@ def in_metres(plan: Plan, draft: Draft) -> Frame:
     return Frame([_with_top(f) if f.text("kind") or not is_map else f for f in features], crs, is_map)
 
 
-def _with_top(feature: Feature) -> Feature:
+def _with_top(feature: PlanFeature) -> PlanFeature:
     """A `height` gives the top. On other people's maps it is the whole building's."""
     with about(feature.place):
         if "top" in feature.properties or not (height_m := feature.number("height")):
@@ -105,7 +105,7 @@ def stated_storeys(members: dict[str, Any]) -> dict[int, Storey]:
     return {storey.floor: storey for storey in storeys}
 
 
-def implied_storeys(features: list[Feature], settings: Settings) -> dict[int, Storey]:
+def implied_storeys(features: list[PlanFeature], settings: Settings) -> dict[int, Storey]:
     """Each level stands on the one below and is `--ceiling` high, unless its walls say otherwise."""
     walls: dict[int, list[_Wall]] = defaultdict(list)
     loose: list[_Wall] = []
@@ -154,7 +154,7 @@ def _height_m(walls: list[_Wall], elevation_m: float, settings: Settings) -> flo
     return settings.ceiling_m
 
 
-def span_m(feature: Feature, label: Label, storey: Storey, is_absolute: bool) -> Span:
+def span_m(feature: PlanFeature, label: Label, storey: Storey, is_absolute: bool) -> Span:
     """`bottom` and `top` count from the level's floor, unless they fit the level better counted from zero."""
     bottom_m, top_m = feature.number("bottom"), feature.number("top")
 

@@ -15,8 +15,8 @@ from scenes.geo.projection import MAX_DEGREES
 from scenes.geo.shapes import SLIVER_M, fuse, valid, widths_m
 from scenes.radio.materials import SLABS
 from scenes.readers import check_options
-from scenes.readers.geojson.features import Feature, Plan
-from scenes.readers.geojson.features import read_features as parse
+from scenes.readers.geojson.documents import Plan, PlanFeature
+from scenes.readers.geojson.documents import read_features as parse
 from scenes.readers.geojson.frame import implied_storeys, in_metres, named_crs, span_m, stated_storeys
 from scenes.readers.geojson.tags import OPEN_AREAS, OUTLINES, ROUTES, WALL_ROLES, WALLED_AREAS, label_of
 from scenes.repair.candidates import MAX_SOLID_M
@@ -97,7 +97,7 @@ def _is_from_cad(plan: Plan) -> bool:
     return {"layer", "entityhandle"} <= keys and not is_edited and np.ptp(corners, axis=0).max() > MAX_DEGREES
 
 
-def _is_in_space(feature: Feature) -> bool:
+def _is_in_space(feature: PlanFeature) -> bool:
     """Whether it is a polygon to be taken as it is, and not as an outline on the floor."""
     if feature.geometry != "Polygon" or any(ring.shape[1] < 3 for ring in feature.rings):
         return False
@@ -105,7 +105,7 @@ def _is_in_space(feature: Feature) -> bool:
     return is_tilted or feature.properties.get("surface") is True
 
 
-def _outlines_a_wall(feature: Feature, label: Label) -> bool:
+def _outlines_a_wall(feature: PlanFeature, label: Label) -> bool:
     """A closed line, long and too narrow for a room, is a wall's faces unless it says what it is made of."""
     points_m = feature.rings[0][:, :2]
     if label.material or label.thickness_m or len(points_m) < 5 or (points_m[0] != points_m[-1]).any():
@@ -114,7 +114,7 @@ def _outlines_a_wall(feature: Feature, label: Label) -> bool:
     return bool(shape.is_valid and GAP_M < widths_m(shape) <= min(MAX_OUTLINED_M, shape.length / 10.0))
 
 
-def _reflects(feature: Feature) -> bool:
+def _reflects(feature: PlanFeature) -> bool:
     return feature.text("reflects").casefold() not in ("false", "0", "no")
 
 
@@ -129,7 +129,7 @@ class _Level:
         self.rooms: list[Panel] = []
         self.doors: list[tuple[Floats, Label]] = []
 
-    def add(self, feature: Feature, label: Label, span: Span) -> bool:
+    def add(self, feature: PlanFeature, label: Label, span: Span) -> bool:
         """False for a feature that has no place among the walls."""
         palette = self.draft.palette
         if feature.geometry == "Point":
@@ -157,7 +157,7 @@ class _Level:
             return self._add_line(feature, label, span, is_room)
         return self._add_polygon(feature, label, span, is_room)
 
-    def _add_line(self, feature: Feature, label: Label, span: Span, is_room: bool) -> bool:
+    def _add_line(self, feature: PlanFeature, label: Label, span: Span, is_room: bool) -> bool:
         points_m, reflects = feature.rings[0][:, :2], _reflects(feature)
         if self.is_map:
             points_m = shapely.get_coordinates(shapely.linestrings(points_m).simplify(self.detail_m))
@@ -169,7 +169,7 @@ class _Level:
         (self.rooms if self.is_map and is_room and not feature.text("kind") else self.lines).extend(panels)
         return bool(panels)
 
-    def _add_polygon(self, feature: Feature, label: Label, span: Span, is_room: bool) -> bool:
+    def _add_polygon(self, feature: PlanFeature, label: Label, span: Span, is_room: bool) -> bool:
         outline_m, *holes_m = (ring[:, :2] for ring in feature.rings)
         shape = valid(shapely.Polygon(outline_m, holes_m))
         if not shape.area:

@@ -3,7 +3,7 @@
 import re
 
 from scenes._support.errors import InputError
-from scenes.readers.geojson.features import Feature
+from scenes.readers.geojson.documents import PlanFeature
 from scenes.repair.labels import OPENINGS, Label, role_in
 
 MAX_STATED_THICKNESS_M = 3.0  # More is a thickness in centimetres or millimetres.
@@ -21,7 +21,7 @@ ROUTES = ("path", "route", "track", "trajectory", "walk")
 WALLED_AREAS = ("corridor", "hallway", "lobby")  # As a `kind` of our own form, they are rooms.
 
 
-def _kind(feature: Feature) -> str:
+def _kind(feature: PlanFeature) -> str:
     text, is_area = feature.text, feature.geometry == "Polygon"
     if text("kind"):
         return text("kind")
@@ -37,7 +37,7 @@ def _kind(feature: Feature) -> str:
     return next(filter(None, said), plain)
 
 
-def label_of(feature: Feature) -> Label:
+def label_of(feature: PlanFeature) -> Label:
     kind, thickness_m = _kind(feature), feature.number("thickness")
     # A door's width runs along the wall, and an area's is not its wall's.
     is_wall_line = feature.geometry == "LineString" and role_in(kind) in ("wall", "exterior")

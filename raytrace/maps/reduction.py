@@ -13,7 +13,7 @@ from raytrace.channels.paths import direction_deg
 from raytrace.engine.executors import run
 from raytrace.engine.tracer import TilePaths, Tracer
 from raytrace.kernels.layout import LINK, SPEED_OF_LIGHT_M_PER_S
-from raytrace.kernels.results import sum_links
+from raytrace.kernels.links import sum_links
 from raytrace.maps.mapfile import feature_variables
 from raytrace.physics.detection import detected_delay_s
 from raytrace.physics.diffuse import diffuse_features

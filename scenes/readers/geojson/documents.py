@@ -29,7 +29,7 @@ _DEPTHS = {"Point": 0, "LineString": 1, "Polygon": 2}
 
 
 @dataclass(frozen=True, eq=False)
-class Feature:
+class PlanFeature:
     """One point, line or polygon."""
 
     place: str  # For messages.
@@ -72,7 +72,7 @@ class Feature:
 
 
 class Plan(NamedTuple):
-    features: list[Feature]
+    features: list[PlanFeature]
     members: dict[str, Any]  # Of the file's top level.
 
 
@@ -94,7 +94,7 @@ def _parse(data: bytes) -> Any:
         raise InputError("nests its lists or objects too deeply") from None
 
 
-def features_in(document: Any) -> list[Feature]:
+def features_in(document: Any) -> list[PlanFeature]:
     if not isinstance(document, dict) or not ({"features", "geometry", "coordinates"} & document.keys()):
         raise InputError('is not GeoJSON: it has no "features"')
     entries = document.get("features", [document if "geometry" in document else {"geometry": document}])
@@ -113,7 +113,7 @@ def features_in(document: Any) -> list[Feature]:
             for alias, key in _ALIASES.items():
                 if alias in properties:
                     properties.setdefault(key, properties[alias])
-            features += [Feature(place, *part, properties) for part in _parts(entry.get("geometry"))]
+            features += [PlanFeature(place, *part, properties) for part in _parts(entry.get("geometry"))]
     return features
 
 
@@ -150,7 +150,7 @@ def _ring(points: Any, fewest: int) -> Floats:
     return ring
 
 
-def _read_archive(path: Path) -> list[Feature]:
+def _read_archive(path: Path) -> list[PlanFeature]:
     """WRLD lists a file for each level in a manifest; IMDF has levels as features that others refer to."""
     documents = {}
     with parsing("a zip archive"), zipfile.ZipFile(path) as archive:
