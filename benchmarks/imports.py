@@ -19,8 +19,9 @@ import scenes
 from benchmarks.extrusions import WRITERS
 from benchmarks.timing import in_fresh_process, timed
 from raytrace.maps.mapfile import Cell
-from scenes.building.sections import footprint
+from scenes.building.floors import footprint
 from scenes.readers import reader_for
+from scenes.repair.draft import Draft
 from scenes.tables.reader import read_table
 
 PLANS = {
@@ -48,7 +49,7 @@ MAX_CELLS = 5000  # Larger buildings get a coarser grid, which only makes the tr
 def timed_import(path: Path) -> tuple[scenes.Building, float, float]:
     reader = reader_for(path)
     parsed, parse_s = timed(reader.parse, path)
-    building, own_s = timed(reader.build, parsed, scenes.Settings())
+    building, own_s = timed(reader.build, parsed, Draft(scenes.Settings()))
     return building, parse_s, own_s
 
 

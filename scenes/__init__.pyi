@@ -1,7 +1,9 @@
 from ._support.errors import InputError as InputError
 from .building.model import Building as Building
+from .building.model import Solid as Solid
 from .building.model import Storey as Storey
 from .building.model import Surface as Surface
+from .building.solids import furnished as furnished
 from .radio.access_points import AccessPoint as AccessPoint
 from .radio.antenna_files import parse_antenna as parse_antenna
 from .radio.antennas import Antenna as Antenna

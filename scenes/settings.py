@@ -3,6 +3,7 @@
 A field's alias is its key in a site file and, with hyphens, its flag.
 """
 
+import os
 from collections.abc import Mapping
 from typing import Annotated, Any, Self, TypeVar
 
@@ -83,6 +84,11 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _paths(value: Any) -> Any:
+    items = value if isinstance(value, list | tuple) else [value]
+    return [os.fspath(item) if isinstance(item, os.PathLike) else item for item in items]
+
+
 def _joined(value: Any) -> Any:
     return ",".join(map(str, value)) if isinstance(value, list | tuple) else value
 
@@ -133,6 +139,10 @@ class Settings(StrictModel):
     )
     crop: Annotated[str | None, BeforeValidator(_joined)] = Field(
         default=None, description="XMIN,YMIN,XMAX,YMAX: the part of a DXF to read, in its own units."
+    )
+
+    add: Annotated[list[str], BeforeValidator(_paths)] = Field(
+        default=[], description="Another plan to lay over the first, such as racks or partitions. Repeatable."
     )
 
     # The radios

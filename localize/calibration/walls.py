@@ -24,7 +24,7 @@ def loss_db(slab: Slab, frequency_hz: float, cosine: float = 1.0) -> float:
 def lossier(slab: Slab, factor: float, tag: str) -> Slab:
     """With the conductivity, or else the stated loss, times a factor. Materials get `tag` in their name."""
     if slab.loss_db is not None:
-        return Slab(loss_db=max(slab.loss_db, 0.01) * factor)
+        return replace(slab, loss_db=max(slab.loss_db, 0.01) * factor)
     layers = []
     for layer in slab.layers:
         material = layer.material

@@ -24,7 +24,8 @@ def describe(site: "Site") -> dict[str, Any]:
     """The facts that `raytrace inspect --json` prints."""
     building = site.building
     low_m = building.bounds_m[0]
-    counts = Counter(str(surface.slab) for surface in building.surfaces)
+    counts = Counter(str(surface.slab) for surface in building.surfaces if surface.solid is None)
+    counts.update(str(solid.slab) for solid in building.solids)
     return {
         "extent_m": building.extent_m.round(3).tolist(),
         "origin_m": (low_m.round(3) + 0.0).tolist(),
@@ -35,6 +36,7 @@ def describe(site: "Site") -> dict[str, Any]:
         ],
         "surfaces": len(building.surfaces),
         "reflecting_surfaces": sum(surface.reflects for surface in building.surfaces),
+        "solids": len(building.solids),
         "materials": dict(counts.most_common()),
         "aps": len(site.aps),
         "crs": building.crs,

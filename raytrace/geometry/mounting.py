@@ -6,8 +6,8 @@ import shapely
 from raytrace.geometry.model import model_of
 from raytrace.geometry.neighbours import overlapping_boxes
 from scenes._support.arrays import Floats
+from scenes.building.floors import footprint
 from scenes.building.model import PLANE_TOLERANCE_M, WALL_MAX_NORMAL_Z, Building, storey_indices
-from scenes.building.sections import footprint
 
 NUDGE_M = 3e-8
 _ON_PLANE_M = 0.99 * PLANE_TOLERANCE_M

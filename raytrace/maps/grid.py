@@ -19,8 +19,9 @@ from raytrace.maps.reduction import ap_coords, check_size, site_attrs, trace_fea
 from scenes._support.arrays import Floats
 from scenes._support.errors import InputError
 from scenes._support.progress import Progress
+from scenes.building.floors import footprint
 from scenes.building.model import PLANE_TOLERANCE_M, Storey
-from scenes.building.sections import footprint, section
+from scenes.building.sections import section
 from scenes.repair.labels import role_in
 from scenes.site.model import Site
 
@@ -51,7 +52,7 @@ def empty_map(site: Site, points_m: Floats) -> xr.Dataset:
     walls_m = [np.column_stack([cut.ends_m.reshape(-1, 4), cut.thickness_m]) for cut in cuts]
     kinds = [site.building.surfaces[index].kind for cut in cuts for index in cut.surface]
     is_door = np.array([role_in(kind) == "door" for kind in kinds], dtype=np.int8)
-    insides = [footprint(site.building, storey) for storey in storeys]
+    insides = [footprint(site.building, storey, site.settings.height_m) for storey in storeys]
     cell = np.array([_mark_cells(x_m, y_m, *floor) for floor in zip(walls_m, insides, strict=True)])
     metres = {"units": "m"}
     coords = {"floor": [storey.floor for storey in storeys], "z": ("floor", z_m, metres)}

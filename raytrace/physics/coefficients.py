@@ -46,7 +46,9 @@ def slab_response(slab: Slab, frequency_hz: float, cos_incidence: ArrayLike) -> 
     through = np.ones((2, *cosine.shape), dtype=np.complex128)
     reflected, excess_m = np.zeros_like(through), np.zeros_like(cosine)
     if slab.loss_db is not None:
-        return SlabResponse(through * 10.0 ** (-slab.loss_db / 20.0), reflected, excess_m, excess_m)
+        return SlabResponse(
+            through * 10.0 ** (-slab.crossing_loss_db(cosine) / 20.0), reflected, excess_m, excess_m
+        )
     wavenumber_per_m = 2.0 * np.pi * frequency_hz / SPEED_OF_LIGHT_M_PER_S
     media = [(layer.material.complex_permittivity(frequency_hz), layer.thickness_m) for layer in slab.layers]
     behind = np.array([cosine, 1.0 / cosine])

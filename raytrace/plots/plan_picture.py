@@ -12,8 +12,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from raytrace.plots.drawing import COLOURS, fill_walls, mark_aps
+from scenes.building.floors import footprint
 from scenes.building.model import FURNITURE, Building, Storey
-from scenes.building.sections import footprint, section
+from scenes.building.sections import section
 from scenes.radio.materials import AIR, Slab
 from scenes.site.model import Site
 

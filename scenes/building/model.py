@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import shapely
 from numpy.typing import ArrayLike
 
 from scenes._support.arrays import Floats, Ints, as_points
-from scenes._support.errors import InputError
+from scenes._support.errors import InputError, unknown
 from scenes.building.cutting import cut
 from scenes.building.notebook import StoreyPlan, plans_html
 from scenes.radio.materials import Slab
@@ -16,7 +18,59 @@ from scenes.radio.materials import Slab
 PLANE_TOLERANCE_M = 1e-3  # Surfaces this close to one plane share it, and those this close touch.
 MIN_AREA_M2 = 1e-10
 WALL_MAX_NORMAL_Z = 0.7  # Steeper than about 45 degrees is a wall.
-FURNITURE = "furniture"  # The kind that is no part of the building's outline or extent.
+FURNITURE = "furniture"
+FURNISHINGS = (FURNITURE, "rack")  # The kinds that are no part of the building's outline or extent.
+
+
+def _plan_polygon(outline_m: ArrayLike, holes_m: Sequence[ArrayLike], what: str) -> shapely.Polygon:
+    rings_m = [np.asarray(ring_m, dtype=np.float64) for ring_m in (outline_m, *holes_m)]
+    if any(r.ndim != 2 or r.shape[1] != 2 or len(r) < 3 or not np.isfinite(r).all() for r in rings_m):
+        raise InputError(f"the outline of {what} must be three or more finite (x, y) corners")
+    shape = shapely.Polygon(rings_m[0], rings_m[1:])
+    if not shape.is_valid or shape.area < MIN_AREA_M2:
+        raise InputError(f"the outline of {what} at {rings_m[0][0].tolist()} crosses itself or has no area")
+    return shape
+
+
+@dataclass(frozen=True, eq=False)
+class Solid:
+    """A piece of furniture or a rack: an outline on the floor, filled between two heights.
+
+    Put it in a building with `furnished`.
+
+    Args:
+        outline_m: Its (n, 2) corners, seen from above.
+        bottom_m: The z of its bottom.
+        top_m: The z of its top.
+        slab: What each face is made of, or a loss inside it such as `parse_slab("5dB/m")`.
+        kind: "furniture" or "rack".
+        holes_m: The corners of any openings through it.
+        reflects: False if its faces only attenuate. A loss per metre never reflects.
+    """
+
+    outline_m: ArrayLike
+    bottom_m: float
+    top_m: float
+    slab: Slab
+    kind: str = FURNITURE
+    holes_m: tuple[ArrayLike, ...] = ()
+    reflects: bool = True
+    shape: shapely.Polygon = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.kind not in FURNISHINGS:
+            raise unknown("kind of solid", self.kind, FURNISHINGS)
+        if not self.top_m > self.bottom_m + PLANE_TOLERANCE_M:
+            raise InputError(f"its top ({self.top_m:g} m) must be above its bottom ({self.bottom_m:g} m)")
+        vars(self)["shape"] = _plan_polygon(self.outline_m, self.holes_m, f"the {self.kind}")
+
+
+class Area(NamedTuple):
+    """A part of a storey that its walls do not tell: a concourse without any, or a void in the floor."""
+
+    floor: int
+    shape: shapely.Polygon
+    is_free: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,10 +82,13 @@ class Surface:
     holes_m: tuple[Floats, ...] = ()
     kind: str = "wall"
     reflects: bool = True  # False for clutter, which only attenuates.
+    solid: Solid | None = None  # The furniture or rack that it was made for.
     normal: Floats = field(init=False, repr=False)
     area_m2: float = field(init=False, repr=False)  # Of the outline, holes included.
 
     def __post_init__(self) -> None:
+        if self.slab.is_per_metre:
+            raise InputError(f"{self.slab} is for furniture and racks; give a {self.kind} a material, or dB")
         outline_m = as_points(self.outline_m, "outline")
         holes_m = tuple(as_points(hole_m, "hole") for hole_m in self.holes_m)
         spokes_m = outline_m - outline_m[:1]
@@ -70,7 +127,7 @@ class Surface:
 
     @property
     def is_wall(self) -> bool:
-        return self.kind != FURNITURE and abs(self.normal[2]) < WALL_MAX_NORMAL_Z
+        return self.kind not in FURNISHINGS and abs(self.normal[2]) < WALL_MAX_NORMAL_Z
 
 
 @dataclass(frozen=True)
@@ -80,6 +137,7 @@ class Storey:
     floor: int = 0
     elevation_m: float = 0.0
     height_m: float = 3.0
+    clear_height_m: float | None = None  # Under a suspended ceiling, which is not traced.
 
 
 def storey_indices(elevations_m: ArrayLike, z_m: ArrayLike, *, ties_go_below: bool = False) -> Ints:
@@ -106,15 +164,29 @@ class Building:
     crs: str | None = None  # The PROJ definition of x and y, for a plan in longitude and latitude.
     drawn_extent_m: Floats | None = None  # Over the walls' outer faces, where the plan draws faces.
     files: tuple[Path, ...] = ()  # Those that the plan refers to.
+    areas: tuple[Area, ...] = ()
+
+    @property
+    def solids(self) -> tuple[Solid, ...]:
+        """The furniture and racks that its surfaces were made for."""
+        return tuple(dict.fromkeys(surface.solid for surface in self.surfaces if surface.solid))
 
     @property
     def extent_m(self) -> Floats:
         """The size of the walls in x, y and z, as the plan has them."""
-        return np.ptp(self.bounds_m, axis=0) if self.drawn_extent_m is None else self.drawn_extent_m
+        return np.ptp(self._wall_bounds_m(), axis=0) if self.drawn_extent_m is None else self.drawn_extent_m
 
     @property
     def bounds_m(self) -> Floats:
-        """The (2, 3) bounding box of the walls, or of all surfaces where there is no wall."""
+        """The (2, 3) box that a map covers: that of the walls, widened to any concourse beside them."""
+        bounds_m = self._wall_bounds_m()
+        if concourses := [area.shape for area in self.areas if area.is_free]:
+            walls = shapely.multipoints(bounds_m[:, :2])
+            bounds_m[:, :2] = shapely.total_bounds([walls, *concourses]).reshape(2, 2)
+        return bounds_m
+
+    def _wall_bounds_m(self) -> Floats:
+        """Of all surfaces where there is no wall."""
         surfaces = [surface for surface in self.surfaces if surface.is_wall] or self.surfaces
         if not surfaces:
             raise InputError("the building has no surfaces")

@@ -12,7 +12,6 @@ from scenes.geo.shapes import common, fuse, polygons_in, valid
 
 MAX_DOORWAY_M = 2.0  # An outline with gaps up to this wide still counts as closed.
 NODE_GRID_M = 1e-6
-RAKE_M = 1.2
 
 
 class Section(NamedTuple):
@@ -61,15 +60,3 @@ def enclosed(ends_m: Floats) -> shapely.Geometry:
 def cut_heights_m(storey: Storey) -> Floats:
     """Under the windows, through them, and over the doors."""
     return storey.elevation_m + storey.height_m * np.array([0.1, 0.5, 0.9])
-
-
-def footprint(building: Building, storey: Storey) -> shapely.Geometry:
-    """The inside of a storey: what its outer walls enclose or, where they are open, their convex hull."""
-    inside = enclosed(np.concatenate([section(building, z_m).ends_m for z_m in cut_heights_m(storey)]))
-    if inside.is_empty:
-        return shapely.box(*building.bounds_m[:, :2].ravel())
-    # Where much of the floor climbs past the receivers, as in an auditorium, those under it are outside.
-    ends_m, _, owners = section(building, storey.elevation_m + RAKE_M, clutter=True)
-    is_floor = np.array([building.surfaces[index].kind == "floor" for index in owners], dtype=bool)
-    is_raked = np.linalg.norm(np.diff(ends_m[is_floor], axis=1), axis=2).sum() > 0.4 * np.sqrt(inside.area)
-    return enclosed(ends_m) if is_raked else inside

@@ -68,3 +68,9 @@ def widths_m(shapes: Any) -> Floats:
     """The short side of the rectangle of equal area and perimeter: the width of a strip, however bent."""
     quarter_m = shapely.length(shapes) / 4.0
     return quarter_m - np.sqrt(np.maximum(quarter_m**2 - shapely.area(shapes), 0.0))
+
+
+def rings_of(shape: shapely.Geometry) -> list[Floats]:
+    """The closed rings of polygons, each with the inside on its left."""
+    rings = shapely.get_rings(shapely.orient_polygons(polygons_in(shape))) if shape.area else []
+    return [shapely.get_coordinates(ring) for ring in rings]

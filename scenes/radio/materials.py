@@ -4,9 +4,13 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from scenes._support.errors import InputError, unknown
 from scenes._support.names import column_key
+
+if TYPE_CHECKING:
+    from scenes._support.arrays import Floats
 
 VACUUM_PERMITTIVITY_F_PER_M = 8.8541878188e-12
 MAX_THICKNESS_M = 10.0
@@ -72,6 +76,9 @@ class Slab:
 
     layers: tuple[Layer, ...] = ()
     loss_db: float | None = None
+    is_per_metre: bool = False  # Whether that loss is for each metre inside a `Solid`.
+    # For a slice of such a solid: the cosines of incidence over which its share of a ray goes from 0 to 1.
+    share_cosines: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         if bool(self.layers) == (self.loss_db is not None):
@@ -91,8 +98,16 @@ class Slab:
     def __str__(self) -> str:
         """The text that `parse_slab` reads."""
         if self.loss_db is not None:
-            return f"{self.loss_db:g}dB"
+            return f"{self.loss_db:g}dB" + "/m" * self.is_per_metre
         return "+".join(f"{layer.material.name}:{layer.thickness_m:g}" for layer in self.layers)
+
+    def crossing_loss_db(self, cos_incidence: "Floats") -> "Floats | float":
+        """The loss of a slab that has no layers. Only that of a solid's slice depends on the angle."""
+        if self.share_cosines is None:
+            return self.loss_db or 0.0
+        none, whole = self.share_cosines
+        share = ((cos_incidence**2 - none**2) / (whole**2 - none**2)).clip(0.0, 1.0)
+        return (self.loss_db or 0.0) * share / cos_incidence
 
     def flipped(self) -> "Slab":
         """The same slab seen from its back."""
@@ -133,6 +148,7 @@ MATERIALS = {
         Material("floorboard", 3.66, 0.0044, 0.0, 1.3515, (50, 100), 0.02),
         Material("vinyl_tile", 3.62, 0.0051, 0.0, 0.8422, (1, 40), 0.003),
         Material("carpet_tile", 2.08, 0.0009, 0.0, 0.82, (1, 40), 0.007),
+        Material("asphalt_concrete", 4.83, 0.0108, 0.0, 1.3969, (1, 40), 0.1),
         Material("metal", 1.0, 1e7, 0.0, 0.0, (1, 100), 0.001),
         Material("very_dry_ground", 3.0, 0.00015, 0.0, 2.52, (1, 10), 1.0),
         Material("medium_dry_ground", 15.0, 0.035, -0.1, 1.63, (1, 10), 1.0),
@@ -157,12 +173,12 @@ SLABS = {name: plain_slab(material) for name, material in MATERIALS.items()} | {
 
 
 def parse_slab(text: str, named: Mapping[str, Slab] = SLABS, *, thickness_m: float | None = None) -> Slab:
-    """Read "brick", "brick:0.12", "glass:0.004+air:0.016+glass:0.004" or "6dB".
+    """Read "brick", "brick:0.12", "glass:0.004+air:0.016+glass:0.004", "6dB" or, for a solid, "5dB/m".
 
     `thickness_m` applies where the text itself gives no thickness.
     """
-    if loss := re.fullmatch(r"\s*([-+]?(?:\d+\.?\d*|\.\d+))\s*db\s*", text, re.IGNORECASE):
-        return Slab(loss_db=float(loss[1]))
+    if loss := re.fullmatch(r"\s*([-+]?(?:\d+\.?\d*|\.\d+))\s*db\s*(/\s*m)?\s*", text, re.IGNORECASE):
+        return Slab(loss_db=float(loss[1]), is_per_metre=bool(loss[2]))
     parts = [_parse_part(part, named) for part in text.split("+")]
     if len(parts) > 1 and any(part.loss_db is not None for part in parts):
         raise InputError(f"{text!r}: a wall known only by its loss cannot be a layer of another")

@@ -18,7 +18,6 @@ from scenes.readers.mesh.reader import from_triangles, label_of
 from scenes.readers.mesh.triangles import read_mesh
 from scenes.repair.draft import Draft
 from scenes.repair.labels import Label
-from scenes.settings import Settings
 
 SUFFIXES = (".xml",)
 
@@ -55,13 +54,14 @@ def parse(path: Path) -> Scene:
     return scene
 
 
-def build(scene: Scene, settings: Settings) -> Building:
-    draft = Draft(settings)
+def build(scene: Scene, draft: Draft) -> Building:
     draft.palette.named |= scene.materials
     for label, _ in scene.parts:
         with about(f"the bsdf {next(iter(label.names), '')!r}"):
             draft.palette.check(label)
     is_sionna = any(label.material for label, _ in scene.parts)
+    if is_sionna and "slabs" not in draft.settings.model_fields_set:
+        draft.adds_slabs = False  # Its author traces it as it is written, roof or no roof.
     building = from_triangles(scene.parts, draft, unit_m=1.0, up="z", trusted=is_sionna)
     return replace(building, files=(*scene.included, *scene.meshes))
 

@@ -9,27 +9,37 @@ import shapely
 from scenes._support.arrays import Floats
 from scenes._support.errors import InputError
 from scenes._support.names import name_key
-from scenes.building.model import FURNITURE, Building, Storey, Surface
-from scenes.geo.shapes import SLIVER_M, offset, valid
+from scenes.building.model import FURNISHINGS, FURNITURE, Area, Building, Solid, Storey, Surface
+from scenes.building.solids import furnished
+from scenes.geo.shapes import SLIVER_M, offset, polygons_in, rings_of, valid, widths_m
 from scenes.radio.materials import Layer, Slab
 from scenes.repair.joints import bridge_gaps, close_joints
 from scenes.repair.labels import Label
 from scenes.repair.levels import missing_levels
+from scenes.repair.outlines import MAX_SKIN_M
 from scenes.repair.palette import LEAVE_OUT, Palette
-from scenes.repair.panels import Batch, Panel, grown, level_panels
+from scenes.repair.panels import Batch, Panel, grown, level_panels, panel_of
 from scenes.settings import Settings
 
 DIGITS = 9  # Nanometres, so that a wall which was not touched comes out as it was typed.
 
 
 class Draft:
-    """Holds the settings, the materials and the notes while one plan is read."""
+    """Holds the settings, the materials and the notes while one plan is read.
 
-    def __init__(self, settings: Settings) -> None:
+    A plan that is laid over another has that building as its `base`, and shares its palette.
+    """
+
+    def __init__(
+        self, settings: Settings, base: Building | None = None, palette: Palette | None = None
+    ) -> None:
         self.settings = settings
-        self.palette = Palette(settings)
+        self.base = base
+        self.palette = palette or Palette(settings)
+        self.adds_slabs = name_key(settings.slabs) != LEAVE_OUT and base is None
+        self.solids: list[Solid] = []
+        self.areas: list[Area] = []
         self._notes: dict[str, int] = {}
-        self.adds_slabs = name_key(settings.slabs) != LEAVE_OUT
 
     def tell(self, text: str) -> None:
         self._notes.setdefault(text, 0)
@@ -39,29 +49,53 @@ class Draft:
         if count:
             self._notes[text] = self._notes.get(text, 0) + count
 
+    def add_solid(
+        self, shape: shapely.Geometry, span_m: tuple[float, float], label: Label, *, reflects: bool = True
+    ) -> None:
+        """Furniture or a rack. Each face of a stated material stands for half of the solid's width."""
+        is_guessed_furniture = label.role == FURNITURE and not self.palette.is_known(label)
+        for polygon in polygons_in(shape):
+            if slab := self.palette.slab(label, min(float(widths_m(polygon)) / 2.0, MAX_SKIN_M)):
+                outline_m, *holes_m = (ring_m[:-1] for ring_m in rings_of(polygon))
+                is_mirror = reflects and not is_guessed_furniture
+                self.solids.append(Solid(outline_m, *span_m, slab, label.role, tuple(holes_m), is_mirror))
+
     def finish(self, panels: list[Panel], storeys: list[Storey], crs: str | None = None) -> Building:
         """Close the joints, add missing floors and ceilings, and give everything its material."""
-        if not panels:
+        if not (panels or self.solids or (self.base and self.areas)):
             raise InputError("has no walls")
         extent_m = _drawn_extent_m(panels)
-        panels, moved = close_joints(panels)
-        panels, bridged = bridge_gaps(panels)
+        surfaces = tuple(filter(None, map(self._surface, self._joined(panels, storeys) if panels else [])))
+        if not (surfaces or self.solids or self.base):
+            raise InputError("has nothing left once the things of material 'none' are left out")
+        self.note(len(self.solids), "put in {} racks or pieces of furniture")
+        notes = [text.replace("{}", f"{n:,}", 1) if n else text for text, n in self._notes.items()]
+        notes += self.palette.report()
+        building = Building(surfaces, tuple(storeys), tuple(notes), crs, extent_m, areas=tuple(self.areas))
+        return furnished(_laid_over(building, self.base) if self.base else building, self.solids)
+
+    def _joined(self, panels: list[Panel], storeys: list[Storey]) -> list[Panel]:
+        fixed = [
+            replace(
+                panel_of(s.outline_m, s.holes_m, s.normal, Label(thickness_m=s.slab.thickness_m)), element=-1
+            )
+            for s in (self.base.surfaces if self.base else ())
+            if s.solid is None
+        ]
+        panels, moved = close_joints(fixed + panels, first_new=len(fixed))
+        panels, bridged = bridge_gaps([panel for panel in panels if panel.element >= 0])
         self.note(moved + bridged, "closed gaps and trimmed overshoots at {} joints")
         if slabs := self._missing_slabs(panels, storeys):
             panels, _ = close_joints(panels + slabs, first_new=len(panels))
-        surfaces = tuple(surface for panel in _tidied(panels) if (surface := self._surface(panel)))
-        if not surfaces:
-            raise InputError("has nothing left once the things of material 'none' are left out")
-        notes = [text.replace("{}", f"{n:,}", 1) if n else text for text, n in self._notes.items()]
-        return Building(surfaces, tuple(storeys), (*notes, *self.palette.report()), crs, extent_m)
+        return _tidied(panels)
 
     def _missing_slabs(self, panels: list[Panel], storeys: list[Storey]) -> list[Panel]:
         if not self.adds_slabs:
             return []
-        built = [panel for panel in panels if panel.label.role != "furniture"]
+        built = [panel for panel in panels if panel.label.role not in FURNISHINGS]
         slabs = [
             panel
-            for z_m, (kind, shape) in missing_levels(built, storeys).items()
+            for z_m, (kind, shape) in missing_levels(built, storeys, self.areas).items()
             for panel in level_panels(shape, z_m, self._slab_label(kind))
         ]
         if slabs:
@@ -89,6 +123,17 @@ class Draft:
         return Surface(outline_m, slab, tuple(holes_m), panel.label.kind, panel.reflects)
 
 
+def _laid_over(added: Building, base: Building) -> Building:
+    """The storeys and the frame stay those of the first plan."""
+    both = replace(
+        base,
+        surfaces=base.surfaces + added.surfaces,
+        assumptions=base.assumptions + added.assumptions,
+        areas=base.areas + added.areas,
+    )
+    return both if (both.bounds_m == base.bounds_m).all() else replace(both, drawn_extent_m=None)
+
+
 def _tidied(panels: list[Panel]) -> list[Panel]:
     """Without the slits, spikes and doubled corners that moving edges leaves."""
     is_rough = shapely.minimum_clearance([panel.shape for panel in panels]) < SLIVER_M
@@ -102,7 +147,7 @@ def _tidied(panels: list[Panel]) -> list[Panel]:
 
 
 def _drawn_extent_m(panels: list[Panel]) -> Floats | None:
-    walls = Batch([panel for panel in panels if panel.is_steep and panel.label.kind != FURNITURE])
+    walls = Batch([panel for panel in panels if panel.is_steep and panel.label.kind not in FURNISHINGS])
     if not walls.thickness_m.any():
         return None
     boxes_m = grown(walls.boxes_m, np.abs(walls.normals) * walls.thickness_m[:, None] / 2.0)

@@ -30,6 +30,7 @@ _ROLES = {
     r"|monitors?|signs?|sinks?|fixtures?|clutter|家具"
     r"|fridges?|refrigerators?|televisions?|tv|ovens?|stoves?|\w*washers?|bathtubs?"
     r"|trees?|bush(es)?|shrubs?|vegetation|cars?(?! park)|persons?|people",
+    "rack": r"racks?|racking|shelving|\w*regale?|estanteri\w+|rayonnages?|scaffal\w+|стеллаж\w*|货架",
     "annotation": r"anno\w*|dims?|dimensions?|texts?|iden|tags?|notes?|labels?|grids?|axis|axes|title\w*"
     r"|defpoints|cotas?|symb\w*|标注|轴线",
     # What a BIM model holds that is no matter, under the names that its mesh exports keep.

@@ -6,7 +6,7 @@ import numpy as np
 import shapely
 
 from scenes.building.cutting import cut
-from scenes.building.model import Storey
+from scenes.building.model import Area, Storey
 from scenes.building.sections import cut_heights_m, enclosed
 from scenes.geo.shapes import common, fuse, widths_m, without
 from scenes.repair.panels import Batch, Panel
@@ -17,7 +17,9 @@ MIN_INNER_COVER = 0.15  # Between storeys and high up, where the rest is an atri
 MAX_ROOM_HEIGHT_M = 8.0
 
 
-def missing_levels(panels: list[Panel], storeys: list[Storey]) -> dict[float, tuple[str, shapely.Geometry]]:
+def missing_levels(
+    panels: list[Panel], storeys: list[Storey], areas: list[Area]
+) -> dict[float, tuple[str, shapely.Geometry]]:
     """The floors and ceilings that the storeys lack: their kind and shape, by height."""
     batch = Batch(panels)
     low_m, high_m = batch.boxes_m[:, :, 2].T
@@ -31,6 +33,8 @@ def missing_levels(panels: list[Panel], storeys: list[Storey]) -> dict[float, tu
             (p.rings_m(), p.normal) for p in compress(panels, steep & (low_m < top_m) & (high_m > bottom_m))
         ]
         inside = enclosed(np.concatenate([cut(walls, z_m)[0] for z_m in cut_heights_m(storey)]))
+        if concourses := [area.shape for area in areas if area.is_free and area.floor == storey.floor]:
+            inside = fuse([inside, *concourses])
         middle_m = (bottom_m + top_m) / 2.0
         for kind, z_m, near, is_outer in (
             (
@@ -52,4 +56,8 @@ def missing_levels(panels: list[Panel], storeys: list[Storey]) -> dict[float, tu
                 shape = without(inside, from_above(panels, partial))
             z_m = round(z_m, 9)
             missing[z_m] = (kind, fuse([shape, missing[z_m][1]]) if z_m in missing else shape)
+    for storey in storeys[1:]:
+        voids = [area.shape for area in areas if not area.is_free and area.floor == storey.floor]
+        if voids and (z_m := round(storey.elevation_m, 9)) in missing:
+            missing[z_m] = ("floor", without(missing[z_m][1], fuse(voids)))
     return missing

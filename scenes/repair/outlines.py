@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 
 from scenes._support.arrays import Floats
-from scenes.geo.shapes import SLIVER_M, polygons_in, widths_m
+from scenes.geo.shapes import SLIVER_M, polygons_in, rings_of, widths_m
 from scenes.repair.labels import Label
 from scenes.repair.panels import Panel, Ply, level_panels, wall_panel
 
@@ -24,12 +24,6 @@ def sheets(points_m: Floats, span_m: Span, label: Label) -> list[Panel]:
         for start_m, end_m in pairwise(points_m)
         if np.abs(end_m - start_m).max() > SLIVER_M
     ]
-
-
-def rings_of(shape: shapely.Geometry) -> list[Floats]:
-    """The closed rings of polygons, each with the inside on its left."""
-    rings = shapely.get_rings(shapely.orient_polygons(polygons_in(shape))) if shape.area else []
-    return [shapely.get_coordinates(ring) for ring in rings]
 
 
 def prisms(shape: shapely.Geometry, span_m: Span, label: Label, *, caps: bool = False) -> list[Panel]:

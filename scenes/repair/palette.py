@@ -22,6 +22,7 @@ _BY_ROLE = {
     "door": "wood",
     "cubicle": "wood",
     "furniture": "wood:0.02",
+    "rack": "metal",
     "window": "glass",
     "railing": "glass",
     "opening": LEAVE_OUT,
@@ -96,7 +97,8 @@ class Palette:
         if usual is None:
             return None
         is_board = label.role in ("door", "window", "railing") or usual.name in ("glass", "metal")
-        if is_board and (measured_m or 0.0) > MAX_BOARD_M:
+        is_hollow = label.role == "furniture" and not chosen  # As most furniture is.
+        if is_hollow or (is_board and (measured_m or 0.0) > MAX_BOARD_M):
             measured_m = None
         slab = self.parse(text, label.thickness_m or measured_m or label.sheet_m)
         if slab and not chosen:
@@ -117,13 +119,17 @@ class Palette:
     def note_guess(self, subject: str, material: str, thickness_m: float) -> None:
         self._guesses[material][subject].append(thickness_m)
 
-    def report(self) -> list[str]:
-        """The guesses. Raises for a `--material` key that matched nothing, which is nearly always a slip."""
+    def check_keys(self) -> None:
+        """Raise for a `--material` key that matched nothing, which is nearly always a slip."""
         if unused := [key for key in self.settings.material if name_key(key) not in self._used]:
             raise InputError(f"--material: {unknown('kind, layer or material', unused[0], self._seen)}")
+
+    def report(self) -> list[str]:
+        """The guesses since the last report."""
         notes = []
         for material, subjects in self._guesses.items():
             sizes_m = [size_m for sizes_m in subjects.values() for size_m in sizes_m]
             span = " to ".join(dict.fromkeys(f"{size_m:.3g}" for size_m in (min(sizes_m), max(sizes_m))))
             notes.append(f"guessed {material}, {span} m thick, for {listing(list(subjects))}")
+        self._guesses.clear()
         return notes

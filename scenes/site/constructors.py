@@ -11,6 +11,7 @@ from scenes.readers.geojson import reader as geojson
 from scenes.readers.geojson.documents import Plan, features_in
 from scenes.readers.mesh import reader as mesh
 from scenes.readers.mesh.triangles import Mesh, Parts, scene_parts
+from scenes.repair.draft import Draft
 from scenes.settings import Settings
 
 
@@ -27,8 +28,10 @@ def from_shapely(shapes: Any, **settings: Any) -> Building:
         for kind, group in by_kind.items()
         for shape in ([group] if isinstance(group, shapely.Geometry) else group)
     ]
-    chosen = Settings(units="m").updated(**settings)
-    return geojson.build(Plan(features_in({"features": entries}), {}), chosen)
+    draft = Draft(Settings(units="m").updated(**settings))
+    building = geojson.build(Plan(features_in({"features": entries}), {}), draft)
+    draft.palette.check_keys()
+    return building
 
 
 def from_trimesh(meshes: Any, **settings: Any) -> Building:
@@ -41,4 +44,7 @@ def from_trimesh(meshes: Any, **settings: Any) -> Building:
         parts = [((str(name),), np.asarray(part.triangles)) for name, part in meshes.items()]
     else:
         parts = scene_parts(meshes) if hasattr(meshes, "graph") else [((), np.asarray(meshes.triangles))]
-    return mesh.build(Mesh(parts), Settings(units="m", up="z").updated(**settings))
+    draft = Draft(Settings(units="m", up="z").updated(**settings))
+    building = mesh.build(Mesh(parts), draft)
+    draft.palette.check_keys()
+    return building

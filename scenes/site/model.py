@@ -151,9 +151,12 @@ def _beside(folder: Path, name: str) -> Path:
 
 
 def with_files_in(folder: Path, settings: dict[str, Any]) -> dict[str, Any]:
-    """Settings whose pattern files are looked for beside the file that names them."""
-    return settings | {
+    """Settings whose pattern files and added plans are looked for beside the file that names them."""
+    moved: dict[str, Any] = {
         key: str(_beside(folder, text))
         for key, text in settings.items()
         if key.endswith("antenna") and isinstance(text, str) and Path(text.split(",")[0]).suffix
     }
+    if "add" in settings:
+        moved["add"] = [str(_beside(folder, name)) for name in Settings().updated(add=settings["add"]).add]
+    return settings | moved

@@ -15,7 +15,7 @@ from scenes.tables.writer import write_table
 from scenes.writers.geojson import geojson_text
 
 # The saved plan already shows what these settings did.
-_SPENT = {"material", "units", "up", "layers", "crop", "slabs", "ceiling_m"}
+_SPENT = {"material", "units", "up", "layers", "crop", "add", "slabs", "ceiling_m"}
 
 
 def site_files(path: Path) -> tuple[Path, Path, Path]:

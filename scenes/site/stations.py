@@ -5,8 +5,9 @@ import shapely
 
 from scenes._support.arrays import Floats, Ints
 from scenes._support.errors import InputError
+from scenes.building.floors import footprint
 from scenes.building.model import Storey
-from scenes.building.sections import footprint, section
+from scenes.building.sections import section
 from scenes.site.model import Site
 
 _DRAWS = 4096
@@ -16,7 +17,7 @@ def free_space(site: Site, storey: Storey) -> shapely.Geometry:
     """Where a station can be: inside the storey and not in a wall."""
     ends_m, thickness_m, _ = section(site.building, storey.elevation_m + site.settings.height_m)
     walls = shapely.buffer(shapely.linestrings(ends_m), thickness_m / 2.0 + 0.01, quad_segs=2)
-    return footprint(site.building, storey).difference(shapely.union_all(walls))
+    return footprint(site.building, storey, site.settings.height_m).difference(shapely.union_all(walls))
 
 
 def random_stations(site: Site, count: int, rng: np.random.Generator) -> tuple[Floats, Ints]:

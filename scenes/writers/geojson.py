@@ -30,13 +30,29 @@ def geojson_text(building: Building) -> str:
         head["crs"] = {"type": "name", "properties": {"name": building.crs}}
     head["storeys"] = [
         {"floor": s.floor, "elevation": round(s.elevation_m, DIGITS), "height": round(s.height_m, DIGITS)}
+        | ({"clear_height": round(s.clear_height_m, DIGITS)} if s.clear_height_m else {})
         for s in building.storeys
     ]
-    features = (json.dumps(f, ensure_ascii=False) for s in building.surfaces for f in _features(s, building))
+    entries = [entry for s in building.surfaces if s.solid is None for entry in _features(s, building)]
+    for solid in building.solids:
+        level = building.storey_at((solid.bottom_m + solid.top_m) / 2.0).floor
+        own = {"kind": solid.kind, "level": level, "bottom": solid.bottom_m, "top": solid.top_m}
+        own |= _made_of(solid.slab) | ({} if solid.reflects else {"reflects": False})
+        entries.append(_polygon(solid.shape, own))
+    for floor, shape, is_free in building.areas:
+        entries.append(_polygon(shape, {"kind": "concourse" if is_free else "void", "level": floor}))
+    features = (json.dumps(entry, ensure_ascii=False) for entry in entries)
     return json.dumps(head)[:-1] + ', "features": [\n' + ",\n".join(features) + "\n]}\n"
 
 
+def _polygon(shape: shapely.Polygon, properties: dict[str, Any]) -> dict[str, Any]:
+    geometry = shapely.transform(shape, lambda points_m: points_m.round(DIGITS)).__geo_interface__
+    return {"type": "Feature", "properties": properties, "geometry": geometry}
+
+
 def _made_of(slab: Slab) -> dict[str, Any]:
+    if slab.is_per_metre:
+        return {"loss_db_per_m": slab.loss_db}
     if len(slab.layers) == 1:
         return {"material": slab.name, "thickness": slab.thickness_m}
     return {"material": str(slab)}

@@ -11,7 +11,7 @@ from scenes._support.arrays import Floats, weighted_quantile
 from scenes._support.errors import InputError
 from scenes._support.limits import check_faces
 from scenes.building.model import Building, Storey
-from scenes.geo.shapes import fuse, polygons_in, widths_m
+from scenes.geo.shapes import fuse, polygons_in, rings_of, widths_m
 from scenes.geo.units import (
     DOOR_M,
     RUN_M,
@@ -51,11 +51,10 @@ from scenes.repair.clutter import sort_clutter
 from scenes.repair.draft import Draft
 from scenes.repair.labels import Label, role_in
 from scenes.repair.openings import LEAF_M, Symbols, fill_openings
-from scenes.repair.outlines import Span, prisms, rings_of, sheets
+from scenes.repair.outlines import Span, prisms, sheets
 from scenes.repair.pairing import MAX_WALL_M, pair_faces
 from scenes.repair.panels import Panel, Ply
 from scenes.repair.stacking import stack
-from scenes.settings import Settings
 
 __all__ = ["build", "parse"]
 
@@ -66,8 +65,8 @@ MIN_UNNAMED_LEAF_M = 0.55
 _UNIT_PRIORS = {"m": 3.0, "mm": 3.0, "cm": 1.5, "in": 1.5, "ft": 0.5}
 
 
-def build(drawing: Drawing, settings: Settings) -> Building:
-    draft = Draft(settings)
+def build(drawing: Drawing, draft: Draft) -> Building:
+    settings = draft.settings
     faces = {
         layer: np.concatenate(parts) for layer, parts in drawing.faces.items() if layer not in drawing.hidden
     }
@@ -75,7 +74,7 @@ def build(drawing: Drawing, settings: Settings) -> Building:
         if settings.crop:
             raise InputError("is a 3-D model, and --crop is for 2-D plans")
         named = named_layers(list(faces), settings) or list(faces)
-        return mesh.build(Mesh([((layer,), faces[layer]) for layer in named], drawing.unit_m, "z"), settings)
+        return mesh.build(Mesh([((layer,), faces[layer]) for layer in named], drawing.unit_m, "z"), draft)
     plan, unit = _sized(_sorted(drawing, draft), drawing, draft)
     unit_m = UNITS_M[unit]
     plan = plan._replace(walls=without_marks(plan.walls, unit_m, draft))

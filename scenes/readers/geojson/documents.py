@@ -49,7 +49,8 @@ class PlanFeature:
         except ValueError:
             value = math.nan
         if not abs(value) <= MAX_COORDINATE_M:
-            raise InputError(f"{key} must be a finite number of metres, got {self.properties[key]!r}")
+            unit = "dB for each metre" if key == "loss_db_per_m" else "metres"
+            raise InputError(f"{key} must be a finite number of {unit}, got {self.properties[key]!r}")
         return value
 
     def levels(self) -> list[int]:

@@ -16,14 +16,14 @@ from scenes.geo.units import UNITS_M, check_extent, parse_unit
 from scenes.readers.geojson.documents import Plan, PlanFeature
 from scenes.repair.draft import Draft
 from scenes.repair.labels import Label
-from scenes.repair.outlines import Span
+from scenes.repair.outlines import DOOR_HEAD_M, Span
 from scenes.settings import Settings
 
 MAX_SIDE_DEG = 0.002
 MAX_USUAL_WALL_M = 100.0
 MIN_ELEVATION_M = 1.5  # A level whose lowest wall starts farther from zero gives heights from zero.
 STOREY_RANGE_M = (2.0, 30.0)
-USUAL_HEIGHTS_M = {"cubicle": 1.5, "railing": 1.1, "furniture": 1.8}
+USUAL_HEIGHTS_M = {"cubicle": 1.5, "railing": 1.1, "furniture": 1.8, "rack": 2.0}
 
 
 class _Wall(NamedTuple):
@@ -47,15 +47,22 @@ def in_metres(plan: Plan, draft: Draft) -> Frame:
     crs, units = named_crs(plan.members.get("crs")), draft.settings.units
     on_globe = bool((np.abs(points) <= (180.0, 90.0)).all())
     in_degrees = on_globe and 0.0 < extent < projection.MAX_DEGREES
-    is_map = in_degrees or bool(crs and not projection.is_true_to_scale(crs, *low))
+    base_crs = draft.base and draft.base.crs
+    is_map = (
+        in_degrees
+        or bool(crs and base_crs and crs != base_crs)
+        or bool(crs and not projection.is_true_to_scale(crs, *low))
+    )
     unit = "m" if is_map else parse_unit(units or "m")
     if is_map:
         lonlat = points if in_degrees else np.column_stack(projection.to_lonlat(crs, *points.T))
         if not np.isfinite(lonlat).all():
             raise InputError(f"its coordinates lie outside its coordinate system, {crs}")
-        crs = projection.local_crs(*lonlat[built].min(axis=0))
+        if draft.base and not base_crs:
+            raise InputError("is in degrees, but the plan that it is added to is not; give it in metres")
+        crs = base_crs or projection.local_crs(*lonlat[built].min(axis=0))
         points = np.column_stack(projection.to_metres(crs, *lonlat.T))
-        draft.tell("projected it to metres east and north of its south-west corner")
+        draft.note(not base_crs, "projected it to metres east and north of its south-west corner")
     check_extent(float(np.ptp(points[built], axis=0).max()) * UNITS_M[unit], unit)
     if not is_map and not units:
         # A thickness is checked to be in metres, and a bare object need not be of a building's size.
@@ -96,8 +103,17 @@ def _check_metres(rings: list[Floats], *, may_be_degrees: bool, may_be_long: boo
 def stated_storeys(members: dict[str, Any]) -> dict[int, Storey]:
     try:
         listed = members.get("storeys", ())
-        storeys = [Storey(int(s["floor"]), float(s["elevation"]), float(s["height"])) for s in listed]
+        storeys = [
+            Storey(
+                int(s["floor"]),
+                float(s["elevation"]),
+                float(s["height"]),
+                float(s.get("clear_height", 0.0)) or None,
+            )
+            for s in listed
+        ]
         is_valid = all(abs(s.elevation_m) < 1e5 and 0.0 < s.height_m < 1e5 for s in storeys)
+        is_valid &= all(0.0 <= (s.clear_height_m or 0.0) <= s.height_m for s in storeys)
     except (KeyError, TypeError, ValueError, OverflowError):
         is_valid = False
     if not is_valid:
@@ -165,7 +181,8 @@ def span_m(feature: PlanFeature, label: Label, storey: Storey, is_absolute: bool
         return outside_m + (top_m is not None and base_m + top_m <= storey.elevation_m)
 
     base_m = 0.0 if is_absolute or misfit_m(0.0) < misfit_m(storey.elevation_m) else storey.elevation_m
-    usual_m = min(USUAL_HEIGHTS_M.get(label.role, np.inf), storey.height_m)
+    is_mapped_door = label.role == "door" and feature.geometry == "LineString" and not feature.text("kind")
+    usual_m = min(DOOR_HEAD_M if is_mapped_door else USUAL_HEIGHTS_M.get(label.role, np.inf), storey.height_m)
     low_m = storey.elevation_m if bottom_m is None else base_m + bottom_m
     high_m = storey.elevation_m + usual_m if top_m is None else base_m + top_m
     if high_m - low_m <= SLIVER_M:

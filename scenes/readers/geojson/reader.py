@@ -10,24 +10,32 @@ from scenes._support.arrays import Floats
 from scenes._support.errors import InputError, about, check_spelling
 from scenes._support.limits import check_faces
 from scenes._support.names import listing
-from scenes.building.model import FURNITURE, PLANE_TOLERANCE_M, Building, Storey, Surface
+from scenes.building.model import FURNISHINGS, FURNITURE, PLANE_TOLERANCE_M, Area, Building, Storey, Surface
 from scenes.geo.projection import MAX_DEGREES
-from scenes.geo.shapes import SLIVER_M, fuse, valid, widths_m
+from scenes.geo.shapes import SLIVER_M, fuse, polygons_in, rings_of, valid, widths_m
 from scenes.radio.materials import SLABS
 from scenes.readers import check_options
 from scenes.readers.geojson.documents import Plan, PlanFeature
 from scenes.readers.geojson.documents import read_features as parse
 from scenes.readers.geojson.frame import implied_storeys, in_metres, named_crs, span_m, stated_storeys
-from scenes.readers.geojson.tags import OPEN_AREAS, OUTLINES, ROUTES, WALL_ROLES, WALLED_AREAS, label_of
+from scenes.readers.geojson.tags import (
+    CONCOURSES,
+    OPEN_AREAS,
+    OUTLINES,
+    ROUTES,
+    VOIDS,
+    WALL_ROLES,
+    WALLED_AREAS,
+    label_of,
+)
 from scenes.repair.candidates import MAX_SOLID_M
 from scenes.repair.clutter import sort_clutter
 from scenes.repair.draft import Draft
-from scenes.repair.labels import OPENINGS, Label
-from scenes.repair.outlines import DOOR_HEAD_M, Span, prisms, rings_of, sheets
+from scenes.repair.labels import OPENINGS, Label, role_in
+from scenes.repair.outlines import DOOR_HEAD_M, Span, prisms, sheets
 from scenes.repair.pairing import MAX_WALL_M, pair_faces
 from scenes.repair.panels import GAP_M, Panel, Ply, level_panels, panel_of
 from scenes.repair.stacking import align, stack
-from scenes.settings import Settings
 
 __all__ = ["build", "parse"]
 
@@ -40,8 +48,8 @@ DOOR_WIDTH_M = 0.9
 DOOR_REACH_M = 0.5
 
 
-def build(plan: Plan, settings: Settings) -> Building:
-    draft = Draft(settings)
+def build(plan: Plan, draft: Draft) -> Building:
+    settings = draft.settings
     if all(feature.geometry == "Point" for feature in plan.features):
         raise InputError("has no lines or polygons, so no walls")
     if _is_from_cad(plan):
@@ -50,11 +58,16 @@ def build(plan: Plan, settings: Settings) -> Building:
 
         lines = (feature for feature in plan.features if feature.geometry != "Point")
         strokes = [Stroke(line.text("layer"), ring[:, :2]) for line in lines for ring in line.rings]
-        return dxf.build(Drawing(strokes=strokes), settings)
+        return dxf.build(Drawing(strokes=strokes), draft)
     check_options(settings)
     features, crs, is_map = in_metres(plan, draft)
     stated = stated_storeys(plan.members)
-    storeys = stated or implied_storeys(features, settings)
+    if draft.base:
+        storeys = {storey.floor: storey for storey in draft.base.storeys}
+    else:
+        built_in = [feature for feature in features if role_in(feature.text("kind")) not in FURNISHINGS]
+        has_walls = any(feature.geometry != "Point" for feature in built_in)
+        storeys = stated or implied_storeys(built_in if has_walls else features, settings)
     levels = {number: _Level(storey, draft, is_map) for number, storey in sorted(storeys.items())}
     ground = min(levels, key=abs)
     sides = 0
@@ -63,7 +76,9 @@ def build(plan: Plan, settings: Settings) -> Building:
     for feature in features:
         with about(feature.place):
             if not is_map:
-                check_spelling("property", feature.properties, ("material", "thickness", "bottom"))
+                check_spelling(
+                    "property", feature.properties, ("material", "thickness", "bottom", "loss_db_per_m")
+                )
             label, numbers = label_of(feature), feature.levels() or [ground]
             check_faces(sides := sides + len(numbers) * (sum(map(len, feature.rings)) - 1))
             if not is_map and _is_in_space(feature):
@@ -74,7 +89,9 @@ def build(plan: Plan, settings: Settings) -> Building:
                 continue
             for number in numbers:
                 if number not in levels and feature.geometry != "Point":
-                    raise InputError(f'level {number} is not among the "storeys"')
+                    raise InputError(
+                        f'level {number} is not among the "storeys": {listing(list(map(str, levels)))}'
+                    )
                 level = levels.get(number)
                 if not (
                     level and level.add(feature, label, span_m(feature, label, level.storey, bool(stated)))
@@ -83,7 +100,10 @@ def build(plan: Plan, settings: Settings) -> Building:
     draft.note(left_out.total(), "left out {} features that are no walls: " + listing(list(left_out)))
     built = {level.storey: level.panels() for level in levels.values()}
     panels = [panel for own in built.values() for panel in own] + panels
-    standing = [storey for storey, own in built.items() if own or stated] or list(built)
+    open_floors = {area.floor for area in draft.areas if area.is_free}
+    standing = [
+        storey for storey, own in built.items() if own or stated or storey.floor in open_floors
+    ] or list(built)
     if any(level.solids or level.rooms for level in levels.values()):
         panels = sort_clutter(panels, standing, draft, furniture=False)
     return draft.finish(panels, standing, crs)
@@ -114,6 +134,19 @@ def _outlines_a_wall(feature: PlanFeature, label: Label) -> bool:
     return bool(shape.is_valid and GAP_M < widths_m(shape) <= min(MAX_OUTLINED_M, shape.length / 10.0))
 
 
+def _is_closed(feature: PlanFeature) -> bool:
+    ring = feature.rings[0]
+    return feature.geometry == "Polygon" or (len(ring) > 3 and bool((ring[0] == ring[-1]).all()))
+
+
+def _polygon(feature: PlanFeature, *, may_be_empty: bool = False) -> shapely.Geometry:
+    outline_m, *holes_m = (ring[:, :2] for ring in feature.rings)
+    shape = valid(shapely.Polygon(outline_m, holes_m))
+    if not (shape.area or may_be_empty):
+        raise InputError(f"the polygon at ({outline_m[0, 0]:g}, {outline_m[0, 1]:g}) has no area")
+    return shape
+
+
 def _reflects(feature: PlanFeature) -> bool:
     return feature.text("reflects").casefold() not in ("false", "0", "no")
 
@@ -137,9 +170,13 @@ class _Level:
                 self.doors.append((feature.rings[0][0, :2], Label(label.kind)))
             return is_door
         is_chosen = palette.assigned(*label.names, label.kind, wildcard=False) or label.material
+        if self._add_area(feature, label) and not is_chosen:
+            return True
         is_open = label.kind.casefold() in OPEN_AREAS and (self.is_map or feature.geometry == "Polygon")
         is_open &= feature.text("kind").casefold() not in WALLED_AREAS
-        is_clutter = label.role == "annotation" or (self.is_map and label.role == FURNITURE)
+        is_clutter = label.role == "annotation" or (
+            self.is_map and label.role in FURNISHINGS and not feature.text("kind")
+        )
         is_clutter |= label.kind.casefold() in ROUTES
         if (not is_chosen and (is_open or is_clutter)) or (
             palette.is_left_out(label) and label.role not in OPENINGS
@@ -152,10 +189,27 @@ class _Level:
                 raise
             # Other people's maps name materials in their own words, which are only a hint.
             label = replace(label, names=(label.material or "", *label.names), material=None)
+        if label.role in FURNISHINGS and _is_closed(feature):
+            self.draft.add_solid(_polygon(feature), span, label, reflects=_reflects(feature))
+            return True
         is_room = label.role not in WALL_ROLES and not (label.material or label.thickness_m)
         if feature.geometry == "LineString" and not _outlines_a_wall(feature, label):
             return self._add_line(feature, label, span, is_room)
         return self._add_polygon(feature, label, span, is_room)
+
+    def _add_area(self, feature: PlanFeature, label: Label) -> bool:
+        """Whether it is a concourse or a void, which have no walls of their own."""
+        kind = label.kind.casefold()
+        if feature.geometry != "Polygon" or kind not in (*CONCOURSES, *VOIDS):
+            return False
+        if feature.text("kind").casefold() in WALLED_AREAS:
+            return False
+        floor = self.storey.floor
+        self.draft.areas += [
+            Area(floor, part, kind in CONCOURSES)
+            for part in polygons_in(_polygon(feature, may_be_empty=True))
+        ]
+        return True
 
     def _add_line(self, feature: PlanFeature, label: Label, span: Span, is_room: bool) -> bool:
         points_m, reflects = feature.rings[0][:, :2], _reflects(feature)
@@ -170,12 +224,9 @@ class _Level:
         return bool(panels)
 
     def _add_polygon(self, feature: PlanFeature, label: Label, span: Span, is_room: bool) -> bool:
-        outline_m, *holes_m = (ring[:, :2] for ring in feature.rings)
-        shape = valid(shapely.Polygon(outline_m, holes_m))
+        shape = _polygon(feature, may_be_empty=self.is_map)
         if not shape.area:
-            if self.is_map:
-                return False
-            raise InputError(f"the polygon at ({outline_m[0, 0]:g}, {outline_m[0, 1]:g}) has no area")
+            return False
         if feature.text("kind") and label.role in ("floor", "ceiling"):
             z_m = feature.rings[0][0, 2] if feature.rings[0].shape[1] > 2 else span[label.role == "ceiling"]
             self.lines += level_panels(shape, z_m, label)

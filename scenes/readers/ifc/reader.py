@@ -31,7 +31,6 @@ from scenes.repair.palette import LEAVE_OUT
 from scenes.repair.panels import Panel, Ply, area_vectors, axes_for
 from scenes.repair.stacking import stack
 from scenes.repair.storeys import Hints, find_storeys, name_kinds, wall_spans
-from scenes.settings import Settings
 
 __all__ = ["build", "parse"]
 
@@ -39,8 +38,8 @@ _UNIT_PRIORS = {"m": 1.0, "mm": 1.0, "cm": 0.1, "in": 0.05, "ft": 0.05}  # IFC f
 MAX_FRAME_M = 0.2
 
 
-def build(model: Model, settings: Settings) -> Building:
-    draft = Draft(settings)
+def build(model: Model, draft: Draft) -> Building:
+    settings = draft.settings
     if not model.elements:
         raise InputError(
             "has no walls, slabs, doors or windows with a shape"

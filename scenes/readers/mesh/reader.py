@@ -19,7 +19,6 @@ from scenes.repair.pairing import pair_faces
 from scenes.repair.pose import pose
 from scenes.repair.stacking import stack
 from scenes.repair.storeys import Hints, find_storeys, name_kinds, wall_spans
-from scenes.settings import Settings
 
 __all__ = ["build", "from_triangles", "label_of", "parse"]
 
@@ -32,6 +31,7 @@ _NAMED_ROLES = (
     "stairs",
     "cubicle",
     "furniture",
+    "rack",
     "exterior",
     "core",
     "void",
@@ -51,9 +51,9 @@ def label_of(names: tuple[str, ...]) -> Label:
     return Label(role if role in _NAMED_ROLES else "", tuple(dict.fromkeys(filter(None, names))))
 
 
-def build(mesh: Mesh, settings: Settings) -> Building:
+def build(mesh: Mesh, draft: Draft) -> Building:
     parts = [(label_of(names), triangles) for names, triangles in mesh.parts]
-    return from_triangles(parts, Draft(settings), unit_m=mesh.unit_m, up=mesh.up)
+    return from_triangles(parts, draft, unit_m=mesh.unit_m, up=mesh.up)
 
 
 def from_triangles(

@@ -9,7 +9,7 @@ import shapely
 
 import scenes
 from scenes import InputError, load_site
-from scenes.building.sections import footprint
+from scenes.building.floors import footprint
 from scenes.geo import projection
 from scenes.site.model import BUNDLED
 from scenes.site.points import read_points

@@ -16,7 +16,7 @@ import shapely
 from scenes import from_shapely
 SUFFIXES = (".wkt",)
 def parse(path): return shapely.from_wkt(path.read_text())
-def build(shape, settings): return from_shapely(shape)
+def build(shape, draft): return from_shapely(shape)
 """
 
 
@@ -32,7 +32,7 @@ def test_a_new_format_is_one_new_file(tmp_path, monkeypatch, request):
 
 def test_a_fault_in_repair_is_not_blamed_on_the_file(tmp_path, monkeypatch):
     (plan := tmp_path / "room.geojson").write_text(ROOM)
-    monkeypatch.setattr(draft, "close_joints", lambda panels: [][0])
+    monkeypatch.setattr(draft, "close_joints", lambda panels, first_new: [][0])
     with pytest.raises(IndexError, match="Rayprint failed to repair it"):
         load_site(plan)
 

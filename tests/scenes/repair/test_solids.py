@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import scenes
 from benchmarks.extrusions import WRITERS
-from scenes.building.sections import footprint
+from scenes.building.floors import footprint
 from tests.scenes.probes import box, crossed, crossings, load, notes, outward_lines, random_lines
 
 BARE = {"slabs": "none", "material": {"*": "concrete"}}
