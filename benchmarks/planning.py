@@ -61,7 +61,8 @@ def expectations(settings):
 
 
 def grid_aps(site: Site, columns: int, rows: int):
-    (width_m, depth_m, _), z_m = site.building.extent_m, mount_z_m(site.building.storeys[0])
+    width_m, depth_m, _ = site.building.extent_m
+    z_m = mount_z_m(site.building, site.building.storeys[0], (width_m / 2.0, depth_m / 2.0)).item()
     return tuple(
         AccessPoint(f"AP{i}-{j}", ((i + 0.5) * width_m / columns, (j + 0.5) * depth_m / rows, z_m))
         for i in range(columns)

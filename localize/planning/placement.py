@@ -107,7 +107,7 @@ def ceiling_mounts_m(site: Site, count: int | None = None, *, least: int = 0) ->
     is_clear = np.zeros(len(points_m), dtype=bool)
     for storey, space in zip(storeys, spaces, strict=True):
         here = floors == storey.floor
-        points_m[here, 2] = mount_z_m(storey)
+        points_m[here, 2] = mount_z_m(site.building, storey, points_m[here, :2])
         is_clear[here] = shapely.contains_xy(space.buffer(-WALL_CLEARANCE_M), *points_m[here, :2].T)
     points_m = points_m[is_clear] if is_clear.sum() >= count else points_m
     return points_m[spread_out(points_m * (1.0, 1.0, 100.0), count)].round(2)
@@ -115,10 +115,15 @@ def ceiling_mounts_m(site: Site, count: int | None = None, *, least: int = 0) ->
 
 def read_mounts_m(path: PathLike, site: Site) -> Floats:
     """Read mounting points. One without z is under the ceiling of its floor."""
-    # A point without z is put at the receivers' height over its floor, so the floors are raised to the APs.
-    storeys = tuple(replace(storey, elevation_m=mount_z_m(storey)) for storey in site.building.storeys)
-    raised = Site(replace(site.building, storeys=storeys), (), site.settings.updated(height_m=0.0))
-    return read_points(path, raised)[0]
+    # A row without z takes the receivers' height. The rows that move with that height are those to hang.
+    points_m, raised_m = (
+        read_points(path, replace(site, settings=site.settings.updated(height_m=height_m)))[0].copy()
+        for height_m in (0.5, 1.0)
+    )
+    for row in np.flatnonzero(points_m[:, 2] != raised_m[:, 2]):
+        storey = site.building.storey_at(points_m[row, 2])
+        points_m[row, 2] = mount_z_m(site.building, storey, points_m[row, :2]).item()
+    return points_m
 
 
 class Placer:

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from localize.document import Document
 from localize.study import figures
 from localize.study.definition import Study
-from localize.study.document import Document
 from localize.study.paper import tables as paper_tables
 from localize.study.paper.report import add_paper
 from localize.study.results import Results

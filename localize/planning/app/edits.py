@@ -21,7 +21,9 @@ _SLAB_RIM_M = 0.01
 def add_ap(site: Site, storey: Storey, point_m: Point) -> Site:
     if not site.building.surfaces:
         raise InputError("draw the walls before adding APs")
-    ap = new_ap(site, next(free_names(site.aps)), (*point_m, mount_z_m(storey)))
+    ap = new_ap(
+        site, next(free_names(site.aps)), (*point_m, mount_z_m(site.building, storey, point_m).item())
+    )
     return replace(site, aps=(*site.aps, ap))
 
 

@@ -1,7 +1,7 @@
 """The report of the bundled study."""
 
+from localize.document import Document
 from localize.study import figures
-from localize.study.document import Document
 from localize.study.paper import figures as paper_figures
 from localize.study.paper.tables import (
     METHODS,

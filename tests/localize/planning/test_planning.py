@@ -17,8 +17,9 @@ from localize.planning.areas import cell_weights
 from localize.planning.kernels.confusion import SHARPNESS
 from localize.planning.layout_search import Search
 from localize.planning.map_cache import MapCache
-from localize.planning.placement import Placer, ceiling_mounts_m
+from localize.planning.placement import Placer, ceiling_mounts_m, read_mounts_m
 from scenes.building.sections import section
+from scenes.radio.materials import parse_slab
 from scenes.site.stations import random_stations
 
 QUICK = {"diffractions": 0, "reflections": 1, "spacing": 0.8}
@@ -149,3 +150,20 @@ def test_commands_keep_aps_use_mounts_and_refuse_what_cannot_be(tmp_path, monkey
         result = run(f"place hall.toml {words}")
         assert result.exit_code == 1
         assert cause in result.stderr
+
+
+def test_placed_aps_hang_under_a_thick_roof_and_under_a_lowered_ceiling(tmp_path):
+    site = hall()
+    roof = max(site.building.surfaces, key=lambda surface: surface.outline_m[:, 2].min())
+    lowered = scenes.Surface(
+        np.array([(0, 0, 2.2), (8, 0, 2.2), (8, 16, 2.2), (0, 16, 2.2)]),
+        parse_slab("plasterboard:0.02"),
+        kind="ceiling",
+    )
+    thick = replace(roof, slab=parse_slab("concrete:0.9"))  # Its underside is at 2.55 m.
+    surfaces = (*(surface for surface in site.building.surfaces if surface is not roof), thick, lowered)
+    site = replace(site, building=replace(site.building, surfaces=surfaces))
+    x_m, _, z_m = ceiling_mounts_m(site, 20).T
+    assert z_m == pytest.approx(np.where(x_m <= 8, 2.19, 2.55) - 0.3)
+    (tmp_path / "mounts.csv").write_text("x,y,z\n2,2,\n12,2,\n12,3,1\n")
+    assert read_mounts_m(tmp_path / "mounts.csv", site)[:, 2] == pytest.approx([1.89, 2.25, 1.0])
