@@ -21,7 +21,7 @@ from scenes._support.errors import InputError, unknown
 from scenes._support.names import column_key
 from scenes.radio.bands import parse_frequency_hz
 from scenes.radio.materials import SLABS, Material, Slab, parse_slab, plain_slab
-from scenes.radio.receivers import PROFILES, Profile, parse_profile
+from scenes.radio.receivers import DEFAULT_FREQUENCY_HZ, PROFILES, Profile, parse_profile
 
 MAX_REFLECTIONS = 12
 MAX_DIFFRACTIONS = 2
@@ -147,7 +147,9 @@ class Settings(StrictModel):
 
     # The radios
     frequency_hz: Annotated[float, BeforeValidator(parse_frequency_hz)] = Field(
-        default=2.4e9, alias="frequency", description="Carrier, unless the AP has its own: 2.4GHz, wifi5, ..."
+        default=DEFAULT_FREQUENCY_HZ,
+        alias="frequency",
+        description="Carrier, unless the AP has its own: 2.4GHz, wifi5, ... A profile may bring one.",
     )
     antenna: str = Field(default="isotropic", description="Antenna of the APs that name none.")
     rx_antenna: str = Field(default="isotropic", description="The receiver's antenna.")
@@ -192,6 +194,17 @@ class Settings(StrictModel):
         default=0.0, ge=-60, le=20, description="The most that this tail has over the paths' power, dB."
     )
     threads: int | None = Field(default=None, ge=1, le=4096, description="Threads; all cores by default.")
+
+    @model_validator(mode="after")
+    def _usual_carrier(self) -> Self:
+        """Set so that it still counts as not stated, and follows a change of profile."""
+        if not self.states_frequency:
+            vars(self)["frequency_hz"] = self.receiver().frequency_hz
+        return self
+
+    @property
+    def states_frequency(self) -> bool:
+        return "frequency_hz" in self.model_fields_set
 
     def receiver(self) -> Profile:
         return parse_profile(self.profile)

@@ -11,13 +11,21 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from localize.matching.fingerprints import Fingerprints
-from localize.scans.table import FEATURES, Scans, as_table, column_feature, reading_columns, true_positions_m
+from localize.scans.table import (
+    FEATURES,
+    Scans,
+    as_table,
+    column_feature,
+    has_arrival_times,
+    reading_columns,
+    true_positions_m,
+)
 from scenes._support.arrays import Floats
 from scenes._support.errors import InputError, unknown
 from scenes._support.machine import cores
 from scenes._support.names import name_key
 from scenes.geo.projection import to_lonlat
-from scenes.radio.features import REPORTED
+from scenes.radio.features import READINGS, TDOA
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -27,7 +35,7 @@ if TYPE_CHECKING:
 FIXED = "ok"
 NOTHING_HEARD = "no fix: no AP of the map was heard"
 MAX_BLOCK_SCANS = 256
-DEFAULT_FEATURES = REPORTED
+DEFAULT_FEATURES = READINGS
 
 
 @dataclass(kw_only=True)
@@ -102,14 +110,16 @@ class Estimator(ABC):
             own = f"its APs are {_some(names)}" if names else f"it has no column such as rssi:{aps[0]}"
             raise InputError(f"shares no AP with the map: {own}, and the map's are {_some(aps)}")
         wanted = parse_features(self.use)
+        if {"range", TDOA} <= set(wanted) and not has_arrival_times(scans):
+            raise InputError("range and tdoa read the same columns; use one of them")
         for feature in wanted:
             if column_feature(feature) not in mapped:
                 raise InputError(f"cannot use {feature}: the map has only {', '.join(mapped)}")
             if feature not in shared:
-                raise InputError(
-                    f"cannot use {feature}: no column such as {column_feature(feature)}:{aps[0]}"
-                )
-        usable = [name for name in shared if name in mapped]
+                raise InputError(f"cannot use {feature}: no column such as {feature}:{aps[0]}")
+        usable = [name for name in shared if column_feature(name) in mapped]
+        if not has_arrival_times(scans):
+            usable = [name for name in usable if name != TDOA]
         if not usable:
             raise InputError(f"has {shared[0]}, but the map has only {', '.join(mapped)}")
         return wanted or tuple([name for name in usable if name in DEFAULT_FEATURES] or usable)
@@ -146,8 +156,6 @@ def parse_features(use: str | Sequence[str] | None) -> tuple[str, ...]:
     for feature in features:
         if feature not in FEATURES:
             raise unknown("feature", feature, FEATURES)
-    if {"range", "tdoa"} <= set(features):
-        raise InputError("range and tdoa read the same columns; use one of them")
     return features
 
 

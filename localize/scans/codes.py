@@ -53,7 +53,9 @@ def without_codes(frame: pd.DataFrame, not_heard: Sequence[float], notes: list[s
         is_code = np.isin(values, codes + found)
         values[is_code] = np.nan
         too_high = values > MAX_POWER_DBM if prefix in POWERS else False
-        for row, column in np.argwhere(too_high | (np.abs(values) > MAX_READING))[:1]:
+        for row, column in np.argwhere(
+            too_high | (np.abs(values) > (np.inf if prefix == "tdoa" else MAX_READING))
+        )[:1]:
             raise InputError(
                 f"line {frame.index[row]}: {names[column]} = {values[row, column]:g} is no possible reading;"
                 " if it means that the AP was not heard, say so with --not-heard"

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import pandas as pd
 
-from localize.scans.table import COLUMN_FEATURES
+from localize.scans.table import FEATURES
 from localize.scans.times import TIME_COLUMNS
 from scenes._support.errors import InputError, about, unknown
 from scenes._support.files import PathLike
@@ -15,7 +15,7 @@ from scenes.tables.cells import as_numbers, unit_pattern
 from scenes.tables.reader import Table, read_table
 
 RANGE_UNITS_PER_M = {"range_mm": 1e3, "range_cm": 1e2, "range_ft": 1.0 / 0.3048}
-READINGS = (*COLUMN_FEATURES, *RANGE_UNITS_PER_M)
+READINGS = (*FEATURES, *RANGE_UNITS_PER_M)
 NAMES = ("ap", "feature", "walk", "scan")
 POSITIONS = (*projection.COLUMNS, "z")
 LOWEST_FLOOR = -10  # A `level` that is mostly below this is in dBm.
@@ -97,11 +97,7 @@ class Headings:
 def _with_unit(name: str, heading: str) -> str:
     """Our name for a column of readings in the unit that its heading states."""
     stated = _UNIT.search(heading)
-    if (
-        not stated
-        or name not in COLUMN_FEATURES
-        or re.fullmatch(unit_pattern(name), unit := stated[1].lower())
-    ):
+    if not stated or name not in FEATURES or re.fullmatch(unit_pattern(name), unit := stated[1].lower()):
         return name
     if (scaled := f"{name}_{unit.replace('feet', 'ft')}") not in RANGE_UNITS_PER_M:
         raise InputError(f"the column {heading.strip()!r} is in {stated[1]}, which is not read as {name}")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from localize.scans.headings import POSITIONS, READINGS
-from localize.scans.table import COLUMN_FEATURES
+from localize.scans.table import FEATURES
 from localize.scans.times import TIME_COLUMNS, time_column, times_s
 from scenes._support.arrays import Floats, Ints
 from scenes._support.errors import InputError, unknown
@@ -41,8 +41,8 @@ def with_features(rows: pd.DataFrame, codes: Sequence[float]) -> pd.DataFrame:
             raise InputError("does not say what its values are; name them, as in --column range=value")
         return rows.assign(rssi=rows["value"])
     kinds = rows["feature"].map(column_key)
-    for line, kind in kinds[~kinds.isin(COLUMN_FEATURES)].head(1).items():
-        raise InputError(f"line {line}: {unknown('feature', kind, COLUMN_FEATURES)}")
+    for line, kind in kinds[~kinds.isin(FEATURES)].head(1).items():
+        raise InputError(f"line {line}: {unknown('feature', kind, FEATURES)}")
     return rows.assign(**{kind: rows["value"].where(kinds == kind) for kind in kinds.unique()})
 
 
@@ -50,7 +50,7 @@ def scans_from_rows(
     rows: pd.DataFrame, wanted: Sequence[str], window_s: float | None, notes: list[str]
 ) -> pd.DataFrame:
     """One row per scan, with the `wanted` APs. Other columns are kept if they hold one value per scan."""
-    features = [name for name in COLUMN_FEATURES if name in rows]
+    features = [name for name in FEATURES if name in rows]
     rows = _with_times(_unmerged(rows, notes).query("ap != ''"), features)
     aps, names = pd.factorize(rows["ap"])
     sources = aps + len(names) * (pd.factorize(rows["feature"])[0] if "feature" in rows else 0)

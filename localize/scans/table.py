@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 from scenes._support.arrays import Floats
 from scenes._support.errors import InputError
 from scenes._support.names import name_key
-from scenes.radio.features import MATCHED
+from scenes.radio.features import MATCHED, TDOA
 from scenes.radio.features import POWERS as POWERS
+from scenes.radio.receivers import SPEED_OF_LIGHT_M_PER_NS
 
 COLUMN_FEATURES = MATCHED
-FEATURES = (*COLUMN_FEATURES, "tdoa")
+FEATURES = (*COLUMN_FEATURES, TDOA)
 MAX_POWER_DBM = 50.0  # No receiver reads this much. Logs use 100 to mean "not heard".
 MAX_READING = 1e9
 
@@ -23,8 +24,8 @@ Scans: TypeAlias = pd.DataFrame | Mapping[str, Any] | ArrayLike
 
 
 def column_feature(feature: str) -> str:
-    """The prefix of the columns that a feature is read from."""
-    return "range" if feature == "tdoa" else feature
+    """The map's feature that a reading is compared with."""
+    return "range" if feature == TDOA else feature
 
 
 def unheard_value(feature: str, values: NDArray[np.floating[Any]]) -> float:
@@ -45,28 +46,39 @@ def as_table(scans: Scans) -> pd.DataFrame:
 
 
 def reading_columns(scans: pd.DataFrame, feature: str) -> dict[str, str]:
-    """A feature's columns, by the name of their AP."""
-    parts = {column: str(column).partition(":") for column in scans.columns}
-    return {
+    """A feature's columns, by the name of their AP. Without columns of its own, TDoA is read from ranges."""
+    parts = {column: str(column).partition(":") for column in scans.columns.tolist()}
+    own = {
         name.strip(): column
         for column, (prefix, colon, name) in parts.items()
-        if colon and name_key(prefix) == column_feature(feature)
+        if colon and name_key(prefix) == feature
     }
+    return reading_columns(scans, "range") if feature == TDOA and not own else own
+
+
+def has_arrival_times(scans: pd.DataFrame) -> bool:
+    """Whether the scans have `tdoa:<ap>` columns."""
+    return reading_columns(scans, TDOA) != reading_columns(scans, "range")
 
 
 def ap_names(scans: pd.DataFrame) -> list[str]:
     """The APs that have a column, once each."""
-    names = [name for feature in COLUMN_FEATURES for name in reading_columns(scans, feature)]
+    names = [name for feature in FEATURES for name in reading_columns(scans, feature)]
     return list({name_key(name): name for name in names}.values())
 
 
 def readings(scans: pd.DataFrame, feature: str, aps: Sequence[str]) -> Floats:
-    """The (n_scans, n_aps) readings of these APs, matched by name in any letter case. NaN is "not heard"."""
+    """The (n_scans, n_aps) readings of these APs, matched by `name_key`. NaN is "not heard".
+
+    Arrival times come out as ranges in metres, counted from each scan's first arrival.
+    """
     columns = {name_key(name): column for name, column in reading_columns(scans, feature).items()}
     found = {i: columns[name_key(ap)] for i, ap in enumerate(aps) if name_key(ap) in columns}
     values = np.full((len(scans), len(aps)), np.nan)
     values[:, list(found)] = scans[list(found.values())].to_numpy(dtype=np.float64)
     values[np.isinf(values) | (values > (MAX_POWER_DBM if feature in POWERS else np.inf))] = np.nan
+    if feature == TDOA and has_arrival_times(scans):
+        return SPEED_OF_LIGHT_M_PER_NS * (values - np.fmin.reduce(values, axis=1, keepdims=True))
     return values
 
 

@@ -55,7 +55,7 @@ class Tracer:
         self.model = model_of(site.building)
         self.geometry = self.model.geometry(with_edges=site.settings.diffractions > 0)
         self.threads = site.settings.threads or cores()
-        self.aps_m = mount(site.building, np.array([ap.position_m for ap in site.aps])) - self.model.origin_m
+        self.aps_m = mount(site.building, site.mounting.positions_m) - self.model.origin_m
         self.points_m = mount(site.building, points_m) - self.model.origin_m
         if (distance_m := np.abs(self.points_m).max()) > MAX_DISTANCE_M:
             raise InputError(f"a point is {distance_m / 1e3:,.0f} km from the building; give it in metres")

@@ -21,7 +21,9 @@ def job_name(tracer: Tracer) -> str:
     """A digest of all that the tiles depend on."""
     site, geometry = tracer.site, tracer.geometry
     texts = [source_digest(__name__), site_attrs(site)["settings"], repr(tracer.model.slabs)]
-    texts += [repr((ap.position_m, ap.frequency_hz, ap.power_dbm, str(ap.antenna))) for ap in site.aps]
+    texts += [
+        repr((ap.position_m, ap.frequency_hz, ap.power_dbm, str(ap.antenna), ap.profile)) for ap in site.aps
+    ]
     arrays = [
         tracer.points_m,
         np.array([len(tracer.tiles)]),

@@ -8,6 +8,7 @@ import xarray as xr
 
 from scenes._support.arrays import Floats
 from scenes._support.errors import InputError
+from scenes.radio.features import TDOA
 from scenes.radio.receivers import SPEED_OF_LIGHT_M_PER_NS, Profile, parse_profile
 
 _NOISY_MARGIN_DB = 10.0  # This far above the sensitivity, ranges have twice a strong signal's variance.
@@ -29,6 +30,7 @@ def scan_table(
         if f"range:{profile}" not in fingerprints:
             raise InputError(f"trace the points with profiles=[{profile!r}] first")
         fingerprints = fingerprints.assign(range=fingerprints[f"range:{profile}"])
+        fingerprints = fingerprints.drop_vars("ap_profile", errors="ignore")
     columns = {axis: fingerprints[axis].to_numpy() for axis in "xyz"}
     for feature, rows in simulate_readings(fingerprints, receiver, rng or np.random.default_rng(0)).items():
         columns |= {
@@ -40,11 +42,27 @@ def scan_table(
 def simulate_readings(
     fingerprints: xr.Dataset, profile: Profile, rng: np.random.Generator
 ) -> dict[str, Floats]:
-    """By feature, the (n_aps, n_points) readings of one scan at each point. NaN is "not heard"."""
+    """By feature, the (n_aps, n_points) readings of one scan at each point. NaN is "not heard".
+
+    `profile` is for all APs, unless the coordinate `ap_profile` gives each its own.
+    """
+    if "ap_profile" not in fingerprints.coords:
+        return _one_radio(fingerprints, profile, rng)
+    texts = fingerprints["ap_profile"].to_numpy()
+    readings: dict[str, Floats] = {}
+    for text in dict.fromkeys(texts):
+        rows = np.flatnonzero(texts == text)
+        for name, values in _one_radio(fingerprints.isel(ap=rows), parse_profile(text), rng).items():
+            readings.setdefault(name, np.full(fingerprints["rssi"].shape, np.nan))[rows] = values
+    return readings
+
+
+def _one_radio(fingerprints: xr.Dataset, profile: Profile, rng: np.random.Generator) -> dict[str, Floats]:
     true = {str(name): array.to_numpy().astype(np.float64) for name, array in fingerprints.data_vars.items()}
     n_aps, n_points = true["rssi"].shape
     # One run of numbers per point, so that a scan does not depend on how many follow it.
-    names = tuple(dict.fromkeys((*_ALWAYS_DRAWN, *profile.features)))
+    stored = [name for name in profile.features if name != TDOA]
+    names = tuple(dict.fromkeys((*_ALWAYS_DRAWN, *stored)))
     normal = rng.standard_normal((n_points, len(names) * n_aps + 2)).T
     draws = dict(zip(names, normal[2:].reshape(len(names), n_aps, n_points), strict=True))
     arriving_dbm = true["rssi"] + (_fade_db(true, profile) if profile.fading else 0.0)
@@ -52,10 +70,12 @@ def simulate_readings(
     weakness = 10.0 ** ((profile.sensitivity_dbm + _NOISY_MARGIN_DB - rssi_dbm) / 10.0)
     range_m = true["range"] + profile.range_noise_m * np.sqrt(1.0 + weakness) * draws["range"]
     range_m += SPEED_OF_LIGHT_M_PER_NS * profile.clock_offset_ns * normal[1]
-    readings = {name: true[name] + profile.noise_of(name) * draws[name] for name in profile.features}
+    readings = {name: true[name] + profile.noise_of(name) * draws[name] for name in stored}
     readings["rssi"] = _quantised(rssi_dbm, profile.step_db)
     readings["range"] = _quantised(range_m, profile.range_step_m)
     heard = rssi_dbm >= profile.sensitivity_dbm
+    arrivals_ns = np.where(heard, readings["range"], np.nan) / SPEED_OF_LIGHT_M_PER_NS
+    readings[TDOA] = arrivals_ns - np.fmin.reduce(arrivals_ns, axis=0)
     return {name: np.where(heard, readings[name], np.nan) for name in profile.features}
 
 

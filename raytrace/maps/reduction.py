@@ -65,15 +65,15 @@ def trace_features(
 
 def feature_reducer(site: Site, profiles: Sequence[str] = ()) -> Callable[[TilePaths], Features]:
     others = {f"range:{text}": parse_profile(text) for text in profiles}
-    return partial(_tile_features, receiver=site.settings.receiver(), others=others)
+    return partial(_tile_features, others=others)
 
 
-def _tile_features(found: TilePaths, receiver: Profile, others: dict[str, Profile]) -> Features:
+def _tile_features(found: TilePaths, others: dict[str, Profile]) -> Features:
     settings = found.tracer.site.settings
     raw = np.zeros(len(found.points), LINK)
     raw["first_s"] = raw["second_s"] = np.inf
     sum_links(found.tile, found.paths, raw)
-    links = _link_sums(found, raw, receiver)
+    links = _link_sums(found, raw, found.tracer.site.receiver(found.tracer.site.aps[found.ap]))
     features = {name: feature.formula(links) for name, feature in FEATURES.items()}
     for name, profile in others.items():
         features[name] = _range_m(found, raw, links.arrival_s, profile)
@@ -91,8 +91,8 @@ def _link_sums(found: TilePaths, raw: NDArray[np.void], receiver: Profile) -> Li
     gain = raw["gain"] * heard
     first_lag_s = raw["first_s"] * heard
     arrival_s = found.tile["distances_m"][0, : len(raw)] / SPEED_OF_LIGHT_M_PER_S + first_lag_s
-    arrivals = found.paths["arrival"][raw["strongest"]] if len(found.paths) else np.zeros((len(raw), 3))
-    azimuth_deg, elevation_deg = direction_deg(arrivals)
+    strongest = found.paths[raw["strongest"]] if len(found.paths) else np.zeros(len(raw), found.paths.dtype)
+    azimuth_deg, elevation_deg = direction_deg(strongest["arrival"])
     return LinkSums(
         power_dbm=found.tracer.site.aps[found.ap].power_dbm,
         gain=gain,
@@ -106,6 +106,7 @@ def _link_sums(found: TilePaths, raw: NDArray[np.void], receiver: Profile) -> Li
         square_lag_s2=raw["gain_delay_s2"] / gain,
         arrival_azimuth_deg=azimuth_deg * heard,
         arrival_elevation_deg=elevation_deg * heard,
+        departure_azimuth_deg=direction_deg(strongest["departure"])[0] * heard,
         line_of_sight=raw["line_of_sight"],
         path_count=count,
     )
@@ -115,12 +116,14 @@ def _range_m(found: TilePaths, raw: NDArray[np.void], arrival_s: Floats, profile
     if not profile.sees_every_path:
         power_dbm = found.tracer.site.aps[found.ap].power_dbm
         arrival_s = detected_delay_s(found.paths, raw["strongest_gain"], power_dbm, profile)
-    return SPEED_OF_LIGHT_M_PER_S * arrival_s
+    return SPEED_OF_LIGHT_M_PER_S * arrival_s + profile.range_offset_m
 
 
 def ap_coords(site: Site) -> dict[str, Any]:
     positions_m = np.array([ap.position_m for ap in site.aps])
+    profiles = [ap.profile or site.settings.profile for ap in site.aps]
     return {
+        **({"ap_profile": ("ap", profiles)} if any(ap.profile for ap in site.aps) else {}),
         "ap": [ap.name for ap in site.aps],
         "ap_frequency": ("ap", [site.frequency_hz(ap) for ap in site.aps], {"units": "Hz"}),
         "ap_power": ("ap", [float(ap.power_dbm) for ap in site.aps], {"units": "dBm"}),

@@ -10,9 +10,13 @@ from scenes._support.errors import InputError
 from scenes._support.names import name_key
 from scenes.radio.antennas import Antenna
 from scenes.radio.bands import parse_frequency_hz
+from scenes.radio.receivers import DEFAULT_POWER_DBM, parse_profile
 
-DEFAULT_POWER_DBM = 20.0
 MAX_POWER_DBM = 200.0
+
+
+class UsualPower(float):
+    """A power that nobody stated. A `Site` replaces it with the usual one of the AP's receiver profile."""
 
 
 @dataclass(frozen=True)
@@ -22,8 +26,9 @@ class AccessPoint:
     name: str
     position_m: tuple[float, float, float]
     frequency_hz: float | None = None  # None takes the site's.
-    power_dbm: float = DEFAULT_POWER_DBM
+    power_dbm: float = UsualPower(DEFAULT_POWER_DBM)
     antenna: Antenna = Antenna()  # noqa: RUF009 (frozen)
+    profile: str | None = None  # The receiver profile of its links. None takes the site's.
 
     def __post_init__(self) -> None:
         if not self.name.strip():
@@ -34,6 +39,8 @@ class AccessPoint:
         vars(self)["position_m"] = tuple(position_m)
         if self.frequency_hz is not None:
             vars(self)["frequency_hz"] = parse_frequency_hz(self.frequency_hz)
+        if self.profile is not None:
+            parse_profile(self.profile)
         if not abs(self.power_dbm) <= MAX_POWER_DBM:
             raise InputError(f"AP {self.name!r}: power_dbm must be within ±200, got {self.power_dbm:g}")
 

@@ -32,6 +32,7 @@ class LinkSums(NamedTuple):
     square_lag_s2: Floats  # and the same mean of the lag's square.
     arrival_azimuth_deg: Floats  # Of the strongest path, at the point.
     arrival_elevation_deg: Floats
+    departure_azimuth_deg: Floats  # Of the same path, at the AP.
     line_of_sight: Bools
     path_count: NDArray[np.integer]
 
@@ -56,6 +57,7 @@ class Feature(NamedTuple):
     formula: Callable[[LinkSums], NDArray[Any]]
     usual_error: float = 1.0  # Of a real reading against an uncalibrated map, in `units`.
     is_reported: bool = False  # Whether receivers read it, so that simulated scans carry it.
+    on_request: bool = False  # Whether they carry it only for a profile that lists it in its `features`.
     noise_key: str | None = None  # The key of a receiver profile that gives a reading's noise, in `units`.
     dtype: str = "float32"
 
@@ -130,6 +132,15 @@ FEATURES = {
         is_reported=True,
         noise_key="aoa_noise_deg",
     ),
+    "bearing": Feature(
+        "azimuth of the strongest path at the AP",
+        "degree",
+        Kind.AZIMUTH,
+        lambda links: links.departure_azimuth_deg,
+        usual_error=10.0,
+        on_request=True,
+        noise_key="aoa_noise_deg",
+    ),
     "aoa_elevation": Feature(
         "elevation of arrival of the strongest path",
         "degree",
@@ -152,3 +163,6 @@ POWERS = features_of(Kind.POWER)
 AZIMUTHS = features_of(Kind.AZIMUTH)
 MATCHED = features_of(*set(Kind) - {Kind.LABEL})
 REPORTED = tuple(name for name, feature in FEATURES.items() if feature.is_reported)
+# Arrival times with an unknown offset per scan, in ns. Maps need not store them: they are matched on `range`.
+TDOA = "tdoa"
+READINGS = (*REPORTED, *(name for name, feature in FEATURES.items() if feature.on_request), TDOA)

@@ -3,13 +3,17 @@
 import math
 import re
 from dataclasses import dataclass, fields, replace
+from functools import lru_cache
 from typing import Any
 
 from scenes._support.errors import InputError, unknown
-from scenes.radio.features import FEATURES, REPORTED
+from scenes.radio.bands import BANDS_HZ, parse_frequency_hz
+from scenes.radio.features import FEATURES, READINGS, REPORTED
 
 SPEED_OF_LIGHT_M_PER_NS = 0.299792458
-_SIGNED = ("sensitivity_dbm",)
+DEFAULT_FREQUENCY_HZ = 2.4e9
+DEFAULT_POWER_DBM = 20.0
+_SIGNED = ("sensitivity_dbm", "power_dbm", "range_offset_m")
 _UNBOUNDED = ("bandwidth_hz", "threshold_db", "sensitivity_dbm")
 
 
@@ -29,12 +33,15 @@ class Profile:
     range_step_m: float = 0.0
     clock_offset_ns: float = 0.0
     delay_noise_ns: float = 0.0
-    aoa_noise_deg: float = 0.0
+    aoa_noise_deg: float = 0.0  # Of `aoa` and `bearing`.
+    range_offset_m: float = 0.0  # What it adds to every range. Maps include it.
+    frequency_hz: float = DEFAULT_FREQUENCY_HZ  # The usual carrier, for a site and an AP that state none.
+    power_dbm: float = DEFAULT_POWER_DBM  # The usual transmit power, for an AP that states none.
 
     def __post_init__(self) -> None:
         for feature in self.features:
-            if feature not in REPORTED:
-                raise unknown("feature", feature, REPORTED)
+            if feature not in READINGS:
+                raise unknown("feature", feature, READINGS)
         for name, value in vars(self).items():
             if name == "features":
                 continue
@@ -43,6 +50,7 @@ class Profile:
                 raise InputError(
                     f"{name} must be finite{'' if name in _SIGNED else ' and at least 0'}, got {value:g}"
                 )
+        parse_frequency_hz(self.frequency_hz)
         if self.fading > 1.0 or self.bandwidth_hz < 1e5:
             raise InputError("fading must be at most 1, and bandwidth_hz at least 1e5")
 
@@ -56,7 +64,7 @@ class Profile:
         return self.bandwidth_hz == self.threshold_db == -self.sensitivity_dbm == math.inf
 
 
-# Round figures for each kind of radio, not measurements of any device.
+# Round figures for each kind of radio. Only `ftmphone` comes from measurements.
 _FTM = Profile(
     features=("rssi", "range"),
     threshold_db=15.0,
@@ -71,12 +79,40 @@ _FTM = Profile(
 PROFILES = {
     "ideal": Profile(),
     "rssi": Profile(("rssi",), sensitivity_dbm=-95.0, noise_db=4.0, step_db=1.0, gain_offset_db=4.0),
+    "ble": Profile(
+        ("rssi",),
+        bandwidth_hz=2e6,
+        sensitivity_dbm=-100.0,
+        fading=0.6,  # Readings are usually averaged over the three advertising channels.
+        noise_db=4.0,
+        step_db=1.0,
+        gain_offset_db=4.0,
+        aoa_noise_deg=10.0,
+        frequency_hz=BANDS_HZ["ble"],
+        power_dbm=0.0,
+    ),
     "ftm20": replace(_FTM, bandwidth_hz=20e6, range_noise_m=2.0),
     "ftm80": replace(_FTM, bandwidth_hz=80e6, range_noise_m=0.7),
     "ftm160": replace(_FTM, bandwidth_hz=160e6, range_noise_m=0.4),
+    # An Android phone with no range calibration. In the recordings of Pérez Senosiain, Matey-Sanz and
+    # Torres-Sospedra (github.com/matey97/evaluation-wifi-rtt), one reads 1.8 to 2.0 m long from 0.5 to 5 m.
+    # Other models have other offsets, which the wide clock offset allows for.
+    "ftmphone": replace(
+        _FTM,
+        bandwidth_hz=80e6,
+        range_noise_m=0.7,
+        range_offset_m=2.0,
+        clock_offset_ns=4.0,
+        frequency_hz=BANDS_HZ["wifi5"],
+    ),
     # One-way timing, so the station's clock is far from the network's.
     "wimax": replace(
-        _FTM, bandwidth_hz=10e6, sensitivity_dbm=-95.0, range_noise_m=3.0, clock_offset_ns=100.0
+        _FTM,
+        bandwidth_hz=10e6,
+        sensitivity_dbm=-95.0,
+        range_noise_m=3.0,
+        clock_offset_ns=100.0,
+        frequency_hz=BANDS_HZ["wimax3.5"],
     ),
     "uwb": replace(
         _FTM,
@@ -85,10 +121,13 @@ PROFILES = {
         sensitivity_dbm=-95.0,
         range_noise_m=0.1,
         clock_offset_ns=0.1,
+        frequency_hz=BANDS_HZ["uwb"],
+        power_dbm=-14.3,  # The legal limit of -41.3 dBm/MHz, over 500 MHz.
     ),
 }
 
 
+@lru_cache(maxsize=256)
 def parse_profile(text: str) -> Profile:
     """Read "ftm80", "rssi,noise_db=6" or "uwb,features=range+aoa,aoa_noise_deg=5"."""
     name, *changes = text.split(",")

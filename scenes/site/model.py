@@ -12,17 +12,20 @@ import numpy as np
 from scenes._support.errors import InputError, about, unknown
 from scenes._support.files import PathLike, read_toml
 from scenes.building.model import Building
-from scenes.radio.access_points import AccessPoint, check_names
+from scenes.radio.access_points import AccessPoint, UsualPower, check_names
 from scenes.radio.antenna_files import parse_antenna
 from scenes.radio.antennas import Antenna
+from scenes.radio.receivers import DEFAULT_FREQUENCY_HZ, DEFAULT_POWER_DBM, Profile, parse_profile
 from scenes.readers import read_building
 from scenes.repair.palette import Palette
 from scenes.settings import Settings, validated
 from scenes.site.ap_table import read_access_points
+from scenes.site.mounting import Mounting, mount_aps
 
 BUNDLED = Path(__file__).parents[1] / "bundled"
 SITE_FORMAT_VERSION = 1
 MAX_AP_DISTANCE_M = 100.0
+WIDEST_AT_2_4_GHZ = 40e6  # Of a Wi-Fi channel, in Hz.
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +36,10 @@ class Site:
     aps: tuple[AccessPoint, ...] = ()
     settings: Settings = field(default_factory=Settings)
     files: tuple[Path, ...] = ()  # What it was read from, which no command may overwrite.
+    notes: tuple[str, ...] = ()  # What was left out of its AP table.
 
     def __post_init__(self) -> None:
-        vars(self)["aps"] = tuple(self.aps)
+        vars(self)["aps"] = tuple(map(self._with_usual_power, self.aps))
         check_names(self.aps)
         _check_distances(self.building, self.aps)
 
@@ -46,8 +50,50 @@ class Site:
         if not self.aps:
             raise InputError("the site has no access points; give a table of name,x,y,z with --aps")
 
+    def receiver(self, ap: AccessPoint) -> Profile:
+        """The profile of an AP's links: its own, or else the site's."""
+        return parse_profile(ap.profile or self.settings.profile)
+
     def frequency_hz(self, ap: AccessPoint) -> float:
-        return ap.frequency_hz or self.settings.frequency_hz
+        """An AP's carrier: its own, or else the site's if that is stated, or else its profile's."""
+        if ap.frequency_hz:
+            return ap.frequency_hz
+        is_by_profile = ap.profile and not self.settings.states_frequency
+        return self.receiver(ap).frequency_hz if is_by_profile else self.settings.frequency_hz
+
+    def _with_usual_power(self, ap: AccessPoint) -> AccessPoint:
+        if isinstance(ap.power_dbm, UsualPower) and ap.power_dbm != self.receiver(ap).power_dbm:
+            return replace(ap, power_dbm=UsualPower(self.receiver(ap).power_dbm))
+        return ap
+
+    @cached_property
+    def mounting(self) -> Mounting:
+        """Where the APs are traced from."""
+        return mount_aps(self.building, self.aps)
+
+    def _radio_notes(self) -> list[str]:
+        """The carriers and powers that came from a profile."""
+        notes = []
+        for ap in self.aps:
+            name = (ap.profile or self.settings.profile).partition(",")[0]
+            receiver = self.receiver(ap)
+            if not (ap.frequency_hz or self.settings.states_frequency):
+                if receiver.frequency_hz != DEFAULT_FREQUENCY_HZ:
+                    notes.append(
+                        f"the {name} profile's usual carrier, {receiver.frequency_hz / 1e9:.3g} GHz,"
+                        " was used; --frequency sets another"
+                    )
+                elif WIDEST_AT_2_4_GHZ < receiver.bandwidth_hz < np.inf:
+                    notes.append(
+                        f"traced at 2.4 GHz, though {name} needs the 5 or 6 GHz band; for real APs,"
+                        " give --frequency wifi5 or their channels"
+                    )
+            if isinstance(ap.power_dbm, UsualPower) and ap.power_dbm != DEFAULT_POWER_DBM:
+                notes.append(
+                    f"the {name} profile's usual power, {ap.power_dbm:g} dBm, was used;"
+                    " a column power_dbm in the AP table sets another"
+                )
+        return list(dict.fromkeys(notes))
 
     @cached_property
     def rx_antenna(self) -> Antenna:
@@ -59,7 +105,13 @@ class Site:
         materials = dict.fromkeys(layer.material for slab in slabs for layer in slab.layers)
         frequencies_hz = sorted({self.frequency_hz(ap) for ap in self.aps} or {self.settings.frequency_hz})
         notes = [material.check_frequency(hz) for material in materials for hz in frequencies_hz]
-        return [*self.building.assumptions, *filter(None, notes)]
+        return [
+            *self.building.assumptions,
+            *filter(None, notes),
+            *self.notes,
+            *self._radio_notes(),
+            *self.mounting.notes,
+        ]
 
 
 def _check_distances(building: Building, aps: Sequence[AccessPoint]) -> None:
@@ -95,9 +147,10 @@ def load_site(
     if aps is None or (isinstance(aps, Sequence) and not isinstance(aps, str)):
         site = Site(building, tuple(aps or ()), settings, (path, plan))
     else:
-        listed = read_access_points(aps, building, antenna=parse_antenna(settings.antenna))
+        notes: list[str] = []
+        listed = read_access_points(aps, building, antenna=parse_antenna(settings.antenna), notes=notes)
         with about(aps):
-            site = Site(building, listed, settings, (path, plan, Path(aps)))
+            site = Site(building, listed, settings, (path, plan, Path(aps)), tuple(notes))
     with about(plan):
         site.assumptions()
     antennas = (site.rx_antenna, *(ap.antenna for ap in site.aps))

@@ -34,6 +34,9 @@ def write_site(site: Site, path: PathLike) -> None:
         "slabs": "none",
     }
     entries |= site.settings.model_dump(by_alias=True, exclude_defaults=True, exclude=_SPENT)
+    entries.pop("frequency", None)
+    if site.settings.states_frequency:  # Even at its default, since it then overrules the profile's.
+        entries["frequency"] = site.settings.frequency_hz
     for key in ("antenna", "rx_antenna"):
         file, comma, options = entries.get(key, "").partition(",")
         if Path(file).is_file():
@@ -65,7 +68,10 @@ def write_access_points(site: Site, path: PathLike) -> None:
         return None if str(antenna) == str(usual) else moved + str(antenna).removeprefix(name)
 
     rows = [
-        (ap.name, *ap.position_m, ap.frequency_hz, ap.power_dbm, antenna_text(ap.antenna)) for ap in site.aps
+        (ap.name, *ap.position_m, ap.frequency_hz, ap.power_dbm, antenna_text(ap.antenna), ap.profile)
+        for ap in site.aps
     ]
-    frame = pd.DataFrame(rows, columns=["name", "x", "y", "z", "frequency_hz", "power_dbm", "antenna"])
+    frame = pd.DataFrame(
+        rows, columns=["name", "x", "y", "z", "frequency_hz", "power_dbm", "antenna", "profile"]
+    )
     write_table(frame.dropna(axis=1, how="all"), path)

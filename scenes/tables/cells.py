@@ -18,14 +18,14 @@ _UNITS = {
         "mm": "mm",
         "cm": "cm",
         "ft": "ft",
-        "dbm?": "dbm rssi power",
-        "ns": "ns delay spread arrival",
+        "dbm?": "dbm rssi power eirp",
+        "ns": "ns delay spread arrival tdoa",
         "s": "s",
         "hz": "hz",
         "mhz": "mhz",
         "ghz": "ghz",
         "dbi": "dbi",
-        "°|deg|degrees": "deg aoa lon lat",
+        "°|deg|degrees": "deg aoa bearing lon lat",
     }.items()
     for word in words.split()
 }

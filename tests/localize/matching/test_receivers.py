@@ -49,7 +49,9 @@ def test_an_unresolved_echo_pulls_the_range(profile):
 
 
 def test_one_trace_gives_every_profiles_range():
-    site, points = load_site("office", reflections=1, diffractions=0), [(3, 4, 1.2), (20, 9, 1.2)]
+    site = load_site("office", reflections=1, diffractions=0, frequency="wifi5")
+    site = replace(site, aps=[replace(ap, power_dbm=10.0) for ap in site.aps])
+    points = [(3, 4, 1.2), (20, 9, 1.2)]
     together = raytrace.trace_points(site, points, profiles=["ftm20", "uwb"])
     for profile in ("ftm20", "uwb"):
         alone = raytrace.trace_points(replace(site, settings=site.settings.updated(profile=profile)), points)

@@ -156,7 +156,7 @@ def test_special_directions_are_continuous_with_their_neighbours(ap_m, point_m):
         ((2, 2, 3), (2, 2, 2.999)),
         ((2, 2, 0), (2, 2, 0.001)),
         ((5, 4, 3), (4.999, 3.999, 2.999)),
-        ((-0.04, 2, 2), (-0.04, 2, 2)),  # Within the wall's thickness, but not on its plane
+        ((0.04, 2, 2), (0.04, 2, 2)),  # Within the wall's thickness, but not on its plane
     ],
 )
 def test_an_ap_on_a_surface_is_mounted_inside(given_m, mounted_m):

@@ -41,6 +41,7 @@ def test_features_follow_from_the_path_list(office):
             "second_delay": delays_ns[1] - delays_ns[0],
             "delay_spread": np.sqrt(np.average((link.delay_ns - centre_ns) ** 2, weights=gains)),
             "aoa": strongest.aoa_azimuth_deg,
+            "bearing": strongest.aod_azimuth_deg,
             "aoa_elevation": strongest.aoa_elevation_deg,
             "line_of_sight": (link.reflections + link.transmissions + link.diffractions == 0).any(),
             "path_count": len(link),
