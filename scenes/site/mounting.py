@@ -14,8 +14,9 @@ import shapely
 
 from scenes._support.arrays import Floats
 from scenes._support.names import listing
+from scenes.building.floors import footprint
 from scenes.building.model import PLANE_TOLERANCE_M, Building, Storey
-from scenes.building.sections import cut_heights_m, footprint, section
+from scenes.building.sections import cut_heights_m, section
 from scenes.radio.access_points import AccessPoint
 
 SLACK_M = 0.1  # An AP up to this far outside a wall's outer face was meant to be indoors.
