@@ -1,9 +1,13 @@
+from .channels.motion import along_walks as along_walks
 from .channels.paths import trace_paths as trace_paths
 from .channels.responses import frequency_response as frequency_response
 from .channels.responses import impulse_response as impulse_response
 from .channels.responses import ofdm_offsets_hz as ofdm_offsets_hz
 from .channels.responses import power_delay_profile as power_delay_profile
 from .engine.cluster import use_cluster as use_cluster
+from .maps.channel_sets import array_paths as array_paths
+from .maps.channel_sets import trace_channels as trace_channels
+from .maps.channel_sets import write_channels as write_channels
 from .maps.grid import trace_map as trace_map
 from .maps.mapfile import load_map as load_map
 from .maps.mapfile import save_map as save_map

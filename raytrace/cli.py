@@ -1,5 +1,6 @@
 """The `raytrace` command."""
 
+from raytrace.commands.channels import channels_command
 from raytrace.commands.inspection import inspect
 from raytrace.commands.pictures import plot_command, rays_command
 from raytrace.commands.tracing import map_command, paths_command
@@ -9,5 +10,6 @@ app = new_app("Trace radio waves through a building.")
 app.command("inspect")(inspect)
 app.command("map")(map_command)
 app.command("paths")(paths_command)
+app.command("channels")(channels_command)
 app.command("plot")(plot_command)
 app.command("rays")(rays_command)

@@ -25,6 +25,7 @@ LINES = {
     "raytrace map room.toml -o out.nc": SITE_FILES,
     "raytrace map room.toml --points scans.csv -o out.csv": f"{SITE_FILES} scans.csv",
     "raytrace paths room.toml --points scans.csv -o out.csv": f"{SITE_FILES} scans.csv",
+    "raytrace channels room.toml --points scans.csv -o out.nc": f"{SITE_FILES} scans.csv",
     "raytrace plot map.nc -o out.svg": "map.nc",
     "raytrace rays room.toml --at 1,1 -o out.svg": SITE_FILES,
     "localize fix map.nc scans.csv -o out.csv --plot out.svg": "map.nc scans.csv",

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from raytrace.channels.links import end_attrs
+from raytrace.channels.motion import as_velocities, doppler_hz
 from raytrace.engine.executors import run
 from raytrace.engine.tracer import TilePaths, Tracer
 from raytrace.kernels.layout import EVENT, Records
@@ -27,6 +29,7 @@ def trace_paths(
     points_m: ArrayLike,
     *,
     vertices: bool = False,
+    velocities_m_per_s: ArrayLike | None = None,
     prune: bool = True,
     progress: Progress | None = None,
 ) -> pd.DataFrame:
@@ -34,12 +37,14 @@ def trace_paths(
 
     With `vertices`, `mechanisms` spells out each path's transmissions, reflections and diffractions, as in
     "TRD", and `vertices_m` holds the AP, the place of each of those, and the receiver.
+    With `velocities_m_per_s`, one for all points or one each, `doppler_hz` is positive where a path shortens.
     `prune=False` skips every power bound. It gives the same paths slowly, and is there to check that.
     """
     points = as_points(points_m, "points_m")
     tracer = Tracer(site, points, prune=prune)
     parts, count = [], 0
-    for _, _, part in run(tracer, partial(_tile_columns, vertices=vertices), progress):
+    velocities = None if velocities_m_per_s is None else as_velocities(velocities_m_per_s, len(points))
+    for _, _, part in run(tracer, partial(_tile_columns, vertices=vertices, velocities=velocities), progress):
         parts.append(part)
         if (count := count + len(part["ap"])) > MAX_PATHS:
             raise InputError(
@@ -51,6 +56,7 @@ def trace_paths(
     table["ap"] = pd.Categorical.from_codes(table["ap"], [ap.name for ap in site.aps])
     tail = {"reverberation_ns": site.settings.reverberation_ns, "diffuse_db": site.settings.diffuse_db}
     table.attrs = {"points": len(points)} | tail  # For the channels
+    table.attrs |= end_attrs(site, points)
     return table
 
 
@@ -60,7 +66,7 @@ def direction_deg(vectors: NDArray[np.floating]) -> tuple[Floats, Floats]:
     return np.degrees(np.arctan2(y, x)), np.degrees(np.arctan2(z, np.sqrt(x * x + y * y)))
 
 
-def _tile_columns(found: TilePaths, vertices: bool) -> Columns:
+def _tile_columns(found: TilePaths, vertices: bool, velocities: Floats | None) -> Columns:
     paths, beams = found.paths, found.tree.beams
     columns = {
         "ap": np.full(len(paths), found.ap),
@@ -75,6 +81,9 @@ def _tile_columns(found: TilePaths, vertices: bool) -> Columns:
     }
     for end, field in (("aod", "departure"), ("aoa", "arrival")):
         columns[f"{end}_azimuth_deg"], columns[f"{end}_elevation_deg"] = direction_deg(paths[field])
+    if velocities is not None:
+        frequency_hz = found.tracer.site.frequency_hz(found.tracer.site.aps[found.ap])
+        columns["doppler_hz"] = doppler_hz(paths["arrival"], velocities[columns["point"]], frequency_hz)
     if vertices:
         columns |= _events(found)
     # Rounded, so that paths of equal length keep their order however the last digit falls.

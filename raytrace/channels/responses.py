@@ -1,10 +1,11 @@
-"""Channels from path lists. Each function takes a table of one link or of many, and returns all of them.
+"""Channels between single antennas, from path lists: frequency and impulse responses, and delay profiles.
 
-A table from `trace_paths` has its site's diffuse tail in `attrs`, and its channels include that tail.
+Each function takes a table of one link or of many, and sums every path of every link exactly. A table from
+`trace_paths` also describes its site's scattered field in `attrs`, and its channels include that field.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,31 +13,17 @@ import xarray as xr
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 
-from raytrace.physics.diffuse import diffuse_taps
+from raytrace.channels.links import table_links, table_shape
+from raytrace.channels.scattering import draw_seed, scattered_rays
 from scenes._support.arrays import Complexes, Floats, Ints
 from scenes._support.errors import InputError
 
 MAX_VALUES = 200_000_000  # 3.2 GB
 _BLOCK_VALUES = 1 << 16  # Paths x samples at a time, to stay in the cache
-_TAIL_TAPS = 8
+_SPARE_TAPS = 8  # Before zero and after the last path, for the skirts of the pulse.
 _PEAK_RAD = 1e-4  # Within this, sinc is 1 to nine digits.
 
-
-class _Arrivals(NamedTuple):
-    """The paths of a table, then the taps of their diffuse tails."""
-
-    aps: list[str]
-    points: int
-    link: Ints  # AP x points + point
-    delays_ns: Floats
-    gains: Floats
-    phases_rad: Floats  # Of the paths alone
-
-    def amplitudes(self, rng: np.random.Generator | None) -> Complexes:
-        drawn_rad = (rng or np.random.default_rng(0)).uniform(
-            -np.pi, np.pi, len(self.gains) - len(self.phases_rad)
-        )
-        return np.sqrt(self.gains) * np.exp(1j * np.concatenate([self.phases_rad, drawn_rad]))
+_Arrivals = tuple[Ints, NDArray[Any], Floats]  # Each ray's link (AP x points + point), weight and delay in ns.
 
 
 def ofdm_offsets_hz(subcarriers: int = 64, spacing_hz: float = 312.5e3) -> Floats:
@@ -47,11 +34,11 @@ def ofdm_offsets_hz(subcarriers: int = 64, spacing_hz: float = 312.5e3) -> Float
 def frequency_response(
     paths: pd.DataFrame, offsets_hz: ArrayLike, *, rng: np.random.Generator | None = None
 ) -> xr.DataArray:
-    """Complex gain at offsets from each AP's carrier, over `ap`, `point` and `offset`.
+    """Complex gain of the links in `paths` at offsets from each AP's carrier, over `ap`, `point` and `offset`.
 
-    The phases of a diffuse tail are drawn from `rng`, or else from the seed 0.
+    `rng` draws the scattered field, and by default has the seed 0.
     """
-    arrivals, offsets = _arrivals(paths), _samples(offsets_hz, "offsets_hz")
+    offsets = _samples(offsets_hz, "offsets_hz")
     steps_hz, step = np.unique(np.diff(offsets, prepend=0.0), return_inverse=True)
 
     def shape(delays_ns: Floats) -> Complexes:
@@ -59,8 +46,7 @@ def frequency_response(
         phasors = np.exp(-2e-9j * np.pi * delays_ns[:, None] * steps_hz).take(step, axis=1)
         return np.cumprod(phasors, axis=1, out=phasors)
 
-    offset = xr.Variable("offset", offsets, {"units": "Hz"})
-    return _sum_per_link(arrivals, arrivals.amplitudes(rng), shape, offset)
+    return _sum_per_link(paths, _all_rays(paths, rng), shape, xr.Variable("offset", offsets, {"units": "Hz"}))
 
 
 def impulse_response(
@@ -72,32 +58,37 @@ def impulse_response(
 ) -> xr.DataArray:
     """Complex baseband gain through an ideal filter of this bandwidth, over `ap`, `point` and `delay`.
 
-    By default the taps are 1 / bandwidth apart and cover every path. `rng` is as in `frequency_response`.
+    Without `delays_ns`, the taps are 1 / bandwidth apart and cover every path. `rng` is as in
+    `frequency_response`.
     """
-    arrivals = _arrivals(paths)
-    delay = _delay_axis(arrivals, bandwidth_hz, delays_ns)
-    return _sum_per_link(arrivals, arrivals.amplitudes(rng), _pulse(delay, bandwidth_hz), delay)
+    rays = _all_rays(paths, rng)
+    delay = _delay_axis(rays, bandwidth_hz, delays_ns)
+    return _sum_per_link(paths, rays, _pulse(delay, bandwidth_hz), delay)
 
 
 def power_delay_profile(
     paths: pd.DataFrame, bandwidth_hz: float, delays_ns: ArrayLike | None = None
 ) -> xr.DataArray:
-    """Power gain of the impulse response, averaged over the paths' phases: the local mean, free of fading."""
-    arrivals = _arrivals(paths)
-    delay = _delay_axis(arrivals, bandwidth_hz, delays_ns)
+    """Power gain of `impulse_response`, averaged over the paths' phases: the local mean, free of fading."""
+    rays = [(link, np.abs(amplitude) ** 2, own_ns) for link, amplitude, own_ns in _all_rays(paths, None)]
+    delay = _delay_axis(rays, bandwidth_hz, delays_ns)
     pulse = _pulse(delay, bandwidth_hz)
-    return _sum_per_link(arrivals, arrivals.gains, lambda delays_ns: pulse(delays_ns) ** 2, delay)
+    return _sum_per_link(paths, rays, lambda delays_ns: pulse(delays_ns) ** 2, delay, np.float64)
 
 
-def _arrivals(paths: pd.DataFrame) -> _Arrivals:
-    aps, point = pd.Categorical(paths["ap"]), paths["point"].to_numpy()
-    points = max(paths.attrs.get("points", 0), point.max(initial=-1) + 1)
-    link = aps.codes.astype(np.int64) * points + point
-    delays_ns, gains = paths["delay_ns"].to_numpy(), 10.0 ** (paths["gain_db"].to_numpy() / 10.0)
-    if reverberation_ns := paths.attrs.get("reverberation_ns"):
-        taps = diffuse_taps(link, delays_ns, gains, reverberation_ns, paths.attrs.get("diffuse_db", 0.0))
-        link, delays_ns, gains = map(np.concatenate, zip((link, delays_ns, gains), taps, strict=True))
-    return _Arrivals(list(aps.categories), points, link, delays_ns, gains, paths["phase_rad"].to_numpy())
+def check_bandwidth(bandwidth_hz: float) -> None:
+    if not 1e3 <= bandwidth_hz <= 1e11:
+        raise InputError(f"bandwidth_hz must be 1 kHz to 100 GHz, as in 80e6, got {bandwidth_hz:g}")
+
+
+def _all_rays(paths: pd.DataFrame, rng: np.random.Generator | None) -> list[_Arrivals]:
+    seed, count, found = draw_seed(rng), table_shape(paths)[1], list[_Arrivals]()
+    for ap, points, links in table_links(paths):
+        for rays in (links.paths, scattered_rays(links, seed)):
+            found.append((ap * count + points[rays.link], rays.amplitude, rays.delay_ns))
+        if sum(len(link) for link, _, _ in found) > MAX_VALUES // 2:
+            raise InputError(f"the links have over {MAX_VALUES // 2:,} paths and waves; give fewer points")
+    return found
 
 
 def _samples(values: ArrayLike, name: str) -> Floats:
@@ -107,13 +98,12 @@ def _samples(values: ArrayLike, name: str) -> Floats:
     return samples
 
 
-def _delay_axis(arrivals: _Arrivals, bandwidth_hz: float, delays_ns: ArrayLike | None) -> xr.Variable:
-    if not 1e3 <= bandwidth_hz <= 1e11:
-        raise InputError(f"bandwidth_hz must be 1 kHz to 100 GHz, as in 80e6, got {bandwidth_hz:g}")
+def _delay_axis(rays: list[_Arrivals], bandwidth_hz: float, delays_ns: ArrayLike | None) -> xr.Variable:
+    check_bandwidth(bandwidth_hz)
     if delays_ns is None:
         tap_ns = 1e9 / bandwidth_hz
-        last = arrivals.delays_ns.max(initial=0.0) // tap_ns
-        delays_ns = np.arange(-_TAIL_TAPS, last + _TAIL_TAPS + 1) * tap_ns
+        last = max((own_ns.max(initial=0.0) for _, _, own_ns in rays), default=0.0) // tap_ns
+        delays_ns = np.arange(-_SPARE_TAPS, last + _SPARE_TAPS + 1) * tap_ns
     return xr.Variable("delay", _samples(delays_ns, "delays_ns"), {"units": "ns"})
 
 
@@ -135,21 +125,25 @@ def _pulse(delay: xr.Variable, bandwidth_hz: float) -> Callable[[Floats], Floats
 
 
 def _sum_per_link(
-    arrivals: _Arrivals, weights: NDArray[Any], shape: Callable[[Floats], NDArray[Any]], axis: xr.Variable
+    paths: pd.DataFrame,
+    rays: list[_Arrivals],
+    shape: Callable[[Floats], NDArray[Any]],
+    axis: xr.Variable,
+    dtype: type = np.complex128,
 ) -> xr.DataArray:
-    """Sum weight x shape(delay) over each link's arrivals. A link with none is zero."""
-    size = (len(arrivals.aps), arrivals.points, axis.size)
-    if np.prod(size, dtype=float) > MAX_VALUES:
+    """Sum weight x shape(delay) over each link's rays. A link with none is zero."""
+    aps, points = table_shape(paths)
+    if len(aps) * points * axis.size > MAX_VALUES:
         raise InputError(
-            f"{size[0]} APs x {size[1]} points x {size[2]} samples are over {MAX_VALUES:,} values;"
+            f"{len(aps)} APs x {points} points x {axis.size} samples are over {MAX_VALUES:,} values;"
             " give fewer points or samples"
         )
-    link, delays_ns = arrivals.link, arrivals.delays_ns
-    total = np.zeros((size[0] * size[1], axis.size), dtype=weights.dtype)
+    total: NDArray[Any] = np.zeros((len(aps) * points, axis.size), dtype)
     step = max(_BLOCK_VALUES // axis.size, 1)
-    for start in range(0, len(link), step):
-        block = slice(start, start + step)
-        links, row = np.unique(link[block], return_inverse=True)
-        total[links] += csr_array((weights[block], (row, np.arange(len(row))))) @ shape(delays_ns[block])
-    coords = {"ap": arrivals.aps, "point": np.arange(size[1]), axis.dims[0]: axis}
-    return xr.DataArray(total.reshape(size), coords, list(coords))
+    for link, weights, delays_ns in rays:
+        for start in range(0, len(link), step):
+            block = slice(start, start + step)
+            links, row = np.unique(link[block], return_inverse=True)
+            total[links] += csr_array((weights[block], (row, np.arange(len(row))))) @ shape(delays_ns[block])
+    coords = {"ap": aps, "point": np.arange(points), axis.dims[0]: axis}
+    return xr.DataArray(total.reshape(len(aps), points, axis.size), coords, list(coords))

@@ -15,7 +15,7 @@ from scenes._support.commands import (
     say,
     say_notes,
 )
-from scenes._support.errors import InputError
+from scenes._support.errors import InputError, about
 from scenes._support.progress import progress_bar
 from scenes.site.flags import Scheduler, with_site
 
@@ -94,13 +94,18 @@ def paths_command(
     import shapely
 
     import raytrace
+    from raytrace.channels.motion import station_velocities
     from scenes.site.points import read_points
     from scenes.tables.writer import write_table
 
     check_outputs([*site.files, points], (output, TABLE))
     points_m, given = read_points(points, site)
+    with about(points):
+        velocities = station_velocities(given)
     with use_cluster(scheduler), progress_bar("Tracing") as progress:
-        paths = raytrace.trace_paths(site, points_m, vertices=vertices, progress=progress)
+        paths = raytrace.trace_paths(
+            site, points_m, vertices=vertices, velocities_m_per_s=velocities, progress=progress
+        )
     if vertices:
         lines = [shapely.linestrings(vertices_m) for vertices_m in paths.pop("vertices_m")]
         paths["vertices"] = shapely.to_wkt(lines, rounding_precision=4)
