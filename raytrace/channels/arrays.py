@@ -54,7 +54,9 @@ def parse_array(text: str) -> Array:
         key, equals, value = (part.strip() for part in option.replace("polariz", "polaris").partition("="))
         if key == "spacing":
             if not re.fullmatch(r"\d*\.?\d+", value) or not 0.0 < float(value) <= 100.0:
-                raise InputError(f"an array's spacing is in wavelengths, above 0 and up to 100, got {value!r}")
+                raise InputError(
+                    f"an array's spacing is in wavelengths, above 0 and up to 100, got {value!r}"
+                )
             array = replace(array, spacing_wavelengths=float(value))
         elif key == "polarisation" or (key in _PAIRS and not equals):
             names = _PAIRS.get(value or key, value).strip("+").split("+")

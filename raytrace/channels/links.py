@@ -30,6 +30,9 @@ class Rays(NamedTuple):
     departure: NDArray[np.float32]  # (n, 3)
     arrival: NDArray[np.float32]  # (n, 3)
 
+    def select(self, rows: slice | Ints) -> "Rays":
+        return Rays._make(np.asarray(column)[rows] for column in self)
+
 
 class Links(NamedTuple):
     """The traced paths of each link, and what is needed to add the power that they leave out."""
@@ -111,4 +114,8 @@ def table_links(paths: pd.DataFrame) -> Iterator[tuple[int, Ints, Links]]:
         nowhere = np.zeros((len(rows), 3), np.float32)
         rays = Rays(link, amplitudes[rows], delays_ns[rows], nowhere, nowhere)
         tail = (paths.attrs.get("reverberation_ns", 0.0), paths.attrs.get("diffuse_db", 0.0))
-        yield int(ap[rows[0]]), points, Links(rays, points_m[points], *radios.get(name, _UNKNOWN_RADIO), *tail)
+        yield (
+            int(ap[rows[0]]),
+            points,
+            Links(rays, points_m[points], *radios.get(name, _UNKNOWN_RADIO), *tail),
+        )

@@ -4,11 +4,11 @@ The site is traced once for each pair of polarisations that the two ends have. E
 the paths, the cut and the diffuse tail that it would get alone at the array's centre.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,7 +29,7 @@ T = TypeVar("T")
 
 
 class Part(NamedTuple):
-    """Where one task's result belongs: an AP, some points, and the elements of one polarisation at each end."""
+    """Where one task's result belongs: an AP, some points, and one polarisation's elements at each end."""
 
     ap: int
     points: Ints
@@ -73,9 +73,7 @@ class Mimo:
             self.rx_array.offsets_m(self.site.rx_antenna, wavelength_m),
         )
 
-    def trace(
-        self, points_m: Floats, reduce: Callable[["Mimo", TilePaths], T]
-    ) -> Iterator[tuple[Part, T]]:
+    def trace(self, points_m: Floats, reduce: Callable[["Mimo", TilePaths], T]) -> Iterator[tuple[Part, T]]:
         """Reduce every task of every pair of polarisations, in any order."""
         site, settings = self.site, self.site.settings
         antennas = [array.antennas(ap.antenna) for ap, array in zip(site.aps, self.arrays, strict=True)]
@@ -114,6 +112,6 @@ def tile_subcarriers(
 def tile_rays(mimo: Mimo, found: TilePaths, *, seed: int) -> Rays:
     """The paths and the scattered waves of one task together, each link's in order of delay."""
     links = tile_links(found)
-    rays = Rays(*map(np.concatenate, zip(links.paths, scattered_rays(links, seed), strict=True)))
-    order = np.lexsort((rays.delay_ns, rays.link))
-    return Rays(*(column[order] for column in rays))
+    pairs: Iterable[Any] = zip(links.paths, scattered_rays(links, seed), strict=True)
+    rays = Rays._make(np.concatenate(pair) for pair in pairs)
+    return rays.select(np.lexsort((rays.delay_ns, rays.link)))

@@ -70,7 +70,9 @@ def along_walks(waypoints: pd.DataFrame, rate_hz: float) -> pd.DataFrame:
     if sum(len(rows) for rows, _ in walks) < len(waypoints):
         raise InputError("--rate needs a column time_s, with a number of seconds for every waypoint")
     if (count := sum(np.ptp(times_s) for _, times_s in walks) * rate_hz) > MAX_WALK_POINTS:
-        raise InputError(f"--rate {rate_hz:g} gives {count:,.0f} points, and the limit is {MAX_WALK_POINTS:,}")
+        raise InputError(
+            f"--rate {rate_hz:g} gives {count:,.0f} points, and the limit is {MAX_WALK_POINTS:,}"
+        )
     parts = []
     for rows, times_s in walks:
         name = {"walk": columns["walk"].iloc[rows[0]]} if "walk" in columns else {}
@@ -83,7 +85,9 @@ def along_walks(waypoints: pd.DataFrame, rate_hz: float) -> pd.DataFrame:
         leg = (np.searchsorted(since_s, steps_s, side="right") - 1).clip(max=len(rows) - 2)
         velocities = (np.diff(route_m, axis=0) / np.diff(since_s)[:, None])[leg]
         points_m = route_m[leg] + velocities * (steps_s - since_s[leg])[:, None]
-        part = pd.DataFrame(np.hstack([points_m, velocities]), columns=[*_POSITION_COLUMNS, *VELOCITY_COLUMNS])
+        part = pd.DataFrame(
+            np.hstack([points_m, velocities]), columns=[*_POSITION_COLUMNS, *VELOCITY_COLUMNS]
+        )
         parts.append(part.assign(time_s=times_s[0] + steps_s, **name))
     return pd.concat(parts, ignore_index=True)
 

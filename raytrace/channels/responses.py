@@ -23,7 +23,9 @@ _BLOCK_VALUES = 1 << 16  # Paths x samples at a time, to stay in the cache
 _SPARE_TAPS = 8  # Before zero and after the last path, for the skirts of the pulse.
 _PEAK_RAD = 1e-4  # Within this, sinc is 1 to nine digits.
 
-_Arrivals = tuple[Ints, NDArray[Any], Floats]  # Each ray's link (AP x points + point), weight and delay in ns.
+_Arrivals = tuple[
+    Ints, NDArray[Any], Floats
+]  # Each ray's link (AP x points + point), weight and delay in ns.
 
 
 def ofdm_offsets_hz(subcarriers: int = 64, spacing_hz: float = 312.5e3) -> Floats:
@@ -34,7 +36,7 @@ def ofdm_offsets_hz(subcarriers: int = 64, spacing_hz: float = 312.5e3) -> Float
 def frequency_response(
     paths: pd.DataFrame, offsets_hz: ArrayLike, *, rng: np.random.Generator | None = None
 ) -> xr.DataArray:
-    """Complex gain of the links in `paths` at offsets from each AP's carrier, over `ap`, `point` and `offset`.
+    """Complex gain of each link at offsets from each AP's carrier, over `ap`, `point` and `offset`.
 
     `rng` draws the scattered field, and by default has the seed 0.
     """

@@ -8,7 +8,7 @@ distance d equal to the mean of exp(jkd cos θ) over the sphere, sin(kd) / kd.
 """
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,17 +19,18 @@ from scenes.radio.antennas import POLARISATIONS
 from scenes.radio.receivers import SPEED_OF_LIGHT_M_PER_NS
 
 # Wave k stands for the lags from _EVEN_LAG_NS (exp(k _GROWTH) - 1) to those of the next. So the waves are
-# 0.2 ns apart at first, which puts ten in a UWB pulse, and 1% of the lag apart later, where little power is
-# left. Closer waves cost time in proportion. These give the correlation above to about 0.03.
-_EVEN_LAG_NS = 20.0
-_GROWTH = 0.01
-_MOST_WAVES = 1100  # They reach a lag of over a millisecond.
+# 0.08 ns apart at first, and 0.8% of the lag apart later, where little power is left. Closer waves cost
+# time in proportion. These give the correlation above to about 0.03 (RMS, up to two wavelengths).
+_EVEN_LAG_NS = 10.0
+_GROWTH = 0.008
+_MOST_WAVES = 1500  # They reach a lag of over a millisecond.
 _EDGES_NS = _EVEN_LAG_NS * np.expm1(_GROWTH * np.arange(_MOST_WAVES + 1))
 _LAGS_NS = (_EDGES_NS[:-1] + _EDGES_NS[1:]) / 2.0
-_FAINTEST = 1e-6  # Of a link's scattered power. Weaker waves are left out.
-# Steps round a unit square that never repeat and leave no gaps: the powers of 1 / x, where x³ = x + 1.
+_FAINTEST = 3e-6  # Of a link's scattered power. Weaker waves are left out.
+# From wave to wave, directions take these steps in height and in azimuth, as shares of the whole range.
+# The first are 1/x and 1/x², where x³ = x + 1. The second did best on the correlation among 600 random pairs.
 _ARRIVAL_STEPS = (0.7548776662, 0.5698402910)
-_DEPARTURE_STEPS = (0.4142135624, 0.7320508076)  # From √2 and √3, so that the two ends are unrelated.
+_DEPARTURE_STEPS = (0.1772, 0.3881)
 
 
 class _Waves(NamedTuple):
@@ -63,12 +64,14 @@ def scattered_gains(links: Links) -> tuple[Floats, Floats]:
     )
     totals = started.sum(axis=0)
     decays = np.exp(-np.diff(_EDGES_NS[: waves + 1]) / links.reverberation_ns)
-    echoes = started - pending
+    echoes: Any = started - pending
     for index in range(1, waves):
         pending[index] += decays[index] * pending[index - 1]
     echoes[1:] += (1.0 - decays[1:, None]) * pending[:-1]
     heard = totals > 0.0
-    echoes[:, heard] *= diffuse_ratio(first_ns[heard], totals[heard], links.reverberation_ns, links.diffuse_db)
+    echoes[:, heard] *= diffuse_ratio(
+        first_ns[heard], totals[heard], links.reverberation_ns, links.diffuse_db
+    )
     return start_ns[:, None] + _LAGS_NS[:waves], echoes.T
 
 

@@ -65,7 +65,7 @@ def subcarrier_gains(
         grid = np.zeros((*block.shape[:3], samples + _WIDTH), np.complex64)
         for part in rays:
             start, end = np.searchsorted(part.link, (first, first + step))
-            own = Rays(*(column[start:end] for column in part))
+            own = part.select(slice(start, end))
             _spread(own, first, tx, rx, 1e-9 * carrier_hz, 1e-9 * spacing_hz, _WINDOW, grid.view(np.float32))
         grid[..., :_WIDTH] += grid[..., samples:]  # Delays repeat after 1 / spacing.
         spectrum = scipy.fft.fft(grid[..., :samples], overwrite_x=True)

@@ -29,16 +29,21 @@ def channels_command(
         Path | None, typer.Option(help="A table of x,y and optionally z or floor, vx,vy,vz, walk and time_s.")
     ] = None,
     random: Annotated[
-        int | None, typer.Option(min=1, max=10_000_000, help="Use this many random places in place of --points.")
+        int | None,
+        typer.Option(min=1, max=10_000_000, help="Use this many random places in place of --points."),
     ] = None,
     bandwidth: Annotated[str, typer.Option(help="The width of the band, as in 80MHz or 80e6.")] = "20MHz",
     subcarriers: Annotated[int, typer.Option(help="How many subcarriers share the band.")] = 64,
     array: Annotated[
-        str, typer.Option(help="The APs' array, as columns x rows. Options: 4x2,spacing=0.7 or 4x2,cross or 4x2,vh.")
+        str,
+        typer.Option(
+            help="The APs' array, as columns x rows. Options: 4x2,spacing=0.7 or 4x2,cross or 4x2,vh."
+        ),
     ] = "1x1",
     rx_array: Annotated[str, typer.Option(help="The receiver's array, written in the same way.")] = "1x1",
     rate: Annotated[
-        float | None, typer.Option(help="Take the points as waypoints, and sample each walk this often, in Hz.")
+        float | None,
+        typer.Option(help="Take the points as waypoints, and sample each walk this often, in Hz."),
     ] = None,
     seed: Annotated[int, typer.Option(min=0, help="For --random, and for the scattered field.")] = 0,
     scheduler: Scheduler = None,

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import h5netcdf
 import numpy as np
@@ -39,14 +39,19 @@ _BLOCK_POINTS = 1 << 17  # The tracer's own memory grows with the points.
 _PARTS = ("csi_real", "csi_imag")
 _UNITS = dict.fromkeys("xyz", "m") | dict.fromkeys(VELOCITY_COLUMNS, "m/s")
 
-Points = ArrayLike | pd.DataFrame
+Points: TypeAlias = ArrayLike | pd.DataFrame
 
 
 class _Csi:
     """The checked arguments of a data set, and the blocks that it is made in."""
 
     def __init__(
-        self, mimo: Mimo, points: Points, bandwidth_hz: float, subcarriers: int, rng: np.random.Generator | None
+        self,
+        mimo: Mimo,
+        points: Points,
+        bandwidth_hz: float,
+        subcarriers: int,
+        rng: np.random.Generator | None,
     ) -> None:
         check_bandwidth(bandwidth_hz)
         if subcarriers != int(subcarriers) or not 1 <= subcarriers <= MAX_SUBCARRIERS:
@@ -63,7 +68,9 @@ class _Csi:
             )
         offsets = xr.Variable("offset_hz", ofdm_offsets_hz(subcarriers, spacing_hz), {"units": "Hz"})
         self.frame = frame.assign_coords(offset_hz=offsets).assign_attrs(bandwidth_hz=float(bandwidth_hz))
-        self._reduce = partial(tile_subcarriers, spacing_hz=spacing_hz, subcarriers=subcarriers, seed=draw_seed(rng))
+        self._reduce = partial(
+            tile_subcarriers, spacing_hz=spacing_hz, subcarriers=subcarriers, seed=draw_seed(rng)
+        )
 
     def blocks(self, progress: Progress | None) -> Iterator[tuple[slice, slice, NDArray[np.float32]]]:
         """Some APs, some points, and the real and imaginary parts of their gains."""
@@ -127,7 +134,9 @@ def write_channels(
     csi = _Csi(Mimo.of(site, array, rx_array), points, bandwidth_hz, subcarriers, rng)
     needed, free = 8.0 * np.prod(csi.shape, dtype=float), shutil.disk_usage(Path(path).resolve().parent).free
     if needed > free:
-        raise InputError(f"{path}: would take {needed / 1e9:,.1f} GB, and the disk has {free / 1e9:,.1f} GB free")
+        raise InputError(
+            f"{path}: would take {needed / 1e9:,.1f} GB, and the disk has {free / 1e9:,.1f} GB free"
+        )
     with whole_file(path) as draft:
         with DeferredErrorFile(draft, "w+") as stream:
             csi.frame.to_netcdf(stream, engine="h5netcdf")
@@ -227,7 +236,10 @@ def _element_coords(mimo: Mimo) -> dict[str, Any]:
         offsets_m, names = np.full((len(aps), count, 3), np.nan), np.full((len(aps), count), "", object)
         for index, ap in enumerate(aps):
             array, antenna = ((mimo.arrays[index], ap.antenna), (mimo.rx_array, mimo.site.rx_antenna))[side]
-            polarisations, places_m = [own.polarisation for own in array.antennas(antenna)], mimo.offsets_m(index)[side]
+            polarisations, places_m = (
+                [own.polarisation for own in array.antennas(antenna)],
+                mimo.offsets_m(index)[side],
+            )
             offsets_m[index, : len(array)] = np.tile(places_m, (len(polarisations), 1))
             names[index, : len(array)] = np.repeat(polarisations, len(places_m)).tolist()
         coords[f"{end}_polarisation"] = (("ap", end), names)

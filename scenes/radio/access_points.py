@@ -29,6 +29,7 @@ class AccessPoint:
     power_dbm: float = UsualPower(DEFAULT_POWER_DBM)
     antenna: Antenna = Antenna()  # noqa: RUF009 (frozen)
     profile: str | None = None  # The receiver profile of its links. None takes the site's.
+    array: str | None = None  # As in "4x2", for `raytrace channels`. None takes that command's --array.
 
     def __post_init__(self) -> None:
         if not self.name.strip():

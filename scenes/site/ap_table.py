@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _ANGLES = ("azimuth_deg", "tilt_deg", "roll_deg")
 _POWERS = ("power_dbm", "eirp_dbm")
 _FREQUENCIES = ("frequency_hz", "frequency_mhz", "frequency_ghz")
-_TEXTS = ("name", "floor", *_FREQUENCIES, "band", "channel", "antenna", "polarisation", "profile")
+_TEXTS = ("name", "floor", *_FREQUENCIES, "band", "channel", "antenna", "polarisation", "profile", "array")
 # Patterns for the start of a heading, and our words for them.
 _SYNONYMS = {
     r"(tx|transmit|output)[ _-]?(power|pwr)": "power",
@@ -91,6 +91,7 @@ def read_access_points(
                 _frequency_hz(cells),
                 antenna=mounted,
                 profile=cells.get("profile"),
+                array=cells.get("array"),
             )
             if "power_dbm" in cells:
                 ap = replace(ap, power_dbm=cells["power_dbm"])

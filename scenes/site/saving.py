@@ -74,4 +74,5 @@ def write_access_points(site: Site, path: PathLike) -> None:
     frame = pd.DataFrame(
         rows, columns=["name", "x", "y", "z", "frequency_hz", "power_dbm", "antenna", "profile"]
     )
+    frame["array"] = [ap.array for ap in site.aps]
     write_table(frame.dropna(axis=1, how="all"), path)

@@ -47,7 +47,8 @@ def test_the_features_are_the_moments_of_the_delay_profile():
 
 def test_responses_are_draws_whose_mean_power_is_the_profile():
     paths, rng = rooms.paths([], (0, 0, 0), [(7, 0, 0)], **TAIL), np.random.default_rng(0)
-    many = paths.loc[[0] * 1000].assign(point=range(1000))
+    directions = rng.normal(size=(1000, 3))
+    many = rooms.paths([], (0, 0, 0), 7 * directions / np.linalg.norm(directions, axis=1)[:, None], **TAIL)
     mean = (abs(raytrace.impulse_response(many, 160e6, rng=rng)) ** 2).mean("point")
     np.testing.assert_allclose(mean, raytrace.power_delay_profile(paths, 160e6).sel(point=0), rtol=0.15)
     coherent_dbm = raytrace.trace_points(rooms.site([], (0, 0, 0), **TAIL), [(7, 0, 0)]).coherent_power
