@@ -11,6 +11,10 @@ from scenes.radio.receivers import SPEED_OF_LIGHT_M_PER_NS, Profile
 
 _FADING_DB, _MAP_ERROR_DB, _MAP_ERROR_M = 3.5, 1.0, 0.08
 _PROFILE_DOUBT = 0.3
+# More widens the radius of scans that hear many APs and fit badly. Chosen on the measured sites' training
+# files.
+SHARED_POWER = 0.12
+SHARED_OTHER = 0.07
 
 
 @dataclass(frozen=True)
@@ -24,13 +28,14 @@ class Noise:
     independence: float = 1.0  # Below 1 where the errors of different APs go together.
     exact: float = 0.005  # The odds of a level far below the usual one, as in scans without noise.
     late: float = 0.0  # The odds that ranges follow the bulk of the power rather than the first path.
+    shared: float = 0.0  # The correlation between the map's errors for two APs. At 0, even radios share none.
 
     def __post_init__(self) -> None:
         positive = (self.level, self.doubt, self.independence, self.exact)
         if not (
             all(0.0 < value < math.inf for value in positive)
             and self.offset >= 0
-            and all(0 <= odds <= 1 for odds in (self.slip, self.exact, self.late))
+            and all(0 <= odds <= 1 for odds in (self.slip, self.exact, self.late, self.shared))
         ):
             raise InputError(f"{self} is out of range")
 
@@ -38,11 +43,11 @@ class Noise:
 # All but the level, which each feature gives.
 _BY_KIND = {
     # AP powers and device gains are seldom known, so only differences between powers count.
-    Kind.POWER: Noise(1.0, doubt=0.35, offset=math.inf, exact=0.03),
-    Kind.RANGE: Noise(1.0, slip=0.01, exact=0.25, late=1.0),
-    Kind.ARRIVAL: Noise(1.0, slip=0.01, exact=0.25),
-    Kind.SHAPE: Noise(1.0, exact=0.05),
-    Kind.AZIMUTH: Noise(1.0, exact=0.05),
+    Kind.POWER: Noise(1.0, doubt=0.35, offset=math.inf, exact=0.03, shared=SHARED_POWER),
+    Kind.RANGE: Noise(1.0, slip=0.01, exact=0.25, late=1.0, shared=SHARED_OTHER),
+    Kind.ARRIVAL: Noise(1.0, slip=0.01, exact=0.25, shared=SHARED_OTHER),
+    Kind.SHAPE: Noise(1.0, exact=0.05, shared=SHARED_OTHER),
+    Kind.AZIMUTH: Noise(1.0, exact=0.05, shared=SHARED_OTHER),
 }
 DEFAULT_NOISE = {
     name: replace(_BY_KIND[FEATURES[name].kind], level=FEATURES[name].usual_error) for name in MATCHED
@@ -59,7 +64,7 @@ def profile_noise(profile: Profile) -> dict[str, Noise]:
     if profile.range_noise_m:
         level_m = math.hypot(profile.range_noise_m, _MAP_ERROR_M)
         clock_m = SPEED_OF_LIGHT_M_PER_NS * profile.clock_offset_ns
-        ranging = Noise(level_m, doubt=_PROFILE_DOUBT, slip=0.003, late=0.2)
+        ranging = Noise(level_m, doubt=_PROFILE_DOUBT, slip=0.003, late=0.2, shared=SHARED_OTHER)
         noise["range"] = replace(ranging, offset=clock_m if clock_m > level_m else 0.0)
         noise["tdoa"] = replace(ranging, offset=math.inf)
     for name in MATCHED:

@@ -54,6 +54,9 @@ class Fingerprints:
     heard_shares: Mapping[str, Values] = field(default_factory=dict)
     radius_factor: float = 1.0  # What makes the posterior's 90% radius hold 90% of real fixes.
     tail: tuple[float, float] = (0.0, 0.0)  # The reverberation, ns, and diffuse level, dB, that were traced.
+    ap_profiles: Sequence[Profile] = ()  # One for each AP, where they differ.
+    ap_heights_m: Floats | None = None  # (n_aps,): their z,
+    heights_m: Mapping[int, float] = field(default_factory=dict)  # and by floor that of the nodes.
 
     def __post_init__(self) -> None:
         positions_m = np.asarray(self.positions_m, dtype=np.float64)
@@ -107,8 +110,12 @@ class Fingerprints:
             return {name: at_nodes(name + suffix) for name in COLUMN_FEATURES if name + suffix in radio_map}
 
         ap_floors = floors[:1]
+        ap_heights_m = None
+        heights_m = {}
         if "ap_z" in radio_map.coords and "z" in radio_map.coords:
             ap_floors = floors[ap_levels(radio_map)]
+            ap_heights_m = radio_map["ap_z"].to_numpy()
+            heights_m = dict(zip(floors.tolist(), radio_map["z"].to_numpy().tolist(), strict=True))
         return cls(
             aps=[str(name) for name in radio_map["ap"].to_numpy()],
             positions_m=np.column_stack([x_m[column], y_m[row]]),
@@ -128,6 +135,11 @@ class Fingerprints:
                 else None
             ),
             ap_floors=ap_floors,
+            ap_heights_m=ap_heights_m,
+            heights_m=heights_m,
+            ap_profiles=[
+                parse_profile(str(text)) for text in np.asarray(radio_map.coords.get("ap_profile", []))
+            ],
             crs=radio_map.attrs.get("crs"),
             profile=parse_profile(settings.get("profile", "ideal")),
             tail=(settings.get("reverberation", 0.0), settings.get("diffuse_db", 0.0)),
@@ -144,6 +156,32 @@ class Fingerprints:
             values={feature: readings(scans, feature, aps).T for feature in columns if columns[feature]},
             floors=scans["floor"].fillna(0).to_numpy() if "floor" in scans else np.zeros(1, dtype=np.int64),
         )
+
+    @property
+    def profiles(self) -> Sequence[Profile]:
+        """The receiver profile of each AP."""
+        return self.ap_profiles if len(self.ap_profiles) == len(self.aps) else [self.profile] * len(self.aps)
+
+    @property
+    def knows_aps(self) -> bool:
+        """Whether every AP has a position."""
+        known_m = self.ap_positions_m
+        return known_m is not None and len(known_m) == len(self.aps) and bool(np.isfinite(known_m).all())
+
+    @property
+    def ap_points_m(self) -> Floats:
+        """The APs' (n_aps, 3) positions, if it `knows_aps`. Unknown heights are 0."""
+        heights_m = np.zeros(len(self.aps)) if self.ap_heights_m is None else self.ap_heights_m
+        return np.column_stack([np.asarray(self.ap_positions_m), heights_m])
+
+    def distances_m(self, nodes: Ints, points_m: Floats | None = None) -> Floats:
+        """The (n_aps, n) distances from the APs to some nodes, or to (n, 2) points at their height."""
+        heights_m = np.zeros(len(nodes))
+        for floor, z_m in self.heights_m.items():
+            heights_m[self.floors[nodes] == floor] = z_m
+        ends_m = (*(self.positions_m[nodes] if points_m is None else points_m).T, heights_m)
+        starts_m = self.ap_points_m.T
+        return np.sqrt(sum((end - start[:, None]) ** 2 for start, end in zip(starts_m, ends_m, strict=True)))
 
     def ray_lags_ns(self) -> Values | None:
         """From the first path to the centre of the power, without any tail: no radio ranges on that."""

@@ -8,15 +8,25 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from localize.matching import errors
 from localize.matching.fingerprints import Fingerprints, Values
 from localize.matching.kernels.bounds import node_boxes, tile_boxes
 from localize.matching.kernels.reception import reception_channels
 from localize.matching.kernels.scoring import FEATURE, IMPOSSIBLE, TILE, Tiles
 from localize.matching.kernels.simd import Singles
-from localize.matching.kernels.sweep import LOST_MASS, TiledMap, new_sweep, score_block
+from localize.matching.kernels.sweep import (
+    EVIDENCE_MARGIN,
+    LOST_MASS,
+    TiledMap,
+    evidence_block,
+    new_sweep,
+    score_block,
+)
 from localize.noise import Noise, profile_noise
-from localize.scans.table import POWERS, column_feature, readings, unheard_value
-from scenes.radio.features import AZIMUTHS
+from localize.scans.table import POWERS, column_feature, has_arrival_times, readings, unheard_value
+from localize.scans.table import wrapped as wrapped
+from scenes._support.arrays import Floats
+from scenes.radio.features import AZIMUTHS, TDOA
 from scenes.radio.receivers import SPEED_OF_LIGHT_M_PER_NS
 
 BLOCK_SCORES = 2**22  # Scans times nodes in one block, unless a single scan needs more.
@@ -48,8 +58,17 @@ class Likelihood:
         stated = dict(fingerprints.noise) | dict(noise or {})
         if "range" in stated:
             stated.setdefault("tdoa", replace(stated["range"], offset=math.inf))
-        known = profile_noise(fingerprints.profile) | stated
-        self.noise = {feature: known[feature] for feature in features}
+        self.stated = stated.keys() & set(
+            features
+        )  # The features whose noise a calibration or the user gave.
+        self.noise: dict[str, Noise] = {}
+        variants = []
+        for feature in features:
+            self.noise[feature], factors = (
+                (stated[feature], None) if feature in stated else _receiver_noise(fingerprints, feature)
+            )
+            variants.append(_variants(fingerprints, feature, self.noise[feature], factors))
+        self.radios_per_place = errors.radios_per_place(fingerprints)
         n_aps, order = len(fingerprints.aps), fingerprints.order
         self.nodes = np.pad(order, (0, -len(order) % TILE), mode="edge").reshape(-1, TILE)
         self.slots = np.empty_like(order)  # Where each node is among the tiles.
@@ -58,8 +77,8 @@ class Likelihood:
         log_prior[self.slots] = (
             0.0 if fingerprints.log_prior is None else fingerprints.log_prior.clip(IMPOSSIBLE)
         )
+        self.log_prior_mass = float(np.logaddexp.reduce(log_prior, dtype=np.float64))
 
-        variants = [_variants(fingerprints, feature, self.noise[feature]) for feature in features]
         runs = sum(map(len, variants))
         shape = (len(self.nodes), n_aps * runs, TILE)
         # Features are mostly heard together, so one of them speaks for all.
@@ -84,6 +103,10 @@ class Likelihood:
         }
         for index, (feature, levels) in enumerate(self.noise.items()):
             _describe(model[index], feature, levels)
+            if levels.shared:
+                model[index]["independence"] /= errors.design_effect(
+                    self.radios_per_place, errors.RADIO_CORRELATION
+                )
             model[index]["step"], model[index]["roughness"] = _usual_changes(
                 fingerprints, variants[index][0].values
             )
@@ -91,6 +114,8 @@ class Likelihood:
             for variant in variants[index]:
                 self._fill_channels(feature, variant, first)
                 first += n_aps
+        # What residuals at the best node usually come to, since the station is somewhere else in its cell.
+        self.usual_levels = np.hypot(model["level"], errors.CELL_SPREAD * model["step"])
         margin = math.log(len(order) / LOST_MASS)
         self.tiled_map = TiledMap(
             self.tiles, tile_boxes(self.tiles), node_boxes(self.tiles), model, n_aps, margin
@@ -124,17 +149,32 @@ class Likelihood:
         """The (n_scans, n_features, n_aps) readings."""
         parts = [wrapped(readings(scans, name, self.fingerprints.aps), name) for name in self.features]
         for name, part in zip(self.features, parts, strict=True):
+            if name == TDOA and "range" in self.features and not has_arrival_times(scans):
+                part[:] = np.nan  # Or the ranges would count twice.
             if name in self._faintest_dbm:  # A survey says nothing of signals that were too weak for it.
                 strongest_dbm = np.fmax.reduce(part, axis=1, keepdims=True)
                 part[part < np.minimum(self._faintest_dbm[name], strongest_dbm - KEPT_DB)] = np.nan
         return np.ascontiguousarray(np.stack(parts, axis=1), dtype=np.float32)
 
-    def blocks(self, scans: pd.DataFrame, *, margin: float = math.inf) -> Iterator[tuple[slice, Singles]]:
+    def evidence(self, readings: Singles, at_least: Floats | None = None) -> Floats:
+        """For each scan of `readings`, the log of the sum over the nodes of prior times likelihood.
+
+        It is quicker with `at_least`, and a scan that would fall far short of that then gets -inf.
+        """
+        evidence = np.full(len(readings), -np.inf) if at_least is None else at_least - EVIDENCE_MARGIN
+        tiled_map = self.tiled_map._replace(margin=EVIDENCE_MARGIN)
+        evidence_block(tiled_map, readings, new_sweep(tiled_map), evidence)
+        return evidence
+
+    def blocks(
+        self, scans: pd.DataFrame | Singles, *, margin: float = math.inf
+    ) -> Iterator[tuple[slice, Singles]]:
         """Rows of the table, and their (n_rows, n_nodes) log-likelihoods plus the map's log prior.
 
         A finite `margin` is faster: nodes that far below the scan's best may get only an upper bound.
         """
-        tiled_map, all_readings = self.tiled_map._replace(margin=float(margin)), self.readings(scans)
+        tiled_map = self.tiled_map._replace(margin=float(margin))
+        all_readings = self.readings(scans) if isinstance(scans, pd.DataFrame) else scans
         sweep, size = new_sweep(tiled_map), max(BLOCK_SCORES // self.nodes.size, 1)
         for start in range(0, len(scans), size):
             block = all_readings[start : start + size]
@@ -154,13 +194,31 @@ def _describe(kind: np.void, feature: str, noise: Noise) -> None:
     kind["is_power"], kind["is_angle"] = feature in POWERS, feature in AZIMUTHS
 
 
-def _variants(fingerprints: Fingerprints, feature: str, noise: Noise) -> list[Variant]:
-    """The map as it is; and for ranges, also as a poorer receiver sees it."""
-    source, values = column_feature(feature), fingerprints.values
-    variants = [Variant(values[source], fingerprints.noise_factors.get(source))]
+def _receiver_noise(fingerprints: Fingerprints, feature: str) -> tuple[Noise, Floats | None]:
+    """The noise of the best profile for a feature and, if the APs' profiles differ, a factor for each."""
+    profiles = fingerprints.profiles
+    noises = {profile: profile_noise(profile)[feature] for profile in dict.fromkeys(profiles)}
+    reporting = [own for profile, own in noises.items() if column_feature(feature) in profile.features]
+    best = min(reporting or noises.values(), key=lambda noise: noise.level)
+    factors = np.array([[noises[profile].level / best.level] for profile in profiles])
+    return best, factors if np.any(factors != 1.0) else None
+
+
+def _variants(
+    fingerprints: Fingerprints, feature: str, noise: Noise, factors: Floats | None
+) -> list[Variant]:
+    """The map as it is; and for ranges, also as a poorer receiver sees it.
+
+    `factors` are on each AP's noise.
+    """
+    source = column_feature(feature)
+    values = fingerprints.values
+    variants = [Variant(values[source], fingerprints.noise_factors.get(source, factors))]
     if source == "range" and noise.late and (lag_ns := fingerprints.ray_lags_ns()) is not None:
         late_m = SPEED_OF_LIGHT_M_PER_NS * (values["first_arrival"] + LATE_SHARE * lag_ns)
-        variants.append(Variant(late_m, np.hypot(1.0, lag_ns / LATE_NOISE_NS)))
+        late_m += np.array([[profile.range_offset_m] for profile in fingerprints.profiles], late_m.dtype)
+        late_factors = np.hypot(1.0, lag_ns / LATE_NOISE_NS)
+        variants.append(Variant(late_m, late_factors if factors is None else factors * late_factors))
     return variants
 
 
@@ -181,8 +239,3 @@ def _usual_changes(fingerprints: Fingerprints, values: Values) -> tuple[float, f
         for sizes in (steps, bends)
     )
     return step, 0.5 * bend
-
-
-def wrapped(values: Values, feature: str) -> Values:
-    """Angles from -180 to 180 degrees, and anything else as it is."""
-    return (values + 180.0) % 360.0 - 180.0 if feature in AZIMUTHS else values

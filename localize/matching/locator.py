@@ -1,27 +1,54 @@
-"""The default method: the posterior of a robust likelihood over the whole map."""
+"""The default method: the posterior of a robust likelihood over the whole map.
+
+The kernels give each scan's fix and the radius of its posterior. Here the radius is widened for the map's own
+errors, and a scan is refused if it fits no cell or if it fits the ground outside better.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from localize.matching import errors
 from localize.matching.estimator import FIXED, NOTHING_HEARD, Estimator
 from localize.matching.kernels.floor_plan import FloorPlan, floor_plan
 from localize.matching.kernels.posterior import FIX_COLUMNS, fix_block, new_workspace
 from localize.matching.kernels.simd import Singles
 from localize.matching.likelihood import Likelihood
+from localize.matching.surroundings import TELLING_KINDS, surroundings
 from localize.noise import Noise
-from scenes._support.arrays import Floats
+from localize.scans.table import column_feature
+from scenes._support.arrays import Floats, Ints
+from scenes.radio.features import FEATURES
 
 if TYPE_CHECKING:
     from scenes._support.progress import Progress
 
 NO_MATCH = "no fix: the readings match no place on the map"
-MISFIT_LIMIT = 2.6  # Standard deviations.
+OUTSIDE = "no fix: the readings point to a place outside the map"
+MISFIT_LIMIT = 2.6  # Standard deviations. About one genuine scan in 200 is past it.
 _MISFIT_DOUBTS = (0.4, 0.5)  # A level may be far below the usual one, but not as far above it.
 _BLOCK_VALUES = 2**28  # Kernels cannot be interrupted, so a call is kept to a fraction of a second.
+
+
+class Model(NamedTuple):
+    """A map made ready for one set of features."""
+
+    likelihood: Likelihood
+    plan: FloorPlan
+    outside: Likelihood | None
+
+
+class Matches(NamedTuple):
+    """What matching finds out about each scan, before any is refused."""
+
+    fixes: Floats  # (n, FIX_COLUMNS)
+    status: np.ndarray
+    nodes: Ints  # The likeliest.
+    misfit: Floats  # In standard deviations.
+    shift_m: Floats  # The part of the radius that further scans from the same place cannot reduce.
 
 
 @dataclass(kw_only=True)
@@ -35,40 +62,97 @@ class Locator(Estimator):
 
     def likelihood(self, scans: pd.DataFrame) -> Likelihood:
         """The model behind the fixes of these scans, whose `blocks` gives every node's log-likelihood."""
-        return self._prepare(self.features(scans))[0]
+        return self.model(self.features(scans)).likelihood
 
-    def _prepare(self, features: tuple[str, ...]) -> tuple[Likelihood, FloorPlan]:
-        def prepare() -> tuple[Likelihood, FloorPlan]:
+    def model(self, features: tuple[str, ...]) -> Model:
+        """The fitted map, made ready for these features."""
+
+        def prepare() -> Model:
             likelihood = Likelihood(self.fingerprints_, features, self.noise)
-            return likelihood, floor_plan(self.fingerprints_, likelihood.nodes, likelihood.slots)
+            ground = surroundings(self.fingerprints_) if _telling(features).any() else None
+            return Model(
+                likelihood,
+                floor_plan(self.fingerprints_, likelihood.nodes, likelihood.slots),
+                Likelihood(ground, features, self.noise) if ground else None,
+            )
 
         return self._once(features, prepare)
+
+    def match(self, model: Model, readings: Singles, progress: "Progress | None" = None) -> Matches:
+        """Locate the (n_scans, n_features, n_aps) array that `Likelihood.readings` gives."""
+        likelihood = model.likelihood
+        tiled_map = likelihood.tiled_map
+        fixes = np.empty((len(readings), len(FIX_COLUMNS)))
+        levels = np.empty(readings.shape[:2])
+        evidence = np.empty(len(readings))
+        slots = np.empty(len(readings), dtype=np.int64)
+        is_outside = np.zeros(len(readings), dtype=bool)
+
+        def fix(rows: slice) -> None:
+            found = (fixes[rows], levels[rows], evidence[rows], slots[rows])
+            fix_block(tiled_map, model.plan, readings[rows], new_workspace(tiled_map), found)
+            if model.outside:
+                inside = evidence[rows] - likelihood.log_prior_mass
+                is_outside[rows] = model.outside.evidence(readings[rows], at_least=inside) > inside
+
+        self._each_block(fix, len(readings), _BLOCK_VALUES // likelihood.tiles.values.size, progress)
+        heard = np.isfinite(readings)
+        is_outside &= heard[:, _telling(likelihood.features)].any(axis=(1, 2))
+        nodes = likelihood.nodes.ravel()[slots]
+        factor, shift_m = _map_errors(likelihood, heard, levels, nodes)
+        fixes[:, -1] = np.hypot(self.fingerprints_.radius_factor * factor * fixes[:, -1], shift_m)
+        misfit = _misfit(likelihood, heard.sum(axis=2), levels)
+        status = np.select(
+            [~heard.any(axis=(1, 2)), misfit > MISFIT_LIMIT, is_outside],
+            [NOTHING_HEARD, NO_MATCH, OUTSIDE],
+            FIXED,
+        )
+        return Matches(fixes, status, nodes, misfit, shift_m)
 
     def _locate(
         self, scans: pd.DataFrame, features: tuple[str, ...], progress: "Progress | None"
     ) -> pd.DataFrame:
-        likelihood, plan = self._prepare(features)
-        readings = likelihood.readings(scans)
-        out, levels = np.empty((len(scans), len(FIX_COLUMNS))), np.empty((len(scans), len(features)))
+        model = self.model(features)
+        matches = self.match(model, model.likelihood.readings(scans), progress)
+        return self._table(model, matches.fixes).assign(status=matches.status)
 
-        def fix(rows: slice) -> None:
-            tiled_map = likelihood.tiled_map
-            fix_block(tiled_map, plan, readings[rows], new_workspace(tiled_map), out[rows], levels[rows])
-
-        self._each_block(fix, len(scans), _BLOCK_VALUES // likelihood.tiles.values.size, progress)
-        fixes = pd.DataFrame(out, columns=FIX_COLUMNS)
-        fixes["radius_m"] *= self.fingerprints_.radius_factor
-        if plan.floors[0] == plan.floors[-1]:
-            del fixes["floor_probability"]
-        misfit = _misfit(likelihood, readings, levels) > MISFIT_LIMIT
-        status = np.select([np.isnan(readings).all(axis=(1, 2)), misfit], [NOTHING_HEARD, NO_MATCH], FIXED)
-        return fixes.assign(status=status)
+    @staticmethod
+    def _table(model: Model, fixes: Floats) -> pd.DataFrame:
+        table = pd.DataFrame(fixes, columns=FIX_COLUMNS)
+        if model.plan.floors[0] == model.plan.floors[-1]:
+            del table["floor_probability"]
+        return table
 
 
-def _misfit(likelihood: Likelihood, readings: Singles, levels: Floats) -> Floats:
+def _telling(features: tuple[str, ...]) -> np.ndarray:
+    """Which of the features can show that a station is outside."""
+    return np.array([FEATURES[column_feature(name)].kind in TELLING_KINDS for name in features])
+
+
+def _map_errors(
+    likelihood: Likelihood, heard: np.ndarray, levels: Floats, nodes: Ints
+) -> tuple[Floats, Floats]:
+    """A factor on each radius for the errors that APs share, and the shift that wrong walls may add."""
+    fingerprints = likelihood.fingerprints
+    model = likelihood.tiled_map.model
+    counts = heard.sum(axis=2)
+    # Each feature counts by how much it says about the position: its Fisher information.
+    weights = counts * (model["step"] / model["level"]) ** 2 + 1e-12
+    weights /= weights.sum(axis=1, keepdims=True)
+    shared = np.array([noise.shared for noise in likelihood.noise.values()])
+    correlations = shared * errors.map_share(levels, likelihood.usual_levels)
+    effects = errors.design_effect(counts / likelihood.radios_per_place, correlations)
+    shift_m = np.zeros(len(nodes))
+    for index, name in enumerate(likelihood.features):
+        if column_feature(name) == "range" and name not in likelihood.stated and fingerprints.knows_aps:
+            shift_m += weights[:, index] * errors.wall_shift_m(fingerprints, nodes, heard[:, index])
+    return np.sqrt((weights * effects).sum(axis=1)), shift_m
+
+
+def _misfit(likelihood: Likelihood, counts: Ints, levels: Floats) -> Floats:
     """By how many standard deviations the noise at the best node exceeds the usual, over all features."""
     model = likelihood.tiled_map.model
-    freedom = np.isfinite(readings).sum(axis=2) - 2 - (model["offset"] > 0.0)
+    freedom = counts - 2 - (model["offset"] > 0.0)
     spread = np.sqrt(model["doubt"].clip(*_MISFIT_DOUBTS) ** 2 + 0.5 / freedom.clip(1))
-    excess = np.log(np.maximum(levels / model["level"], 1e-3)) / spread
+    excess = np.log(np.maximum(levels / likelihood.usual_levels, 1e-3)) / spread
     return (excess * (freedom > 0)).sum(axis=1) / np.sqrt((freedom > 0).sum(axis=1).clip(1))

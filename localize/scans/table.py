@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from scenes._support.arrays import Floats
 from scenes._support.errors import InputError
 from scenes._support.names import name_key
-from scenes.radio.features import MATCHED, TDOA
+from scenes.radio.features import AZIMUTHS, MATCHED, TDOA
 from scenes.radio.features import POWERS as POWERS
 from scenes.radio.receivers import SPEED_OF_LIGHT_M_PER_NS
 
@@ -32,6 +32,11 @@ def unheard_value(feature: str, values: NDArray[np.floating[Any]]) -> float:
     """What stands in for a missing value: the map's weakest power, or its longest range or delay."""
     extreme = float((np.fmin if feature in POWERS else np.fmax).reduce(values, axis=None))
     return 0.0 if np.isnan(extreme) else extreme
+
+
+def wrapped(values: NDArray[np.floating[Any]], feature: str) -> NDArray[np.floating[Any]]:
+    """Angles from -180 to 180 degrees, and anything else as it is."""
+    return (values + 180.0) % 360.0 - 180.0 if feature in AZIMUTHS else values
 
 
 def as_table(scans: Scans) -> pd.DataFrame:

@@ -95,7 +95,7 @@ class Tracker(Locator):
         smooth: bool,
         progress: "Progress | None",
     ) -> pd.DataFrame:
-        singles, likelihood = super()._locate(scans, features, None), self._prepare(features)[0]
+        singles, likelihood = super()._locate(scans, features, None), self.model(features).likelihood
         if self.speed_m_per_s not in self._motions:
             self._motions = {
                 self.speed_m_per_s: Motion(self.fingerprints_, self._walkways, self.speed_m_per_s)

@@ -126,7 +126,7 @@ def bound_tile(boxes: Boxes, tile: int, model: FeatureModels, query: Query, shar
                 )
                 score, ratio = level_score(loss, kind, cutoff, 1.0, heard, is_free == 1)
                 if is_free:
-                    score = score + offset_score(filled(0.0), squares, ratio, kind)
+                    score = score + offset_score(filled(0.0), squares, ratio, kind, heard)
                 best = larger(score + logs, best)
         if kind.has_reception:
             best = best + reception_score(boxes.centres.reception[tile], query.aps[feature, :heard])

@@ -11,18 +11,16 @@ from localize.matching.kernels.scoring import TILE
 from localize.matching.kernels.simd import (
     Singles,
     Vector,
-    expm1,
     filled,
     highest,
     if_greater,
     larger,
     load,
-    smaller,
     sqrt,
     store,
     total,
 )
-from localize.matching.kernels.sweep import Sweep
+from localize.matching.kernels.sweep import Sweep, exp_below
 from raytrace.jit import device, inlined, kernel
 from scenes._support.arrays import Floats, Ints
 
@@ -67,13 +65,6 @@ def point_particles(points_m: Floats, masses: Floats) -> Particles:
     particles.x_m[:count], particles.y_m[:count] = points_m.T
     particles.mass[:count] = masses
     return particles
-
-
-@inlined
-def exp_below(scores: Vector, peak: float) -> Vector:
-    """exp(scores - peak), cut to zero where it is negligible."""
-    drop = peak - scores
-    return if_greater(drop, 30.0, 0.0, 1.0 / (1.0 + expm1(smaller(drop, 30.0))))
 
 
 @device

@@ -15,7 +15,6 @@ from localize.matching.kernels.particles import (
     Particles,
     Precision,
     end_at,
-    exp_below,
     gather,
     likeliest_floor,
     median,
@@ -26,7 +25,7 @@ from localize.matching.kernels.particles import (
 )
 from localize.matching.kernels.scoring import IMPOSSIBLE, TILE, Tiles, score_tile, shared_tile
 from localize.matching.kernels.simd import Singles, highest, load, store
-from localize.matching.kernels.sweep import Sweep, TiledMap, new_sweep, residual_level, sweep_map
+from localize.matching.kernels.sweep import Sweep, TiledMap, exp_below, new_sweep, residual_level, sweep_map
 from raytrace.jit import device, kernel
 from scenes._support.arrays import Floats, Ints
 
@@ -179,12 +178,18 @@ def _refine(
 
 @kernel
 def fix_block(
-    tiled_map: TiledMap, plan: FloorPlan, readings: Singles, work: Workspace, out: Floats, levels: Floats
+    tiled_map: TiledMap,
+    plan: FloorPlan,
+    readings: Singles,
+    work: Workspace,
+    found: tuple[Floats, Floats, Floats, Ints],
 ) -> None:
-    """Fill rows of FIX_COLUMNS, and each feature's noise level at the best node."""
+    """For each scan, fill in its FIX_COLUMNS, each feature's noise level, its evidence and its best slot."""
+    out, levels, evidence, slots = found
     sweep, particles = work.sweep, work.particles
     for scan in range(len(readings)):
-        best = sweep_map(tiled_map, readings[scan], sweep)
+        best, evidence[scan] = sweep_map(tiled_map, readings[scan], sweep)
+        slots[scan] = best
         score_tile(tiled_map.tiles, best // TILE, tiled_map.model, sweep.query, 1.0)
         share = SPLIT_SHARE
         for feature in range(len(tiled_map.model)):

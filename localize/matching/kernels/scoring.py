@@ -38,6 +38,7 @@ SURPRISE = 6.0  # The most that an unexpectedly high noise level costs, in nats.
 UNHEARD_COST = 1.0  # The most that a missing AP costs, in nats,
 UNHEARD_RAMP_DB = 20.0  # reached when it should be this much stronger than the weakest one heard.
 EXACT_RATIO = 0.3  # Under this much of the usual level, a scan may be the map's own, with no offset.
+EXACT_READINGS = 3  # With fewer, some offset fits exactly at many nodes, so an exact fit shows nothing.
 RUN = 8  # Factors multiplied between logarithms,
 MAX_FACTOR = 5e4  # and the largest, so that float32 does not overflow.
 
@@ -181,11 +182,11 @@ def level_score(
 
 
 @inlined
-def offset_score(offset: Vector, squares: Vector, ratio: Vector, kind: Any) -> Vector:
+def offset_score(offset: Vector, squares: Vector, ratio: Vector, kind: Any, heard: int) -> Vector:
     """Its prior is flat, with a peak at zero if it is known or if the fit is too good for a measurement."""
     prior = filled(-kind.offset_cost)
     is_known = 0.0 < kind.offset < math.inf
-    if is_known or (kind.is_power and -highest(-ratio) < EXACT_RATIO**2):
+    if is_known or (kind.is_power and heard >= EXACT_READINGS and -highest(-ratio) < EXACT_RATIO**2):
         noise = kind.level * kind.level / squares
         variance = kind.offset * kind.offset + noise if is_known else noise * ratio
         peak = -0.5 * (offset * offset / variance + log(2.0 * math.pi * variance))
@@ -230,7 +231,7 @@ def score_tile(tiles: Tiles, tile: int, model: FeatureModels, query: Query, cell
                 )
                 score = score + logs - (kind.variant_cost if variant else 0.0)
                 if is_free:
-                    score = score + offset_score(offset, squares, ratio, kind)
+                    score = score + offset_score(offset, squares, ratio, kind, heard)
                 best_offset = if_greater(score, best, offset, best_offset)
                 best_first = if_greater(score, best, first, best_first)
                 best = larger(score, best)

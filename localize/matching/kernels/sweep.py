@@ -8,12 +8,27 @@ from numpy.typing import NDArray
 
 from localize.matching.kernels.bounds import Boxes, bound_tile
 from localize.matching.kernels.scoring import TILE, FeatureModels, Query, Tiles, score_tile, shared_tile
-from localize.matching.kernels.simd import Singles, highest, load, store
-from raytrace.jit import device, kernel
+from localize.matching.kernels.simd import (
+    Singles,
+    Vector,
+    expm1,
+    filled,
+    highest,
+    if_greater,
+    load,
+    smaller,
+    store,
+    total,
+)
+from raytrace.jit import device, inlined, kernel
+from scenes._support.arrays import Floats
 
 CUTOFF_LEVELS = 2.5  # Residuals past this many noise levels count as outliers.
 BLUNDER_LEVELS = 5.0  # Readings this far off at the best node are set aside, if enough others remain.
 LOST_MASS = 1e-3  # All the nodes that are skipped hold, together, less than this share of the posterior.
+EVIDENCE_MARGIN = (
+    7.0  # Nodes this far below the best, a thousandth as likely, add little to a scan's evidence.
+)
 _HUBER_LIMIT = 1.5  # Residuals are clipped to this many levels when the level is estimated,
 _HUBER_MEAN_SQUARE = 0.7785  # which leaves this much of a normal variance.
 _ADAPT_TURNS = 3
@@ -57,6 +72,13 @@ def new_sweep(tiled_map: TiledMap) -> Sweep:
         np.empty(tiled_map.n_aps, np.float32),
         query.aps[0].copy(),
     )
+
+
+@inlined
+def exp_below(scores: Vector, peak: float) -> Vector:
+    """exp(scores - peak), cut to zero where it is negligible."""
+    drop = peak - scores
+    return if_greater(drop, 30.0, 0.0, 1.0 / (1.0 + expm1(smaller(drop, 30.0))))
 
 
 @device
@@ -155,12 +177,13 @@ def _adapt(tiled_map: TiledMap, tile: int, sweep: Sweep) -> bool:
 
 
 @device
-def _score_map(tiled_map: TiledMap, first: int, sweep: Sweep) -> int:
-    """Starting with the tile `first`. Returns the best tile."""
+def _score_map(tiled_map: TiledMap, first: int, least: float, sweep: Sweep) -> int:
+    """Score the tiles that may reach `least`, starting with `first`. Returns the best, if any does."""
     query, peaks = sweep.query, sweep.peaks
     for group in range(len(tiled_map.boxes.halves)):
         store(peaks[group * TILE :], bound_tile(tiled_map.boxes, group, tiled_map.model, query, 1.0))
-    best, least, heard = first, -np.inf, 0
+    best = first
+    heard = 0
     for feature in range(len(tiled_map.model)):
         heard = max(heard, query.counts[feature, 0])
     for turn in range(len(sweep.scores)):
@@ -175,15 +198,15 @@ def _score_map(tiled_map: TiledMap, first: int, sweep: Sweep) -> int:
                 store(sweep.scores[tile], score_tile(tiled_map.tiles, tile, tiled_map.model, query, 1.0))
             )
             best = tile if peaks[tile] > peaks[best] else best
-            least = peaks[best] - tiled_map.margin
+            least = max(least, peaks[best] - tiled_map.margin)
     return best
 
 
 @device
-def sweep_map(tiled_map: TiledMap, readings: Singles, sweep: Sweep) -> int:
-    """Score a scan's (n_features, n_aps) readings, and return the slot of the best node.
+def _first_pass(tiled_map: TiledMap, readings: Singles, least: float, sweep: Sweep) -> tuple[int, float]:
+    """Score a scan with all its readings at the usual noise. Returns the best tile, and the scan's evidence.
 
-    The scores of a tile are exact if its peak is within the margin of the best.
+    The evidence is the log of the sum of prior times likelihood, over the tiles that reach `least`.
     """
     _pose(readings, tiled_map.model, sweep)
     # A first guess, from the centres of the tiles. It only sets how much of the map can be skipped.
@@ -192,19 +215,41 @@ def sweep_map(tiled_map: TiledMap, readings: Singles, sweep: Sweep) -> int:
             sweep.peaks[group * TILE :],
             score_tile(tiled_map.boxes.centres, group, tiled_map.model, sweep.query, 1.0),
         )
-    best = _argmax(sweep.peaks[: len(sweep.scores)])
-    for turn in range(2):
-        best = _score_map(tiled_map, best, sweep)
-        if turn or not _adapt(tiled_map, best, sweep):
-            break
-    return best * TILE + _argmax(sweep.scores[best])
+    best = _score_map(tiled_map, _argmax(sweep.peaks[: len(sweep.scores)]), least, sweep)
+    peak = sweep.peaks[best]
+    if peak < least:
+        return best, -np.inf
+    sums = filled(0.0)
+    for tile in range(len(sweep.scores)):
+        if sweep.peaks[tile] >= max(least, peak - min(tiled_map.margin, EVIDENCE_MARGIN)):
+            sums = sums + exp_below(load(sweep.scores[tile]), peak)
+    return best, 1.0 * peak + math.log(1.0 * total(sums))
+
+
+@device
+def sweep_map(tiled_map: TiledMap, readings: Singles, sweep: Sweep) -> tuple[int, float]:
+    """Score a scan's (n_features, n_aps) readings. Returns the slot of the best node, and the evidence.
+
+    The scores of a tile are exact if its peak is within the margin of the best.
+    """
+    best, evidence = _first_pass(tiled_map, readings, -np.inf, sweep)
+    if _adapt(tiled_map, best, sweep):
+        best = _score_map(tiled_map, best, -np.inf, sweep)
+    return best * TILE + _argmax(sweep.scores[best]), evidence
+
+
+@kernel
+def evidence_block(tiled_map: TiledMap, readings: Singles, sweep: Sweep, evidence: Floats) -> None:
+    """Replace the least score that matters for each scan with its evidence; -inf if no node reaches it."""
+    for scan in range(len(readings)):
+        evidence[scan] = _first_pass(tiled_map, readings[scan], evidence[scan], sweep)[1]
 
 
 @kernel
 def score_block(tiled_map: TiledMap, readings: Singles, sweep: Sweep, out: Singles) -> None:
     """Fill `out` (n_scans, n_tiles, TILE). Tiles beyond the margin get one bound for all their nodes."""
     for scan in range(len(readings)):
-        least = sweep.peaks[sweep_map(tiled_map, readings[scan], sweep) // TILE] - tiled_map.margin
+        least = sweep.peaks[sweep_map(tiled_map, readings[scan], sweep)[0] // TILE] - tiled_map.margin
         for tile in range(len(sweep.scores)):
             if sweep.peaks[tile] < least:
                 store(out[scan, tile], sweep.peaks[tile])

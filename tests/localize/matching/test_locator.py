@@ -307,3 +307,9 @@ def test_real_scans_with_no_survey(shared):
     summary = error_summary(with_errors(scans, Locator().fit(radio_map).locate(scans)))
     assert summary["mean_m"] <= 2.0
     assert summary["fixed"] >= 0.98
+
+
+def test_one_power_alone_favours_no_place():
+    scans = pd.DataFrame({"rssi:AP1": [-45.0]})
+    ((_, scores),) = Locator().fit(analytic_map(APS[:1])).likelihood(scans).blocks(scans)
+    assert np.ptp(scores) < 1e-3

@@ -126,4 +126,4 @@ def test_interpolation_never_ends_in_the_wall_between_mirror_rooms():
 )
 def test_bad_methods_are_named(name, options, message):
     with pytest.raises(InputError, match=message):
-        new_method(name, **options)
+        new_method(name, **options).fit(MAP).locate(SCANS)

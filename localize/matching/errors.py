@@ -1,0 +1,89 @@
+"""The errors of a map that no scan reveals, and what they add to a fix's radius.
+
+The likelihood takes each reading's error as independent. A map's errors are not:
+
+- The radios of one AP share their paths, so together they say little more than one.
+- APs share errors too, such as a wall that is drawn too thin. With n readings whose errors have the
+  correlation rho, an estimate's variance is 1 + (n - 1) rho times larger (the design effect: Kish, 1965, as
+  given in Stata Technical Bulletin 60, sts18).
+- Neighbouring cells share them as well. A wrong delay in a wall then moves the whole pattern of ranges, and
+  the scan fits a wrong place as well as it would have fitted the right one.
+- A station is seldom at the centre of its cell.
+
+The constants were chosen on the training files of the measured sites and on simulated wrong plans, as the
+least that make the 90% radius hold on all of them. `python -m benchmarks.radius` repeats the check.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from localize.matching.fingerprints import Fingerprints, Values
+from localize.scans.table import wrapped
+from scenes._support.arrays import Bools, Floats, Ints
+
+SAME_PLACE_M = 0.5  # Radios this close are one AP.
+RADIO_CORRELATION = 0.8  # Between the errors of one AP's radios.
+WALL_DELAY_DOUBT = 0.4  # A fix may be shifted by this share of what the walls add to its ranges.
+CELL_SPREAD = 1.0 / math.sqrt(6.0)  # A value's spread within a cell, over its usual change to the next cell.
+
+
+def radios_per_place(fingerprints: Fingerprints) -> float:
+    """How many radios usually share the place of a radio, itself included."""
+    if not fingerprints.knows_aps:
+        return 1.0
+    places_m = fingerprints.ap_points_m
+    return float((np.linalg.norm(places_m[:, None] - places_m, axis=2) < SAME_PLACE_M).sum(axis=1).mean())
+
+
+def design_effect(count: Floats | float, correlation: Floats | float) -> Floats:
+    """How many correlated readings, out of `count`, are worth one independent reading."""
+    return 1.0 + (np.maximum(count, 1.0) - 1.0) * correlation
+
+
+def map_share(levels: Floats, receiver_level: Floats) -> Floats:
+    """The share of the residuals' variance that the receiver's own noise cannot explain."""
+    return 1.0 - (receiver_level / np.maximum(levels, receiver_level)) ** 2
+
+
+def wall_shift_m(fingerprints: Fingerprints, nodes: Ints, heard: Bools) -> Floats:
+    """How far wrong walls may move a fix at each node, given which (n, n_aps) ranges were heard."""
+    offsets_m = np.array([profile.range_offset_m for profile in fingerprints.profiles])
+    delays_m = fingerprints.values["range"][:, nodes].T - fingerprints.distances_m(nodes).T - offsets_m
+    heard = heard & np.isfinite(delays_m)
+    # A long delay is a detour, whose length is known far better than a wall's permittivity.
+    squares_m2 = np.where(heard, delays_m.clip(0.0, 1.0) ** 2, 0.0)
+    return WALL_DELAY_DOUBT * np.sqrt(squares_m2.sum(axis=1) / heard.sum(axis=1).clip(1))
+
+
+def stray_values(
+    fingerprints: Fingerprints, nodes: Ints, rng: np.random.Generator
+) -> tuple[Floats, dict[str, Values]]:
+    """A random point in each node's cell, and by feature the (n_aps, n) values that a trace might give there.
+
+    Values follow the map's slope, and stray from it by as much as the map bends at that node.
+    """
+    pitch_m = fingerprints.spacing_m or 0.0
+    centres_m = fingerprints.positions_m[nodes]
+    steps = rng.uniform(-0.5, 0.5, (len(nodes), 2))
+    sides = [
+        [fingerprints.nodes_at(centres_m + side * axis_m, fingerprints.floors[nodes]) for side in (-1, 1)]
+        for axis_m in pitch_m * np.eye(2)
+    ]
+    strayed = {}
+    for name, values in fingerprints.values.items():
+        here = values[:, nodes]
+        strayed[name] = here.copy()
+        for (before, after), step in zip(sides, steps.T, strict=True):
+            back = np.where(before >= 0, wrapped(here - values[:, before], name), np.nan)
+            ahead = np.where(after >= 0, wrapped(values[:, after] - here, name), np.nan)
+            strayed[name] += step * _slope_draws(back, ahead, rng)
+    return centres_m + pitch_m * steps, strayed
+
+
+def _slope_draws(back: Floats, ahead: Floats, rng: np.random.Generator) -> NDArray[np.float32]:
+    """The gentler of two slopes, since the other may be a jump at a wall; with some of their difference."""
+    gentler = np.nan_to_num(np.where(np.isnan(ahead) | (np.abs(back) < np.abs(ahead)), back, ahead))
+    bend = np.nan_to_num(np.abs(ahead - back))
+    return (gentler + 0.5 * bend * rng.standard_normal(bend.shape)).astype(np.float32)
