@@ -13,9 +13,10 @@ import raytrace
 from benchmarks.timing import timed
 from localize import Locator, expected_error
 from localize.planning.placement import Placer, ceiling_mounts_m
-from localize.simulation import ceiling_aps, mount_z_m
+from localize.simulation import ceiling_aps
 from raytrace.maps.mapfile import Cell
 from scenes import AccessPoint, Site, generate_office, load_site
+from scenes.building.floors import under_ceilings_m
 from scenes.site.stations import random_stations
 
 STATIONS, REPEATS = 2000, 8
@@ -61,8 +62,10 @@ def expectations(settings):
 
 
 def grid_aps(site: Site, columns: int, rows: int):
-    width_m, depth_m, _ = site.building.extent_m
-    z_m = mount_z_m(site.building, site.building.storeys[0], (width_m / 2.0, depth_m / 2.0)).item()
+    (width_m, depth_m, _), z_m = (
+        site.building.extent_m,
+        under_ceilings_m(site.building, (1.0, 1.0, 0.0))[0, 2],
+    )
     return tuple(
         AccessPoint(f"AP{i}-{j}", ((i + 0.5) * width_m / columns, (j + 0.5) * depth_m / rows, z_m))
         for i in range(columns)

@@ -14,6 +14,7 @@ from .planning.expectation import expected_error as expected_error
 from .planning.expectation import outlook_summary as outlook_summary
 from .planning.picture import outlook_figure as outlook_figure
 from .planning.placement import place_aps as place_aps
+from .planning.report import write_design_report as write_design_report
 from .plots import plot_fixes as plot_fixes
 from .scans.reader import read_scans as read_scans
 from .study.definition import load_study as load_study

@@ -3,14 +3,12 @@
 from dataclasses import replace
 
 import numpy as np
-import shapely
-from numpy.typing import ArrayLike
 
 from scenes._support.arrays import Floats
-from scenes.building.model import WALL_MAX_NORMAL_Z, Building, Storey, Surface
+from scenes.building.floors import under_ceilings_m
+from scenes.building.model import Building, Surface
 from scenes.radio.access_points import AccessPoint
 from scenes.radio.materials import AIR, MAX_THICKNESS_M, Layer, Slab
-from scenes.site.generator import AP_DROP_M
 from scenes.site.model import Site
 from scenes.site.stations import random_stations
 
@@ -18,9 +16,6 @@ WALL_ERROR_M = 0.1  # At a plan error of 1, the standard deviation of a wall's p
 MATERIAL_ERROR = 0.3  # and of the log of its thickness, conductivity and permittivity above 1.
 _WARP_PITCH_M = 2.0
 _EVEN_SAMPLE = 4096
-_CEILING_GAP_M = 0.3  # What AP_DROP_M leaves under the usual slab, which is 0.2 m thick.
-_LOWEST_CEILING_M = 1.8  # Nobody walks under a lower slab, so it is a step or a platform.
-_LOOSE = ("furniture", "rack")  # Their tops are no ceilings.
 
 
 def spread_out(points_m: Floats, count: int) -> list[int]:
@@ -33,34 +28,6 @@ def spread_out(points_m: Floats, count: int) -> list[int]:
     return sorted(chosen)
 
 
-def slab_heights_m(building: Building, points_m: Floats) -> Floats:
-    """The underside and the top of each floor, ceiling and roof at each of the (n, 2) points.
-
-    The shape is (slabs, n, 2). It is NaN where a slab does not reach.
-    """
-    slabs = [s for s in building.surfaces if abs(s.normal[2]) >= WALL_MAX_NORMAL_Z and s.kind not in _LOOSE]
-    heights_m = np.full((len(slabs), len(points_m), 2), np.nan)
-    for row, slab in enumerate(slabs):
-        outline = shapely.Polygon(slab.outline_m[:, :2], [hole_m[:, :2] for hole_m in slab.holes_m])
-        is_under = shapely.intersects_xy(outline, points_m[:, 0], points_m[:, 1])
-        middle_m = (slab.outline_m[0] @ slab.normal - points_m[is_under] @ slab.normal[:2]) / slab.normal[2]
-        half_m = slab.slab.thickness_m / 2.0 / abs(slab.normal[2])
-        heights_m[row, is_under] = np.column_stack([middle_m - half_m, middle_m + half_m])
-    return heights_m
-
-
-def mount_z_m(building: Building, storey: Storey, points_m: ArrayLike) -> Floats:
-    """The z at which an AP hangs at each of the (n, 2) points: under the lowest ceiling there.
-
-    A storey's height runs to the next floor, so it may end well above the underside of a thick roof.
-    """
-    undersides_m = slab_heights_m(building, np.reshape(points_m, (-1, 2)))[..., 0]
-    is_overhead = undersides_m > storey.elevation_m + min(_LOWEST_CEILING_M, storey.height_m / 2.0)
-    ceiling_m = np.min(undersides_m, axis=0, where=is_overhead, initial=np.inf)
-    usual_m = storey.elevation_m + storey.height_m - AP_DROP_M
-    return np.minimum(usual_m, ceiling_m - _CEILING_GAP_M).round(3)
-
-
 def ceiling_aps(site: Site, count: int, rng: np.random.Generator, *, even: bool) -> tuple[AccessPoint, ...]:
     """APs like the site's first, at random, or evenly: each amid the floor that is nearest to it."""
     points_m, _ = random_stations(site, max(_EVEN_SAMPLE, 20 * count) if even else count, rng)
@@ -71,9 +38,8 @@ def ceiling_aps(site: Site, count: int, rng: np.random.Generator, *, even: bool)
         centres_m, _ = kmeans2(stretched_m, stretched_m[spread_out(stretched_m, count)], 30, minit="matrix")
         points_m = points_m[vq(centres_m, stretched_m)[0]]
     model, aps = site.aps[0] if site.aps else AccessPoint("AP", (0.0, 0.0, 0.0)), []
-    for number, (x_m, y_m, z_m) in enumerate(points_m.tolist(), 1):
-        position_m = (x_m, y_m, mount_z_m(site.building, site.building.storey_at(z_m), (x_m, y_m)).item())
-        aps.append(replace(model, name=f"AP{number}", position_m=position_m))
+    for number, (x_m, y_m, z_m) in enumerate(under_ceilings_m(site.building, points_m).tolist(), 1):
+        aps.append(replace(model, name=f"AP{number}", position_m=(x_m, y_m, z_m)))
     return tuple(aps)
 
 
@@ -107,7 +73,7 @@ def with_plan_error(building: Building, size: float, rng: np.random.Generator) -
 
 def _unlike(slab: Slab, spread: float, rng: np.random.Generator) -> Slab:
     if slab.loss_db is not None:
-        return Slab(loss_db=slab.loss_db * rng.lognormal(0.0, spread))
+        return replace(slab, loss_db=slab.loss_db * rng.lognormal(0.0, spread))
     layers = []
     for layer in slab.layers:
         thicker, denser, lossier = rng.lognormal(0.0, spread, 3).tolist()

@@ -24,7 +24,10 @@ from scenes.site.flags import Scheduler, with_site
 if TYPE_CHECKING:
     from scenes.site.model import Site
 
-_OUTLOOK = OutputKind((*PICTURE.endings, ".nc"), f"{PICTURE.rule}; .nc gives the values")
+_OUTLOOK = OutputKind(
+    (*PICTURE.endings, ".nc", ".html"), f"{PICTURE.rule}; .html gives a report, and .nc the values"
+)
+_AREAS_HELP = "A table of rectangles: xmin,ymin,xmax,ymax,weight and, optionally, floor."
 
 
 def study(
@@ -54,28 +57,41 @@ def study(
 @with_site
 def expect(
     site: "Site",
-    output: Annotated[Path, output_flag("A picture (.png, .svg, .pdf), or the values (.nc).")] = Path(
-        "error.png"
-    ),
+    output: Annotated[
+        Path, output_flag("A picture (.png, .svg, .pdf), a report (.html) or the values (.nc).")
+    ] = Path("error.png"),
     scans: Annotated[
         int | None, typer.Option(min=1, max=10**8, help="Scans to simulate.  [default: 16 a cell]")
     ] = None,
+    areas: Annotated[
+        Path | None, typer.Option(help=f"{_AREAS_HELP} A report gives each one's error.")
+    ] = None,
 ) -> None:
-    """The error to expect in each cell, and coverage. The default receiver is rssi."""
+    """Map the error to expect, and the coverage.
+
+    The default receiver is rssi. Example: localize expect office -o report.html
+    """
+    from localize.planning.areas import cell_weights, read_areas
     from localize.planning.expectation import describe_expected_error, expected_error
     from raytrace.maps.mapfile import save_map
 
-    check_outputs(site.files, (output, _OUTLOOK))
+    check_outputs([*site.files, areas], (output, _OUTLOOK))
+    marked = read_areas(areas) if areas else []
     with progress_bar("Simulating") as progress:
         outlook = expected_error(site, scans=scans, progress=progress)
-    if output.suffix.lower() in PICTURE.endings:
+    weights = cell_weights(outlook, marked)
+    if output.suffix.lower() == ".html":
+        from localize.planning.report import write_design_report
+
+        write_design_report(site, output, outlook=outlook, areas=marked)
+    elif output.suffix.lower() in PICTURE.endings:
         from localize.planning.picture import outlook_figure
         from raytrace.plots.drawing import save_figure
 
         save_figure(outlook_figure(outlook), output)
     else:
         save_map(outlook, output)
-    show(*describe_expected_error(outlook))
+    show(*describe_expected_error(outlook, weights))
     say_notes(site.assumptions())
     say(f"Wrote {output}")
 
@@ -95,12 +111,13 @@ def place(
     candidates: Annotated[
         int | None, typer.Option(help="Points to try on the ceiling.  [default: one per 5 m², 60 to 400]")
     ] = None,
-    areas: Annotated[
-        Path | None, typer.Option(help="Areas that count more or less than 1: xmin,ymin,xmax,ymax,weight.")
-    ] = None,
+    areas: Annotated[Path | None, typer.Option(help=f"{_AREAS_HELP} The rest of the floor weighs 1.")] = None,
     plot: Annotated[Path | None, typer.Option(help="Also draw the result, in this picture.")] = None,
 ) -> None:
-    """AP positions that minimise the expected error. The default receiver is rssi."""
+    """Find the AP positions that give the least expected error.
+
+    The default receiver is rssi. Example: localize place office --count 6 -o aps.csv
+    """
     from localize.planning.areas import read_areas
     from localize.planning.expectation import describe_expected_error
     from localize.planning.placement import place_aps, read_mounts_m

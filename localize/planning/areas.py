@@ -1,4 +1,7 @@
-"""Parts of a building that matter more or less than the rest."""
+"""Parts of a building where an error matters more, or less, than elsewhere.
+
+Each area gives a weight to the cells that it covers. Placement minimises the weighted mean error.
+"""
 
 import json
 import math
@@ -7,12 +10,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 import shapely
 
 from scenes._support.arrays import Floats
 from scenes._support.errors import InputError, about, check_spelling
 from scenes._support.files import PathLike
 from scenes.tables.reader import read_table
+from scenes.tables.writer import write_table
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -38,7 +43,8 @@ class Area:
 
 def read_areas(path: PathLike) -> list[Area]:
     """Read rectangles: `xmin,ymin,xmax,ymax,weight` and, optionally, `floor`."""
-    table, areas = read_table(path, numeric=_COLUMNS), []
+    table = read_table(path, numeric=_COLUMNS)
+    areas = []
     with about(path):
         check_spelling("column", list(table.frame), _COLUMNS)
     columns = [*map(table.numbers, (*_CORNERS, "weight")), table.numbers("floor", default=np.nan)]
@@ -50,17 +56,33 @@ def read_areas(path: PathLike) -> list[Area]:
     return areas
 
 
+def write_areas(areas: Sequence[Area], path: PathLike) -> None:
+    """Write rectangles as the table that `read_areas` reads."""
+    rows = [(*area.shape.bounds, area.weight, area.floor) for area in areas]
+    write_table(pd.DataFrame(rows, columns=list(_COLUMNS)).astype({"floor": "Int64"}), path)
+
+
+def area_shares(grid: "xr.Dataset", area: Area) -> Floats:
+    """The share of each cell that an area covers, over the floor, y and x of a map."""
+    half_m = json.loads(grid.attrs["settings"])["spacing"] / 2.0
+    y_m, x_m = np.ix_(grid["y"].to_numpy(), grid["x"].to_numpy())
+    x_m, y_m = np.broadcast_arrays(x_m, y_m)
+    left_m, bottom_m, right_m, top_m = area.shape.bounds
+    near = (left_m < x_m + half_m) & (x_m - half_m < right_m)
+    near &= (bottom_m < y_m + half_m) & (y_m - half_m < top_m)
+    cells = shapely.box(x_m[near] - half_m, y_m[near] - half_m, x_m[near] + half_m, y_m[near] + half_m)
+    shares = np.zeros(near.shape)
+    shares[near] = shapely.area(shapely.intersection(area.shape, cells)) / (2.0 * half_m) ** 2
+    is_on_floor = (grid["floor"].to_numpy() == area.floor) | (area.floor is None)
+    return is_on_floor[:, None, None] * shares.round(6)
+
+
 def cell_weights(grid: "xr.Dataset", areas: Sequence[Area]) -> Floats:
     """Over the floor, y and x of a map: 1, or the weight of the last area, by the share that it covers."""
-    floors, half_m = grid["floor"].to_numpy(), json.loads(grid.attrs["settings"])["spacing"] / 2.0
-    y_m, x_m = np.ix_(grid["y"].to_numpy(), grid["x"].to_numpy())
-    weights = np.ones((floors.size, y_m.size, x_m.size))
-    cells = shapely.box(x_m - half_m, y_m - half_m, x_m + half_m, y_m + half_m)
+    weights = np.ones([grid.sizes[name] for name in ("floor", "y", "x")])
     for number, area in enumerate(areas, 1):
-        shares, met = np.zeros(cells.shape), shapely.intersects(area.shape, cells)
-        shares[met] = shapely.area(shapely.intersection(area.shape, cells[met])) / (2.0 * half_m) ** 2
-        is_on_floor = (floors == area.floor) | (area.floor is None)
-        if not (met.any() and is_on_floor.any()):
+        shares = area_shares(grid, area)
+        if not shares.any():
             raise InputError(f"area {number} is outside the building, or on a floor that it does not have")
-        weights[is_on_floor] += shares.round(6) * (area.weight - weights[is_on_floor])
+        weights += shares * (area.weight - weights)
     return weights

@@ -1,4 +1,9 @@
-"""The error to expect in each cell, found by locating simulated scans from it; and plain coverage."""
+"""The error to expect in each cell of a map, and plain coverage.
+
+Noisy scans are simulated all over the floor and located as `localize fix` would locate them. A cell has too
+few scans for a steady mean, so each cell's errors are pooled with those of its neighbours, never through a
+wall. The result, a map with these layers in place of its features, is called an outlook.
+"""
 
 import json
 import math
@@ -26,18 +31,24 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 PLANNING_PROFILE = "rssi"  # Stands in for the ideal receiver, which makes no error to plan for.
-SCANS_PER_CELL, MAX_SCANS = 16, 200_000
+SCANS_PER_CELL = 16  # More would sharpen the map, since fewer cells are pooled, and take longer in step.
+MAX_SCANS = 200_000  # Keeps a large building to about a minute.
 POOLED_SCANS = 200  # Behind each cell's value, which leaves it a sampling error of about 5%.
+# The layers of an outlook, with their units and long names.
 COVERAGE = {
     "strongest": ("dBm", "power of the strongest AP"),
     "third_strongest": ("dBm", "power of the third-strongest AP"),
     "aps_heard": ("1", "number of APs heard"),
+    "serving_ap": ("1", "serving AP"),
+    "serving_delay_spread": ("ns", "delay spread of the serving AP"),
 }
 ERRORS = {"expected_error": ("m", "expected error"), "fix_rate": ("1", "share of scans that get a fix")}
 _TRUTHS = (*REPORTED, "coherent_power", "delay_spread")
-_BLOCK_READINGS = 2**18
-_CELLS_PER_STEP = 5.0  # That one step of diffusion adds to those that a value is averaged over.
-_MAX_STEPS = 400
+_BLOCK_READINGS = 2**18  # Simulated at once. It bounds the memory, whatever the number of scans.
+# One pooling step gives a fifth to each neighbour, a variance of 0.4 cells² along each axis. A Gaussian of
+# variance v averages over 4πv cells, so each step adds about 5.
+_CELLS_PER_STEP = 5.0
+_MAX_STEPS = 400  # By then a value is pooled over 2,000 cells, which is more than most rooms have.
 
 
 def for_planning(site: Site) -> Site:
@@ -50,17 +61,31 @@ def _noisy(profile: str) -> str:
 
 
 def coverage(radio_map: xr.Dataset) -> xr.Dataset:
-    """The map's cells, walls and APs, with the COVERAGE variables in place of its features."""
+    """Which APs are heard in each cell of `radio_map`, and how strongly.
+
+    The result has the map's cells, walls and APs, with the COVERAGE layers in place of its features.
+    `serving_ap` is the place of the strongest AP along `ap`, counted from 0.
+    """
     settings = json.loads(radio_map.attrs["settings"])
     settings["profile"] = _noisy(settings["profile"])
     rssi_dbm = radio_map["rssi"].transpose("ap", *GRID_DIMS).to_numpy()
     is_heard = rssi_dbm >= parse_profile(settings["profile"]).sensitivity_dbm
     ranked_dbm = -np.sort(np.where(is_heard, -rssi_dbm, np.nan), axis=0)
-    third_dbm = ranked_dbm[2] if len(ranked_dbm) > 2 else np.full_like(ranked_dbm[0], np.nan)
-    layers = zip(COVERAGE.items(), (ranked_dbm[0], third_dbm, is_heard.sum(axis=0)), strict=True)
+    serving = np.where(is_heard, rssi_dbm, -np.inf).argmax(axis=0)
+    is_served = is_heard.any(axis=0)
+    layers = {
+        "strongest": ranked_dbm[0],
+        "third_strongest": ranked_dbm[2] if len(ranked_dbm) > 2 else np.full_like(ranked_dbm[0], np.nan),
+        "aps_heard": is_heard.sum(axis=0),
+        "serving_ap": np.where(is_served, serving, np.nan),
+    }
+    if "delay_spread" in radio_map:
+        spreads_ns = radio_map["delay_spread"].transpose("ap", *GRID_DIMS).to_numpy()
+        spread_ns = np.take_along_axis(spreads_ns, serving[None], axis=0)[0]
+        layers["serving_delay_spread"] = np.where(is_served, spread_ns, np.nan)
     plan = radio_map.drop_vars([name for name, array in radio_map.items() if "ap" in array.dims])
     return plan.assign_attrs(settings=json.dumps(settings)).assign(
-        {name: _variable(values, *labels) for (name, labels), values in layers}
+        {name: _variable(values, *COVERAGE[name]) for name, values in layers.items()}
     )
 
 
@@ -76,20 +101,27 @@ def expected_error(
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> xr.Dataset:
-    """The `coverage` of a site or its traced map, and the ERRORS of `Locator` with the site's receiver.
+    """The mean error of a fix in each cell, with the site's receiver, and the layers of `coverage`.
 
-    `scans` are simulated in all, evenly over the free cells. With fewer, the result is smoother.
+    Args:
+        source: A site, or a map that was traced from one.
+        scans: How many to simulate in all; 16 a cell by default. With fewer, the result is smoother.
+        rng: The source of the noise. The default gives the same result each time.
+        threads: All cores by default.
+        progress: Is told of the tracing, and then of the scans.
     """
     if isinstance(source, Site):
         threads = threads or source.settings.threads
         source = raytrace.trace_map(for_planning(source), progress=progress)
-    error_map, rng = coverage(source), rng or np.random.default_rng(0)
-    nodes = Fingerprints.from_map(source.assign_attrs(error_map.attrs))
+    outlook = coverage(source)
+    rng = rng or np.random.default_rng(0)
+    nodes = Fingerprints.from_map(source.assign_attrs(outlook.attrs))
     count = min(SCANS_PER_CELL * len(nodes), MAX_SCANS) if scans is None else scans
     if count < 1:
         raise InputError(f"scans must be at least 1, got {count}")
     origins = np.resize(rng.permutation(len(nodes)), count)
     errors_m = simulated_errors_m(nodes, origins, rng, threads=threads, progress=progress)
+    # For each cell: the sum of the errors, the number of fixes and the number of scans.
     parts = (np.nan_to_num(errors_m), np.isfinite(errors_m), None)
     sums = np.column_stack([np.bincount(origins, part, len(nodes)) for part in parts])
     diffusion = _diffusion(nodes)
@@ -98,8 +130,8 @@ def expected_error(
     is_free = source["cell"].transpose(*GRID_DIMS).to_numpy() == Cell.FREE
     layers = np.full((2, *is_free.shape), np.nan)
     layers[:, is_free] = (sums[:, :2] / np.where(sums[:, 1:] > 0.0, sums[:, 1:], np.nan)).T
-    layers[0, error_map["aps_heard"].to_numpy() == 0] = np.nan
-    return error_map.assign(
+    layers[0, outlook["aps_heard"].to_numpy() == 0] = np.nan  # Pooling lent it its neighbours' fixes.
+    return outlook.assign(
         {name: _variable(layer, *ERRORS[name]) for name, layer in zip(ERRORS, layers, strict=True)}
     )
 
@@ -115,7 +147,8 @@ def simulated_errors_m(
     """The error of one noisy scan from each of these nodes; NaN where it gets no fix."""
     from raytrace.maps.readings import simulate_readings
 
-    locator, errors_m = Locator(threads=threads).fit(nodes), np.empty(len(origins))
+    locator = Locator(threads=threads).fit(nodes)
+    errors_m = np.empty(len(origins))
     size = max(_BLOCK_READINGS // len(nodes.aps), 1)
     for start in range(0, len(origins), size):
         block = origins[start : start + size]
@@ -123,9 +156,13 @@ def simulated_errors_m(
         readings = simulate_readings(truth, nodes.profile, rng)
         columns = [f"{feature}:{ap}" for feature in readings for ap in nodes.aps]
         table = pd.DataFrame(np.concatenate(list(readings.values())).T, columns=columns)
-        errors_m[start : start + size] = np.hypot(*(locator.predict(table) - nodes.positions_m[block]).T)
-        if progress:
-            progress(start + len(block), len(origins))
+
+        def located(done: int, total: int, start: int = start, count: int = len(block)) -> None:
+            if progress:
+                progress(start + count * done // total, len(origins))
+
+        fixes_m = locator.locate(table, located)[["x_est", "y_est"]].to_numpy()
+        errors_m[start : start + size] = np.hypot(*(fixes_m - nodes.positions_m[block]).T)
     return errors_m
 
 
@@ -149,25 +186,48 @@ def _diffusion(nodes: Fingerprints) -> "csr_array":
 
 
 def outlook_summary(outlook: xr.Dataset, weights: Floats | None = None) -> dict[str, float]:
-    """Statistics over the free cells of `expected_error`, which `weights` of the grid's shape may weigh."""
-    is_free = outlook["cell"] == Cell.FREE
-    weight = is_free * (1.0 if weights is None else weights)
-    errors_m = outlook["expected_error"]
-    weighted = errors_m.weighted(weight * outlook["fix_rate"].fillna(0.0))
+    """Figures for the free cells of an `outlook`, which `weights` over its floor, y and x may weigh.
+
+    `mean_m` is the mean error, and `p90_m` the error that 90% of the cells stay under. The rest are shares:
+    `fixed` of the scans get a fix, `covered` of the cells hear an AP, and `covered_thrice` hear three.
+    """
+    is_free = outlook["cell"].to_numpy() == Cell.FREE
+    weights = np.broadcast_to(1.0 if weights is None else weights, is_free.shape)[is_free]
+    errors_m = outlook["expected_error"].to_numpy()[is_free]
+    fix_rates = outlook["fix_rate"].to_numpy()[is_free]
+    heard = outlook["aps_heard"].to_numpy()[is_free]
+    counts = np.isfinite(errors_m) & (weights > 0.0)
     return {
-        "mean_m": float(weighted.mean()),
-        "p90_m": float(np.nan if errors_m.isnull().all() else errors_m.where(weight > 0).quantile(0.9)),
-        "fixed": float(outlook["fix_rate"].weighted(weight).mean()),
-        "covered": float((outlook["aps_heard"] >= 1).weighted(weight).mean()),
-        "covered_thrice": float((outlook["aps_heard"] >= 3).weighted(weight).mean()),
+        "mean_m": _mean(errors_m, weights * np.nan_to_num(fix_rates)),
+        "p90_m": float(np.quantile(errors_m[counts], 0.9)) if counts.any() else math.nan,
+        "fixed": _mean(fix_rates, weights),
+        "covered": _mean(heard >= 1, weights),
+        "covered_thrice": _mean(heard >= 3, weights),
     }
 
 
-def describe_expected_error(error_map: xr.Dataset, weights: Floats | None = None) -> Sequence[str]:
-    summary, profile = outlook_summary(error_map, weights), json.loads(error_map.attrs["settings"])["profile"]
-    errors = "mean {mean_m:.2f} m, and under {p90_m:.2f} m in 90% of the cells".format(**summary)
-    return [
-        f"expected error with the {profile} receiver: {errors if summary['fixed'] else 'no fix anywhere'}",
-        "{covered:.0%} of the floor hears an AP, {covered_thrice:.0%} hears three,"
-        " and {fixed:.0%} of scans get a fix".format(**summary),
+def _mean(values: np.ndarray, weights: Floats) -> float:
+    """Of the values that are known; NaN if none of them has a weight."""
+    known = np.isfinite(values) & (weights > 0.0)
+    return float(np.average(values[known], weights=weights[known])) if known.any() else math.nan
+
+
+def describe_expected_error(outlook: xr.Dataset, weights: Floats | None = None) -> Sequence[str]:
+    """The summary in sentences: two for the building, and one for each floor if it has several."""
+
+    def errors(summary: dict[str, float]) -> str:
+        words = "mean {mean_m:.2f} m, and under {p90_m:.2f} m in 90% of the cells".format(**summary)
+        return words if summary["fixed"] > 0.0 else "no fix anywhere"
+
+    whole = outlook_summary(outlook, weights)
+    floors = outlook["floor"].to_numpy().tolist()
+    lines = [
+        f"expected error with the {json.loads(outlook.attrs['settings'])['profile']} receiver: {errors(whole)}",
+        f"{whole['covered']:.0%} of the {'building' if len(floors) > 1 else 'floor'} hears an AP,"
+        f" {whole['covered_thrice']:.0%} hears three, and {whole['fixed']:.0%} of scans get a fix",
     ]
+    for level, floor in enumerate(floors if len(floors) > 1 else ()):
+        summary = outlook_summary(outlook.isel(floor=[level]), None if weights is None else weights[[level]])
+        if not math.isnan(summary["covered"]):
+            lines.append(f"floor {floor}: {errors(summary)}")
+    return lines

@@ -1,7 +1,12 @@
-"""Choosing among traced APs: greedily, then by swaps, from several starts."""
+"""Choosing a few of many traced APs, so that distant places have unlike fingerprints.
+
+A layout is scored by its confusion, which `kernels.confusion` defines and which is far cheaper than locating
+scans. APs are added greedily. Each is then swapped for the best other one until no swap helps. Further
+starts move a few APs of the best layout at random, and swap again.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -13,13 +18,15 @@ from scenes._support.arrays import Floats, Ints
 from scenes._support.machine import cores
 from scenes.radio.features import AZIMUTHS
 
-FLOOR_MISTAKE_M = 5.0  # What a fix one floor off counts as.
+FLOOR_MISTAKE_M = 5.0  # What a fix one floor off counts as: about as bad as one in the wrong room.
+# The next four trade the search's time against the chance of missing a better layout. They are set so that
+# the search takes about as long as tracing the candidates.
 SWEEPS = 4  # At most, of swaps over a whole layout.
 STEPS = 200  # After this many choices of an AP, no further start is made.
 ORIGINS = 600  # Past this many places, or two for each AP, only a sample's confusion is found.
 SHAKEN = 3  # APs that a further start moves at random.
-_LEAST_RANGE_NOISE = 0.7  # In pitches. A finer ranging would tell all places apart with any layout.
-_BLOCKS = 8
+_LEAST_RANGE_NOISE = 0.7  # In grid pitches. A finer ranging would tell all places apart with any layout.
+_BLOCKS = 8  # Shared among the threads. A fixed number keeps the result the same on any machine.
 
 Layout = tuple[int, ...]
 
@@ -30,7 +37,9 @@ def by_weight(weights: Floats, count: int) -> Ints:
 
 
 def _candidate_readings(nodes: Fingerprints, weights: Floats) -> CandidateReadings:
-    profile, noise = nodes.profile, profile_noise(nodes.profile)
+    """Each feature in units of its noise, with the size of the offset that one scan's readings share."""
+    profile = nodes.profile
+    noise = profile_noise(profile)
     rssi_dbm = nodes.values["rssi"].T
     weakest_dbm = max(profile.sensitivity_dbm, float(np.nanmin(rssi_dbm, initial=0.0)))
     # Where power is not reported, it still shows which APs are heard.
@@ -40,7 +49,8 @@ def _candidate_readings(nodes: Fingerprints, weights: Floats) -> CandidateReadin
     )
     channels: list[tuple[Values, float]] = [(power, math.inf)]
     for feature in sorted(set(profile.features) - {"rssi"}):
-        values, level = np.nan_to_num(nodes.values[feature].T), noise[feature].level
+        values = np.nan_to_num(nodes.values[feature].T)
+        level = noise[feature].level
         if feature in AZIMUTHS:
             channels += [(np.degrees(part(np.radians(values))) / level, 0.0) for part in (np.cos, np.sin)]
         else:
@@ -57,12 +67,25 @@ def _candidate_readings(nodes: Fingerprints, weights: Floats) -> CandidateReadin
 
 
 class Search:
-    """The first `kept` APs of `nodes` are in every layout. A layout lists the others that it has."""
+    """The first `kept` APs of `nodes` are in every layout. A layout lists the others that it has.
 
-    def __init__(self, nodes: Fingerprints, weights: Floats, kept: int, threads: int | None) -> None:
+    `watch` is shown each layout that an AP is about to be added to.
+    """
+
+    def __init__(
+        self,
+        nodes: Fingerprints,
+        weights: Floats,
+        kept: int,
+        threads: int | None,
+        watch: Callable[[Layout], None] | None = None,
+    ) -> None:
         if np.count_nonzero(weights) > (most := max(ORIGINS, 2 * len(nodes.aps))):
             weights = np.bincount(by_weight(weights, most), minlength=len(weights)).astype(np.float64)
-        self.candidates, self.kept, self.n_aps = _candidate_readings(nodes, weights), kept, len(nodes.aps)
+        self.candidates = _candidate_readings(nodes, weights)
+        self.kept = kept
+        self.n_aps = len(nodes.aps)
+        self.watch = watch
         self.threads = threads or cores()
         self._origins = np.array_split(np.flatnonzero(weights), _BLOCKS)
         self._known: dict[Layout, Floats] = {}
@@ -70,7 +93,10 @@ class Search:
     def confusions_m(self, layout: Sequence[int]) -> Floats:
         """The mean confusion with each AP added to a layout; inf for those that it has."""
         if (key := tuple(sorted(layout))) not in self._known:
-            used, parts_m = np.array([*range(self.kept), *key], np.int64), np.zeros((_BLOCKS, self.n_aps))
+            if self.watch:
+                self.watch(key)
+            used = np.array([*range(self.kept), *key], np.int64)
+            parts_m = np.zeros((_BLOCKS, self.n_aps))
 
             def add(block: int) -> None:
                 work = np.empty((3, self.n_aps + len(self.candidates.readings)), np.float32)
@@ -99,12 +125,15 @@ class Search:
         return sorted(found, key=found.__getitem__)
 
     def _settled(self, layout: list[int]) -> tuple[Layout, float]:
-        unchanged, least_m = 0, math.inf
+        """The layout after swaps, each of which takes its oldest AP out and puts the best one in."""
+        unchanged = 0
+        least_m = math.inf
         for _ in range(SWEEPS * len(layout)):
             first, *layout = layout
             confusions_m = self.confusions_m(layout)
             layout.append(int(confusions_m.argmin()))
-            unchanged, least_m = unchanged + 1 if layout[-1] == first else 1, float(confusions_m.min())
+            unchanged = unchanged + 1 if layout[-1] == first else 1
+            least_m = float(confusions_m.min())
             if unchanged == len(layout):
                 break
         return tuple(sorted(layout)), least_m

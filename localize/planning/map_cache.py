@@ -1,29 +1,48 @@
-"""Maps of a site whose APs keep changing."""
+"""Maps of a site whose APs keep changing. Each AP's map is kept, so an edit costs only what it changes."""
 
 from dataclasses import replace
 
 import xarray as xr
 
 import raytrace
+from scenes._support.progress import Progress
 from scenes.radio.access_points import AccessPoint
 from scenes.site.model import Site
 
+# Enough for undo and for the layouts that a placement tries in turn, at 0.3 to 1 MB each on an office floor.
+_SPARE_MAPS = 16
+
 
 class MapCache:
-    """Traces an AP only if the last map did not have it, or had another building or other settings."""
+    """Keeps the maps of the APs that were last used, for one building and one set of settings."""
 
     def __init__(self) -> None:
         self._scene: object = None
-        self._layers: dict[AccessPoint, xr.Dataset] = {}
+        self._maps: dict[AccessPoint, xr.Dataset] = {}  # The one that was used last comes last.
 
-    def trace_map(self, site: Site) -> xr.Dataset:
+    def missing(self, site: Site) -> tuple[AccessPoint, ...]:
+        """The site's APs that have yet to be traced."""
+        is_same_scene = self._scene == (site.building, site.settings)
+        return tuple(ap for ap in site.aps if not (is_same_scene and ap in self._maps))
+
+    def maps_of(self, site: Site, progress: Progress | None = None) -> dict[AccessPoint, xr.Dataset]:
+        """The map of each of the site's APs."""
+        if self._scene != (site.building, site.settings):
+            self._scene = (site.building, site.settings)
+            self._maps = {}
+        if new := self.missing(site):
+            traced = raytrace.trace_map(replace(site, aps=new), progress=progress)
+            self._maps |= {ap: traced.isel(ap=[row]).copy() for row, ap in enumerate(new)}
+        wanted = {ap: self._maps.pop(ap) for ap in site.aps}
+        self._maps = dict(list(self._maps.items())[-_SPARE_MAPS:]) | wanted
+        return wanted
+
+    def trace_map(self, site: Site, progress: Progress | None = None) -> xr.Dataset:
+        """What `raytrace.trace_map` gives."""
         site.check_aps()
-        scene = (site.building, site.settings)
-        layers = dict(self._layers) if scene == self._scene else {}
-        if new := tuple(ap for ap in site.aps if ap not in layers):
-            traced = raytrace.trace_map(replace(site, aps=new))
-            layers |= {ap: traced.isel(ap=[row]) for row, ap in enumerate(new)}
-        self._scene, self._layers = scene, {ap: layers[ap] for ap in site.aps}
-        return xr.concat(
-            list(self._layers.values()), "ap", "minimal", coords="minimal", compat="override", join="override"
-        )
+        return joined(list(self.maps_of(site, progress).values()))
+
+
+def joined(maps: list[xr.Dataset]) -> xr.Dataset:
+    """One map from the maps of several APs on one grid. The rest comes from the first."""
+    return xr.concat(maps, "ap", "minimal", coords="minimal", compat="override", join="override")

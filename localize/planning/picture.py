@@ -1,79 +1,88 @@
-"""Pictures of the expected error and of coverage."""
+"""Pictures of the expected error and of coverage: one panel for each floor and layer."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import compress
 
 import numpy as np
 import xarray as xr
 from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
 from localize.matching.fingerprints import Fingerprints
 from localize.planning.expectation import COVERAGE, ERRORS, describe_expected_error
+from localize.planning.layers import SERVING, Scale, cell_colours, colour_map, fitted_scale
 from raytrace.maps.mapfile import Cell
 from raytrace.plots.drawing import fill_walls, mark_aps
-from raytrace.plots.map_picture import feature_scale
-from scenes._support.arrays import Floats
 from scenes._support.errors import unknown
 
-LAYERS = ("expected_error", "strongest", "third_strongest")
-MISSING_COLOUR = "#d9d9d9"
+USUAL_LAYERS = ("expected_error", "strongest", "third_strongest")
+_WIDE_SHAPE = 0.6  # Floors with less depth than this, for their width, are drawn under each other.
 
 
-def colour_scale(name: str, values: Floats) -> ScalarMappable:
-    """Light is good for powers and for errors alike."""
-    scale = feature_scale(name, values)
-    if name == "expected_error":
-        scale.set_cmap("YlOrBr")
-    return scale
+def outlook_figure(outlook: xr.Dataset, layers: Sequence[str] = USUAL_LAYERS) -> Figure:
+    """Draw the result of `expected_error`, under a summary of it.
+
+    `layers` names the variables to draw. Each gets a panel for every floor, and one colour scale.
+    """
+    figure = layers_figure(outlook, layers, {})
+    figure.suptitle("\n".join(describe_expected_error(outlook)[:2]), size=10, parse_math=False)
+    return figure
 
 
-def cell_colours(values: Floats, cell: Floats, scale: ScalarMappable) -> Floats:
-    """RGBA for one floor: clear outside, grey where there is no value, and carried on under the walls."""
-    from scipy.ndimage import distance_transform_edt
-
-    nearest = distance_transform_edt(cell != Cell.FREE, return_distances=False, return_indices=True)
-    filled = values[tuple(nearest)].astype(np.float64)
-    colours = np.array(scale.get_cmap().with_extremes(bad=MISSING_COLOUR)(scale.norm(filled)))
-    colours[cell == Cell.OUTSIDE] = 0.0
-    return colours
-
-
-def outlook_figure(outlook: xr.Dataset, layers: Sequence[str] = LAYERS) -> Figure:
-    """For the result of `expected_error`: a panel for each floor and layer, and a colour scale per layer."""
-    if strangers := [name for name in layers if name not in ERRORS | COVERAGE]:
-        raise unknown("layer", strangers[0], ERRORS | COVERAGE)
-    plan, cell, floors = Fingerprints.from_map(outlook), outlook["cell"].to_numpy(), outlook["floor"].values
+def layers_figure(outlook: xr.Dataset, layers: Sequence[str], scales: Mapping[str, Scale]) -> Figure:
+    """The panels alone. A layer that is not in `scales` gets a scale that fits its values."""
+    known = [name for name in ERRORS | COVERAGE if name in outlook]
+    if strangers := [name for name in layers if name not in known]:
+        raise unknown("layer", strangers[0], known)
+    plan = Fingerprints.from_map(outlook)
     assert plan.ap_positions_m is not None
-    x_m, y_m, half_m = outlook["x"].to_numpy(), outlook["y"].to_numpy(), plan.pitch_m / 2.0
+    cell = outlook["cell"].to_numpy()
+    floors = outlook["floor"].to_numpy().tolist()
+    x_m, y_m = outlook["x"].to_numpy(), outlook["y"].to_numpy()
+    half_m = plan.pitch_m / 2.0
     extent_m = (x_m[0] - half_m, x_m[-1] + half_m, y_m[0] - half_m, y_m[-1] + half_m)
     shape = float(np.clip(len(y_m) / len(x_m), 0.2, 2.0))
-    is_wide = shape < 0.6  # Then the layers go under each other.
-    width_in = (9.0 if is_wide else 7.0 if len(layers) == 1 else 4.4) / max(shape, 1.0)
-    rows, columns = (len(floors) * len(layers), 1) if is_wide else (len(floors), len(layers))
-    figure = Figure((columns * (width_in + 1.4), rows * (width_in * shape + 0.5) + 0.8), layout="compressed")
-    panels = figure.subplots(rows, columns, squeeze=False).reshape(len(floors), len(layers))
+    figure, panels = _panels(len(floors), len(layers), shape)
     for name, column in zip(layers, panels.T, strict=True):
-        values, attrs = outlook[name].to_numpy(), outlook[name].attrs
-        scale, words = colour_scale(name, values[cell == Cell.FREE]), attrs["long_name"]
-        for level, (floor, axes) in enumerate(zip(floors.tolist(), column, strict=True)):
-            colours = cell_colours(values[level], cell[level], scale)
+        values = outlook[name].to_numpy()
+        words = outlook[name].attrs["long_name"]
+        unit = "" if outlook[name].attrs["units"] == "1" else f" ({outlook[name].attrs['units']})"
+        scale = scales.get(name) or fitted_scale(values[cell == Cell.FREE].astype(np.float64))
+        for level, (floor, axes) in enumerate(zip(floors, column, strict=True)):
+            colours = cell_colours(name, values[level], cell[level], scale)
             axes.imshow(colours, origin="lower", extent=extent_m, interpolation="nearest")
             fill_walls(axes, plan.walls_m[floor])
             here = plan.ap_floors == floor
             mark_aps(axes, plan.ap_positions_m[here], list(compress(plan.aps, here)))
             axes.set_title(words[0].upper() + words[1:] + f", floor {floor}" * (len(floors) > 1), size=11)
-            missing = "; grey: none" * bool(np.isnan(values[level][cell[level] == Cell.FREE]).any())
-            unit = "" if attrs["units"] == "1" else f" ({attrs['units']})"
-            figure.colorbar(scale, ax=axes, label=f"{words}{unit}{missing}", aspect=30 * min(shape, 1.0))
-    for axes in panels.reshape(rows, columns)[:-1].flat:
-        axes.set_xlabel("")
-    figure.suptitle("\n".join(describe_expected_error(outlook)), size=10, parse_math=False)
+            if name != SERVING:
+                missing = "; grey: none" * bool(np.isnan(values[level][cell[level] == Cell.FREE]).any())
+                bar = ScalarMappable(Normalize(*scale), colour_map(name))
+                figure.colorbar(bar, ax=axes, label=f"{words}{unit}{missing}", aspect=30 * min(shape, 1.0))
     return figure
 
 
-def expected_error_png(error_map: xr.Dataset) -> bytes:
+def _panels(floors: int, layers: int, shape: float) -> tuple[Figure, np.ndarray]:
+    """A figure and its (floors, layers) axes, for floors whose depth is `shape` times their width."""
+    if shape < _WIDE_SHAPE:
+        width_in = 9.0
+        rows, columns = floors * layers, 1
+    elif layers == 1:
+        width_in = 7.0 if floors == 1 else 5.0
+        rows, columns = -(-floors // 2), min(floors, 2)
+    else:
+        width_in = 4.4
+        rows, columns = floors, layers
+    width_in /= max(shape, 1.0)
+    figure = Figure((columns * (width_in + 1.4), rows * (width_in * shape + 0.5) + 0.8), layout="compressed")
+    panels = [figure.add_subplot(rows, columns, index + 1) for index in range(floors * layers)]
+    return figure, np.array(panels).reshape(floors, layers)
+
+
+def expected_error_png(outlook: xr.Dataset) -> bytes:
     """The expected error, as a notebook shows it."""
-    outlook_figure(error_map, LAYERS[:1]).savefig(data := io.BytesIO(), format="png", bbox_inches="tight")
+    data = io.BytesIO()
+    outlook_figure(outlook, ["expected_error"]).savefig(data, format="png", bbox_inches="tight")
     return data.getvalue()

@@ -1,10 +1,16 @@
-"""Where APs should go, so that stations are located best."""
+"""Where APs should go, so that stations are located best.
+
+An AP is traced from each candidate point to a coarse grid, once. `layout_search` proposes layouts among them,
+and its best few are tried on simulated scans. The winner is then mapped on the site's own grid, which gives
+the error that is reported. For a target error, the count is guessed from the last result and narrowed down.
+"""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count as count_from
+from typing import NamedTuple
 
 import numpy as np
 import shapely
@@ -23,7 +29,7 @@ from localize.planning.expectation import (
 )
 from localize.planning.layout_search import Layout, Search, by_weight
 from localize.planning.map_cache import MapCache
-from localize.simulation import mount_z_m, spread_out
+from localize.simulation import spread_out
 from raytrace.maps.grid import empty_map, grid_points_m
 from raytrace.maps.mapfile import Cell
 from scenes._support.arrays import Floats, as_points
@@ -31,27 +37,45 @@ from scenes._support.errors import InputError
 from scenes._support.files import PathLike
 from scenes._support.names import name_key
 from scenes._support.progress import Progress
+from scenes.building import positions
+from scenes.building.floors import under_ceilings_m
 from scenes.radio.access_points import AccessPoint
 from scenes.radio.antenna_files import parse_antenna
 from scenes.site.model import Site
-from scenes.site.points import read_points
 from scenes.site.stations import free_space, random_stations
+from scenes.tables.reader import read_table
 
 MAX_CANDIDATES = 2000
-CANDIDATE_AREA_M2 = 5.0
-USUAL_CANDIDATES = (60, 400)
-CANDIDATES_PER_AP = 4  # At least, where the count is given.
-WALL_CLEARANCE_M = 0.2
-PLACES = (500, 4000)  # The fewest and the most cells of the grid that candidates are traced to,
-PLACES_PER_CANDIDATE = 5  # and how many there are in between.
-FINALISTS, FINAL_SCANS = 6, 8000
+# More candidates and more cells give a slightly better layout, and tracing takes longer in step with each.
+CANDIDATE_AREA_M2 = 5.0  # Of floor for each candidate, which puts one or more in every room.
+USUAL_CANDIDATES = (60, 400)  # The fewest and the most, unless the user gives a number.
+CANDIDATES_PER_AP = 4  # At least, where the count is given, so that the search has a choice.
+PLACES = (500, 4000)  # The fewest and the most cells of the grid that candidates are traced to.
+PLACES_PER_CANDIDATE = 5  # Between those limits.
+WALL_CLEARANCE_M = 0.2  # Room for the AP's housing.
+FINALISTS = 6  # The search's score only approximates the error, so its best layouts are all tried.
+FINAL_SCANS = 8000  # For each of them. All get the same scans, so small differences show.
 JUDGED_SCANS = 30_000  # At most, for the winner. Its mean error is then known to 1%.
 LEAST_FIXED = 0.95  # A layout meets a target only if this share of scans gets a fix.
+# These three only steer the guesses for a target. They change how many counts are tried, not the answer.
+_FIRST_COUNT = 4
 _ERROR_EXPONENT = 0.7  # Error falls about as this power of the number of APs.
+_MOST_GROWTH = 4.0  # From one count to the next, since a search for too many APs is slow.
+
+
+class Step(NamedTuple):
+    """What a placement is doing, for whoever watches it."""
+
+    words: str
+    aps: tuple[AccessPoint, ...] = ()  # The new APs of the layout at hand.
+    done: float | None = None  # The share of this step, where it is known.
+    is_result: bool = False  # Whether `words` give the error of a finished layout.
 
 
 @dataclass(frozen=True)
 class Placement:
+    """The result of `place_aps`. Its `summary` is the `outlook_summary` under the areas' weights."""
+
     site: Site  # With the kept APs, then the new ones.
     outlook: xr.Dataset  # From `expected_error`.
     weights: Floats  # Of the outlook's cells.
@@ -79,8 +103,15 @@ def place_aps(
 ) -> Placement:
     """Add `count` APs, or the fewest that bring the mean expected error down to `target_m`.
 
-    They go on the (n, 3) `mounts_m`, or else on some of `candidates` points under the ceiling.
-    The site's own APs stay only with `keep`.
+    Args:
+        site: The building and its settings. New APs take after the site's first.
+        count: The number of APs to add.
+        target_m: In place of `count`, the mean error to meet.
+        keep: Whether the site's own APs stay.
+        mounts_m: The (n, 3) points where an AP may go.
+        candidates: In place of `mounts_m`, how many points to try under the ceiling.
+        areas: The parts of the building that count more or less than the rest.
+        progress: Is told how far the candidates have been traced.
     """
     if (count is None) == (target_m is None):
         raise InputError("give either a number of APs (--count) or an error to meet (--target)")
@@ -94,40 +125,42 @@ def place_aps(
     return placer.place(count or 0) if target_m is None else placer.meet(target_m)
 
 
-def ceiling_mounts_m(site: Site, count: int | None = None, *, least: int = 0) -> Floats:
-    """Points spread evenly under the ceilings, out to the corners and clear of the walls."""
-    storeys = site.building.storeys
+def ceiling_mounts_m(
+    site: Site, count: int | None = None, *, least: int = 0, floor: int | None = None
+) -> Floats:
+    """Points spread evenly under the ceilings, or one `floor`'s, out to the corners and clear of the walls."""
+    storeys = [storey for storey in site.building.storeys if floor in (None, storey.floor)]
     spaces = [free_space(site, storey) for storey in storeys]
     if count is None:
         usual = np.clip(shapely.area(spaces).sum() / CANDIDATE_AREA_M2, *USUAL_CANDIDATES)
         count = min(max(round(usual), least), MAX_CANDIDATES)
     if not 1 <= count <= MAX_CANDIDATES:
         raise InputError(f"--candidates must be from 1 to {MAX_CANDIDATES}, got {count}")
-    points_m, floors = random_stations(site, max(40 * count, 4000), np.random.default_rng(0))
+    chosen = replace(site, building=replace(site.building, storeys=tuple(storeys)))
+    points_m, floors = random_stations(chosen, max(40 * count, 4000), np.random.default_rng(0))
+    points_m = under_ceilings_m(site.building, points_m)
     is_clear = np.zeros(len(points_m), dtype=bool)
     for storey, space in zip(storeys, spaces, strict=True):
         here = floors == storey.floor
-        points_m[here, 2] = mount_z_m(site.building, storey, points_m[here, :2])
         is_clear[here] = shapely.contains_xy(space.buffer(-WALL_CLEARANCE_M), *points_m[here, :2].T)
     points_m = points_m[is_clear] if is_clear.sum() >= count else points_m
+    # Heights are stretched, so that each storey is covered as if it were alone.
     return points_m[spread_out(points_m * (1.0, 1.0, 100.0), count)].round(2)
 
 
 def read_mounts_m(path: PathLike, site: Site) -> Floats:
     """Read mounting points. One without z is under the ceiling of its floor."""
-    # A row without z takes the receivers' height. The rows that move with that height are those to hang.
-    points_m, raised_m = (
-        read_points(path, replace(site, settings=site.settings.updated(height_m=height_m)))[0].copy()
-        for height_m in (0.5, 1.0)
-    )
-    for row in np.flatnonzero(points_m[:, 2] != raised_m[:, 2]):
-        storey = site.building.storey_at(points_m[row, 2])
-        points_m[row, 2] = mount_z_m(site.building, storey, points_m[row, :2]).item()
-    return points_m
+    table = read_table(path, numeric=positions.COLUMNS)
+    points_m = positions.positions_m(table, site.building, site.settings.height_m)
+    has_no_z = np.isnan([table.numbers(name, default=np.nan) for name in ("z", "height")]).all(axis=0)
+    return np.where(np.reshape(has_no_z, (-1, 1)), under_ceilings_m(site.building, points_m), points_m)
 
 
 class Placer:
-    """Traces an AP at each mount once, when first needed, and then chooses any number of them."""
+    """Traces an AP at each mount once, when first needed, and then chooses any number of them.
+
+    `watch` is told of every step, several times a second. It can end the work by raising an exception.
+    """
 
     def __init__(
         self,
@@ -137,11 +170,16 @@ class Placer:
         keep: bool = False,
         areas: Sequence[Area] = (),
         progress: Progress | None = None,
+        watch: Callable[[Step], None] = lambda step: None,
     ) -> None:
         if keep:
             site.check_aps()
-        self.site, self.areas, self.progress = for_planning(site), areas, progress
-        self.kept, self._maps = site.aps if keep else (), MapCache()
+        self.site = for_planning(site)
+        self.areas = areas
+        self.progress = progress
+        self.watch = watch
+        self.kept = site.aps if keep else ()
+        self._maps = MapCache()
         taken_m = {ap.position_m for ap in self.kept}
         spots_m = [
             spot_m
@@ -166,66 +204,107 @@ class Placer:
         weights = cell_weights(grid, self.areas)[grid["cell"].to_numpy() == Cell.FREE]
         if not weights.any():
             raise InputError(f"no free cell of a {spacing_m:.2g} m grid has a weight above 0")
-        return Fingerprints.from_map(raytrace.trace_map(coarse, progress=self.progress)), weights
+
+        def tell(done: int, total: int) -> None:
+            self.watch(Step(f"Tracing {len(self.aps) - len(self.kept)} candidates", done=done / total))
+            if self.progress:
+                self.progress(done, total)
+
+        return Fingerprints.from_map(raytrace.trace_map(coarse, progress=tell)), weights
 
     @cached_property
     def _search(self) -> Search:
-        return Search(*self.traced, len(self.kept), self.site.settings.threads)
+        def show(layout: Layout) -> None:
+            self.watch(Step("Searching", tuple(self.aps[row] for row in layout)))
+
+        return Search(*self.traced, len(self.kept), self.site.settings.threads, show)
+
+    def _telling(self, words: str, aps: Sequence[AccessPoint]) -> Progress:
+        return lambda done, total: self.watch(Step(words, tuple(aps), done / total))
 
     def choose(self, count: int) -> Site:
         """The site with `count` new APs. The search's best layouts are tried on the same simulated scans."""
-        if not 1 <= count <= (spare := len(self.aps) - len(self.kept)):
-            raise InputError(f"--count must be from 1 to the {spare} mounting points, got {count}")
-        finalists = self._search.layouts(count, np.random.default_rng(0))[:FINALISTS]
-        chosen = sorted(
-            (self.aps[row] for row in min(finalists, key=self._tried_m)), key=lambda ap: ap.position_m[::-1]
-        )
+        spare = range(len(self.kept), len(self.aps))
+        if not 1 <= count <= len(spare):
+            raise InputError(f"--count must be from 1 to the {len(spare)} mounting points, got {count}")
+        if count == len(spare):
+            best = tuple(spare)
+        else:
+            best = min(self._search.layouts(count, np.random.default_rng(0))[:FINALISTS], key=self._tried_m)
+        chosen = sorted((self.aps[row] for row in best), key=lambda ap: ap.position_m[::-1])
         named = [replace(ap, name=name) for ap, name in zip(chosen, free_names(self.kept), strict=False)]
         return replace(self.site, aps=(*self.kept, *named))
 
-    def _tried_m(self, layout: Layout) -> float:
-        (nodes, weights), rows = self.traced, [*range(len(self.kept)), *layout]
+    def _tried_m(self, layout: Layout, scans: int = FINAL_SCANS) -> float:
+        """A layout's mean error on the coarse grid."""
+        nodes, weights = self.traced
+        rows = [*range(len(self.kept)), *layout]
         values = {feature: array[rows] for feature, array in nodes.values.items()}
-        some = replace(nodes, aps=[nodes.aps[row] for row in rows], values=values)
-        origins = by_weight(weights, FINAL_SCANS)
         errors_m = simulated_errors_m(
-            some, origins, np.random.default_rng(0), threads=self.site.settings.threads
+            replace(nodes, aps=[nodes.aps[row] for row in rows], values=values),
+            by_weight(weights, scans),
+            np.random.default_rng(0),
+            threads=self.site.settings.threads,
+            progress=self._telling("Trying the best layouts", [self.aps[row] for row in layout]),
         )
         # A scan without a fix is as bad as a guess.
         return float(np.nan_to_num(errors_m, nan=np.hypot(*nodes.positions_m.std(axis=0))).mean())
 
     def place(self, count: int) -> Placement:
+        """The best layout found for `count` new APs, with its expected error."""
         return self._judged(self.choose(count))
 
     def _judged(self, site: Site) -> Placement:
-        radio_map = self._maps.trace_map(site)
+        new = site.aps[len(self.kept) :]
+        radio_map = self._maps.trace_map(site, self._telling("Tracing the layout", new))
         scans = min(SCANS_PER_CELL * int((radio_map["cell"] == Cell.FREE).sum()), JUDGED_SCANS)
-        outlook = expected_error(radio_map, scans=scans, threads=site.settings.threads)
-        return Placement(site, outlook, cell_weights(outlook, self.areas))
+        progress = self._telling("Locating scans", new)
+        outlook = expected_error(radio_map, scans=scans, threads=site.settings.threads, progress=progress)
+        placement = Placement(site, outlook, cell_weights(outlook, self.areas))
+        words = "{mean_m:.2f} m, and a fix for {fixed:.0%} of scans".format(**placement.summary)
+        self.watch(Step(f"{len(new)} new: {words}", new, is_result=True))
+        return placement
 
     def meet(self, target_m: float) -> Placement:
         """The fewest new APs whose mean expected error, on the site's own grid, is at most `target_m`."""
-        spare, best = len(self.aps) - len(self.kept), None
-        too_few, enough = -1 if self.kept else 0, spare + 1
-        count = 0 if self.kept else min(4, spare)
+        spare = len(self.aps) - len(self.kept)
+        best = None
+        too_few = -1 if self.kept else 0
+        enough = spare + 1
+        count = 0 if self.kept else min(_FIRST_COUNT, spare)
         while enough > too_few + 1:
             placement = self.place(count) if count else self._judged(self.site)
-            error_m, fixed = placement.summary["mean_m"], placement.summary["fixed"]
+            error_m = placement.summary["mean_m"]
+            fixed = placement.summary["fixed"]
             if error_m <= target_m and fixed >= LEAST_FIXED:
-                enough, best = count, placement
+                enough = count
+                best = placement
             else:
                 too_few = count
-            factor = (
-                max((error_m / target_m) ** (1.0 / _ERROR_EXPONENT), LEAST_FIXED / fixed) if fixed else 2.0
-            )
-            guess = math.ceil(min(factor, 4.0) * (count + len(self.kept))) - len(self.kept)
-            count = min(max(guess, too_few + 1), enough - 1)
+            growth = max((error_m / target_m) ** (1 / _ERROR_EXPONENT), LEAST_FIXED / fixed) if fixed else 2.0
+            if best is None and count < spare and growth * len(placement.site.aps) > len(self.aps):
+                # Even all may be too few. That needs no search, so it is found out first.
+                self._refuse_if_far_off(target_m)
+                count = spare
+            else:
+                guess = math.ceil(min(growth, _MOST_GROWTH) * len(placement.site.aps)) - len(self.kept)
+                count = min(max(guess, too_few + 1), enough - 1)
         if best is None:
-            raise InputError(
-                f"an AP on each of the {spare} mounting points gives {error_m:.2f} m and a fix for"
-                f" {fixed:.0%} of scans, which misses the target of {target_m:g} m; relax it or add mounts"
-            )
+            raise self._missed(target_m, f"{error_m:.2f} m and a fix for {fixed:.0%} of scans")
         return best
+
+    def _refuse_if_far_off(self, target_m: float) -> None:
+        """A finer grid lessens the error at most in step with its pitch, so the coarse one gives a bound."""
+        coarse_m = self._tried_m(tuple(range(len(self.kept), len(self.aps))), FINAL_SCANS // 4)
+        least_m = coarse_m * self.site.settings.spacing_m / self.traced[0].pitch_m
+        if least_m > target_m:
+            raise self._missed(target_m, f"{least_m:.2f} m or more")
+
+    def _missed(self, target_m: float, result: str) -> InputError:
+        return InputError(
+            f"an AP on each of the {len(self.aps) - len(self.kept)} mounting points gives {result}, which"
+            f" misses the target of {target_m:g} m; relax it, add mounts or choose a better receiver"
+        )
 
 
 def free_names(aps: Sequence[AccessPoint]) -> Iterator[str]:

@@ -11,7 +11,7 @@ from matplotlib.colors import to_hex
 
 from localize.planning.app.project import Project
 from localize.planning.app.underlay import Underlay
-from localize.planning.picture import cell_colours, colour_scale
+from localize.planning.layers import cell_colours, colour_map, fitted_scale
 from localize.plots import walks_m
 from raytrace.maps.mapfile import Cell
 from raytrace.plots.drawing import COLOURS
@@ -108,13 +108,16 @@ class Canvas:
         }
 
     def show_layer(self, layer: xr.DataArray, cell: xr.DataArray, floor: int, spacing_m: float) -> None:
-        scale = colour_scale(str(layer.name), layer.to_numpy()[cell.to_numpy() == Cell.FREE].astype(float))
-        colours = cell_colours(layer.sel(floor=floor).to_numpy(), cell.sel(floor=floor).to_numpy(), scale)
+        name = str(layer.name)
+        scale = fitted_scale(layer.to_numpy()[cell.to_numpy() == Cell.FREE].astype(float))
+        colours = cell_colours(
+            name, layer.sel(floor=floor).to_numpy(), cell.sel(floor=floor).to_numpy(), scale
+        )
         pixels = (255.0 * colours).astype(np.uint8).view(np.uint32)[..., 0]
         corner_m = (layer[axis].item(0) - spacing_m / 2.0 for axis in "xy")
         self._show_image("heat", pixels, *corner_m, *(layer.sizes[axis] * spacing_m for axis in "xy"))
-        palette = [to_hex(scale.get_cmap()(share)) for share in np.linspace(0.0, 1.0, 64)]
-        self.scale.update(palette=palette, low=scale.get_clim()[0], high=scale.get_clim()[1])
+        palette = [to_hex(colour_map(name)(share)) for share in np.linspace(0.0, 1.0, 64)]
+        self.scale.update(palette=palette, low=scale.low, high=scale.high)
         unit = "" if layer.units == "1" else f" ({layer.units})"
         missing = "; grey: none" * bool((layer.isnull() & (cell == Cell.FREE)).any())
         self.bar.update(title=f"{layer.long_name}{unit}{missing}", visible=True)

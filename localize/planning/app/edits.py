@@ -7,8 +7,8 @@ import numpy as np
 import shapely
 
 from localize.planning.placement import free_names, new_ap
-from localize.simulation import mount_z_m
 from scenes._support.errors import InputError
+from scenes.building.floors import under_ceilings_m
 from scenes.building.model import Storey, Surface
 from scenes.radio.materials import parse_slab
 from scenes.site.model import Site
@@ -21,9 +21,8 @@ _SLAB_RIM_M = 0.01
 def add_ap(site: Site, storey: Storey, point_m: Point) -> Site:
     if not site.building.surfaces:
         raise InputError("draw the walls before adding APs")
-    ap = new_ap(
-        site, next(free_names(site.aps)), (*point_m, mount_z_m(site.building, storey, point_m).item())
-    )
+    (mount_m,) = under_ceilings_m(site.building, (*point_m, storey.elevation_m))
+    ap = new_ap(site, next(free_names(site.aps)), tuple(mount_m))
     return replace(site, aps=(*site.aps, ap))
 
 

@@ -68,7 +68,7 @@ def test_only_a_moved_ap_is_traced_again(monkeypatch):
     site, cache, traced, trace_map = office(), MapCache(), [], raytrace.trace_map
     cache.trace_map(site)
     moved = replace(site, aps=(replace(site.aps[0], position_m=(3.0, 3.0, 2.6)), *site.aps[1:]))
-    monkeypatch.setattr(raytrace, "trace_map", lambda site: traced.extend(site.aps) or trace_map(site))
+    monkeypatch.setattr(raytrace, "trace_map", lambda site, **_: traced.extend(site.aps) or trace_map(site))
     xr.testing.assert_allclose(cache.trace_map(moved), trace_map(moved))
     assert traced == [moved.aps[0]]
 
@@ -164,6 +164,6 @@ def test_placed_aps_hang_under_a_thick_roof_and_under_a_lowered_ceiling(tmp_path
     surfaces = (*(surface for surface in site.building.surfaces if surface is not roof), thick, lowered)
     site = replace(site, building=replace(site.building, surfaces=surfaces))
     x_m, _, z_m = ceiling_mounts_m(site, 20).T
-    assert z_m == pytest.approx(np.where(x_m <= 8, 2.19, 2.55) - 0.3)
+    assert z_m == pytest.approx(np.where(x_m <= 8, 2.19, 2.55) - 0.1)
     (tmp_path / "mounts.csv").write_text("x,y,z\n2,2,\n12,2,\n12,3,1\n")
-    assert read_mounts_m(tmp_path / "mounts.csv", site)[:, 2] == pytest.approx([1.89, 2.25, 1.0])
+    assert read_mounts_m(tmp_path / "mounts.csv", site)[:, 2] == pytest.approx([2.09, 2.45, 1.0])
