@@ -219,10 +219,11 @@ def describe_expected_error(outlook: xr.Dataset, weights: Floats | None = None) 
         words = "mean {mean_m:.2f} m, and under {p90_m:.2f} m in 90% of the cells".format(**summary)
         return words if summary["fixed"] > 0.0 else "no fix anywhere"
 
+    profile = json.loads(outlook.attrs["settings"])["profile"]
     whole = outlook_summary(outlook, weights)
     floors = outlook["floor"].to_numpy().tolist()
     lines = [
-        f"expected error with the {json.loads(outlook.attrs['settings'])['profile']} receiver: {errors(whole)}",
+        f"expected error with the {profile} receiver: {errors(whole)}",
         f"{whole['covered']:.0%} of the {'building' if len(floors) > 1 else 'floor'} hears an AP,"
         f" {whole['covered_thrice']:.0%} hears three, and {whole['fixed']:.0%} of scans get a fix",
     ]

@@ -128,7 +128,7 @@ def place_aps(
 def ceiling_mounts_m(
     site: Site, count: int | None = None, *, least: int = 0, floor: int | None = None
 ) -> Floats:
-    """Points spread evenly under the ceilings, or one `floor`'s, out to the corners and clear of the walls."""
+    """Points spread evenly under all ceilings or one floor's, out to the corners and clear of the walls."""
     storeys = [storey for storey in site.building.storeys if floor in (None, storey.floor)]
     spaces = [free_space(site, storey) for storey in storeys]
     if count is None:
