@@ -24,13 +24,14 @@ _SPARE_COLOURS = ("#332288", "#999933", "#882255", "#000000")
 _FURNITURE_COLOUR, _INSIDE_COLOUR = "#BBBBBB", "#F4F2EC"
 
 
-def _main_material(slab: Slab) -> str:
+def main_material(slab: Slab) -> str:
+    """The thickest layer that is not air, by which a wall is coloured."""
     solid = [layer for layer in slab.layers if layer.material != AIR]
     return max(solid, key=lambda layer: layer.thickness_m).material.name if solid else slab.name
 
 
 def material_colours(building: Building) -> dict[str, str]:
-    names = sorted({_main_material(surface.slab) for surface in building.surfaces} - _COLOURS.keys())
+    names = sorted({main_material(surface.slab) for surface in building.surfaces} - _COLOURS.keys())
     spare = {name: _SPARE_COLOURS[index % len(_SPARE_COLOURS)] for index, name in enumerate(names)}
     return _COLOURS | spare | {FURNITURE: _FURNITURE_COLOUR}
 
@@ -39,7 +40,7 @@ def draw_walls(axes: Axes, building: Building, z_m: float, *, colour: str | None
     """Draw the walls at a height to scale, in one colour or by material. Returns the materials' colours."""
     ends_m, thickness_m, owners = section(building, z_m, clutter=colour is None)
     surfaces = [building.surfaces[index] for index in owners]
-    names = [FURNITURE if s.kind == FURNITURE else _main_material(s.slab) for s in surfaces]
+    names = [FURNITURE if s.kind == FURNITURE else main_material(s.slab) for s in surfaces]
     colours = material_colours(building)
     # The smaller of two overlapping surfaces is the one that counts, so it goes on top.
     order = np.argsort([-surface.area_m2 for surface in surfaces], kind="stable")
