@@ -46,6 +46,15 @@ class AccessPoint:
             raise InputError(f"AP {self.name!r}: power_dbm must be within ±200, got {self.power_dbm:g}")
 
 
+@dataclass(frozen=True)
+class UnplacedAp:
+    """An AP that is listed without x and y, for a calibration to find."""
+
+    radio: AccessPoint  # All but its position, which means nothing.
+    floor: int | None = None
+    height_m: float | None = None  # Above its floor.
+
+
 def check_names(aps: Sequence[AccessPoint]) -> None:
     """Scans are matched by name in any letter case, so names must differ by more than that."""
     counts = Counter(name_key(ap.name) for ap in aps)

@@ -14,8 +14,8 @@ import numpy as np
 from scenes._support.errors import InputError, about, check_spelling
 from scenes._support.files import PathLike
 from scenes._support.names import column_key, listing
-from scenes.building.model import Building
-from scenes.radio.access_points import AccessPoint
+from scenes.building.model import PLANE_TOLERANCE_M, Building
+from scenes.radio.access_points import AccessPoint, UnplacedAp
 from scenes.radio.antenna_files import parse_antenna
 from scenes.radio.antennas import Antenna
 from scenes.radio.bands import carrier_hz, parse_frequency_hz
@@ -56,13 +56,15 @@ def read_access_points(
     *,
     antenna: Antenna | None = None,
     notes: list[str] | None = None,
+    unplaced: list[UnplacedAp] | None = None,
 ) -> tuple[AccessPoint, ...]:
     """Read a table of `name,x,y,z` and the optional columns. `antenna` is for the rows that name none.
 
     With the `building`, a row may give `floor` and `height` for z and, on a plan in degrees, `lon` and `lat`.
-    What was left out is added to `notes`.
+    What was left out is added to `notes`. Rows with no position go to `unplaced`, and without it are errors.
     """
     from scenes.building import positions  # These load pandas, which a site without a table never needs.
+    from scenes.geo import projection
     from scenes.tables.reader import read_table
 
     numeric = (*positions.COLUMNS, *_POWERS, *_ANGLES)
@@ -76,7 +78,13 @@ def read_access_points(
     unread = [name for name in table.frame if name not in (*numeric, *_TEXTS)]
     if notes is not None and (meant := [name for name in unread if _RADIO_WORDS.search(column_key(name))]):
         notes.append(f"these columns of the AP table were not used: {listing(meant)}")
-    positions_m = positions.positions_m(table, building or Building())
+    building = building or Building()
+    is_placed = table.frame.reindex(columns=projection.COLUMNS).notna().any(axis=1).to_numpy() | (
+        unplaced is None
+    )
+    positions_m = np.zeros((len(is_placed), 3))
+    if is_placed.any() or not len(is_placed):
+        positions_m[is_placed] = positions.positions_m(replace(table, frame=table.frame[is_placed]), building)
     antenna_named = cache(
         lambda text: parse_antenna(text, table.path.parent) if text else antenna or Antenna()
     )
@@ -97,12 +105,29 @@ def read_access_points(
                 ap = replace(ap, power_dbm=cells["power_dbm"])
             elif "eirp_dbm" in cells:  # It includes the antenna's highest gain, which the tracer adds.
                 ap = replace(ap, power_dbm=cells["eirp_dbm"] - 10.0 * np.log10(mounted.pattern.gain.max()))
-            aps.append(ap)
+            if unplaced is None or is_placed[row]:
+                aps.append(ap)
+            else:
+                unplaced.append(_unplaced(ap, cells, building))
         except InputError as error:
             raise table.error(row, str(error)) from None
     if notes is not None and set(_POWERS) <= set(table.frame):
         notes.append("the AP table has both power and EIRP, so EIRP was used only where the power is empty")
     return tuple(aps)
+
+
+def _unplaced(radio: AccessPoint, cells: dict[str, Any], building: Building) -> UnplacedAp:
+    """With what the row says of its floor and height."""
+    if "z" in cells:
+        storey = building.storey_at(
+            cells["z"] - PLANE_TOLERANCE_M
+        )  # An AP on a ceiling serves the floor below.
+        return UnplacedAp(radio, storey.floor, cells["z"] - storey.elevation_m)
+    floors = {str(storey.floor): storey.floor for storey in building.storeys}
+    floor = str(cells.get("floor", "")).removesuffix(".0")
+    if floor and floor not in floors:
+        raise InputError(f"the building has no floor {floor}, only {', '.join(floors)}")
+    return UnplacedAp(radio, floors.get(floor), cells.get("height"))
 
 
 def _filled_cells(table: "Table") -> list[dict[str, Any]]:

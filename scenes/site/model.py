@@ -11,8 +11,9 @@ import numpy as np
 
 from scenes._support.errors import InputError, about, unknown
 from scenes._support.files import PathLike, read_toml
+from scenes._support.names import listing
 from scenes.building.model import Building
-from scenes.radio.access_points import AccessPoint, UsualPower, check_names
+from scenes.radio.access_points import AccessPoint, UnplacedAp, UsualPower, check_names
 from scenes.radio.antenna_files import parse_antenna
 from scenes.radio.antennas import Antenna
 from scenes.radio.receivers import DEFAULT_FREQUENCY_HZ, DEFAULT_POWER_DBM, Profile, parse_profile
@@ -37,18 +38,27 @@ class Site:
     settings: Settings = field(default_factory=Settings)
     files: tuple[Path, ...] = ()  # What it was read from, which no command may overwrite.
     notes: tuple[str, ...] = ()  # What was left out of its AP table.
+    unplaced: tuple[
+        UnplacedAp, ...
+    ] = ()  # Rows of that table with no position. Only a calibration takes them.
 
     def __post_init__(self) -> None:
         vars(self)["aps"] = tuple(map(self._with_usual_power, self.aps))
-        check_names(self.aps)
+        check_names([*self.aps, *(ap.radio for ap in self.unplaced)])
         _check_distances(self.building, self.aps)
 
     def _repr_html_(self) -> str:
         return self.building._repr_html_([(ap.name, ap.position_m) for ap in self.aps])
 
     def check_aps(self) -> None:
+        if self.unplaced:
+            raise InputError(self._unplaced_note())
         if not self.aps:
             raise InputError("the site has no access points; give a table of name,x,y,z with --aps")
+
+    def _unplaced_note(self) -> str:
+        names = listing([ap.radio.name for ap in self.unplaced])
+        return f"the AP table has no x and y for {names}; give them, or find them with `localize calibrate`"
 
     def receiver(self, ap: AccessPoint) -> Profile:
         """The profile of an AP's links: its own, or else the site's."""
@@ -109,6 +119,7 @@ class Site:
             *self.building.assumptions,
             *filter(None, notes),
             *self.notes,
+            *([self._unplaced_note()] if self.unplaced else []),
             *self._radio_notes(),
             *self.mounting.notes,
         ]
@@ -148,9 +159,11 @@ def load_site(
         site = Site(building, tuple(aps or ()), settings, (path, plan))
     else:
         notes: list[str] = []
-        listed = read_access_points(aps, building, antenna=parse_antenna(settings.antenna), notes=notes)
+        unplaced: list[UnplacedAp] = []
+        antenna = parse_antenna(settings.antenna)
+        listed = read_access_points(aps, building, antenna=antenna, notes=notes, unplaced=unplaced)
         with about(aps):
-            site = Site(building, listed, settings, (path, plan, Path(aps)), tuple(notes))
+            site = Site(building, listed, settings, (path, plan, Path(aps)), tuple(notes), tuple(unplaced))
     with about(plan):
         site.assumptions()
     antennas = (site.rx_antenna, *(ap.antenna for ap in site.aps))

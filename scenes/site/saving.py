@@ -22,8 +22,11 @@ def site_files(path: Path) -> tuple[Path, Path, Path]:
     return path, path.with_suffix(".plan.geojson"), path.with_suffix(".aps.csv")
 
 
-def write_site(site: Site, path: PathLike) -> None:
-    """Save a site to edit and load again, as NAME.toml, NAME.plan.geojson and NAME.aps.csv."""
+def write_site(site: Site, path: PathLike, *, ap_columns: pd.DataFrame | None = None) -> None:
+    """Save a site to edit and load again, as NAME.toml, NAME.plan.geojson and NAME.aps.csv.
+
+    `ap_columns`, with a row per AP, is added to the last of these.
+    """
     path, plan, table = site_files(Path(path))
     for output in (path, plan, table):
         check_output(output, site.files)
@@ -55,10 +58,10 @@ def write_site(site: Site, path: PathLike) -> None:
         site_draft.write_text(tomli_w.dumps(entries), "utf-8")
         plan_draft.write_text(geojson_text(site.building), "utf-8")
         if site.aps:
-            write_access_points(site, table)
+            write_access_points(site, table, ap_columns)
 
 
-def write_access_points(site: Site, path: PathLike) -> None:
+def write_access_points(site: Site, path: PathLike, columns: pd.DataFrame | None = None) -> None:
     """Write the table that `--aps` reads. It names the antennas that differ from the site's."""
     usual = parse_antenna(site.settings.antenna)
 
@@ -75,4 +78,4 @@ def write_access_points(site: Site, path: PathLike) -> None:
         rows, columns=["name", "x", "y", "z", "frequency_hz", "power_dbm", "antenna", "profile"]
     )
     frame["array"] = [ap.array for ap in site.aps]
-    write_table(frame.dropna(axis=1, how="all"), path)
+    write_table(pd.concat([frame, columns], axis=1).dropna(axis=1, how="all"), path)

@@ -139,3 +139,18 @@ def test_a_written_table_is_what_pandas_would_write(tmp_path, name):
     frame.round(6).to_csv(tmp_path / "pandas.csv", index=False)
     ours, theirs = (pd.read_csv(tmp_path / file) for file in (name, "pandas.csv"))
     pd.testing.assert_frame_equal(ours, theirs, check_exact=True)
+
+
+def test_aps_without_x_and_y_are_kept_apart_and_cannot_be_traced(tmp_path):
+    (tmp_path / "aps.csv").write_text("name,x,y,z,frequency_mhz\nA,1,2,2,\nB,,,2.6,5180\nC,,,,\n")
+    site = load_site("office", aps=tmp_path / "aps.csv")
+    assert [ap.name for ap in site.aps] == ["A"]
+    assert [(ap.radio.name, ap.radio.frequency_hz, ap.height_m) for ap in site.unplaced] == [
+        ("B", 5.18e9, 2.6),
+        ("C", None, None),
+    ]
+    with pytest.raises(InputError, match="no x and y for 'B', 'C'"):
+        site.check_aps()
+    (tmp_path / "aps.csv").write_text("name,x,y,z\nA,1,,2\n")
+    with pytest.raises(InputError, match="line 2: y must be a number"):
+        load_site("office", aps=tmp_path / "aps.csv")
