@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 
 from localize import Fingerprints
-from localize.calibration.corrector import Corrector
+from localize.calibration.fitting import fit_map
 from localize.calibration.places import Survey
 from localize.calibration.trends import expect_from_map
-from localize.calibration.validation import validated
 from scenes import Site
 from scenes.building.sections import section
 
@@ -49,8 +48,7 @@ class Baselines:
             expected = replace(expected, values=base.values[self.feature], trends=trends)
         if scans is None:
             return base
-        corrector = Corrector(base, {self.feature: expected}, Survey.of(scans, base.aps))
-        return validated(corrector, None, None)[0]
+        return fit_map(base, {self.feature: expected}, Survey.of(scans, base.aps)).fingerprints
 
 
 def _cross(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -1,18 +1,73 @@
-"""Slips in a survey that a fit would absorb in silence, leaving a map that is worse than none."""
+"""Slips in the scans that a fit would absorb in silence, leaving a map that is worse than none."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from localize.calibration.places import Survey, interpolation
+from localize.calibration.candidates import coarse_cells
+from localize.calibration.places import MAX_STRAY_M, Survey, interpolation
 from localize.calibration.validation import MAX_SCANS
-from localize.matching.fingerprints import Fingerprints
+from localize.matching.estimator import FIXED, NOTHING_HEARD
+from localize.matching.fingerprints import Fingerprints, stacked_m
 from localize.matching.locator import Locator
 from scenes._support.errors import InputError
+from scenes.geo import projection
+from scenes.site.model import Site
 
 MAX_RANGE_SLOPE = 2.4  # Walls stretch ranges by up to a half, and feet make them 3.3 times as long.
 MAX_ASTRAY = 0.3  # The share of scans that may plainly belong on another floor.
 _SURE = 0.95
 _LEAST_SCANS = 8
+
+
+def checked_survey(site: Site, scans: pd.DataFrame, aps: Sequence[str], notes: list[str]) -> Survey:
+    """The scans that hear one of the APs and lie in the site, each with its floor."""
+    survey, cells = Survey.of(_with_floors(site, scans), aps), coarse_cells(site)
+    strays_m = cells.tree.query(stacked_m(survey.points_m, survey.floors))[0]
+    on_map = strays_m <= max(MAX_STRAY_M, cells.pitch_m)
+    if on_map.mean() < 0.5:
+        raise InputError(
+            f"{np.sum(~on_map)} of its {len(survey)} scans are over {MAX_STRAY_M:g} m outside the building;"
+            " give positions in metres, in the plan's frame"
+        )
+    if on_map.sum() < len(scans):
+        notes.append(
+            f"left out {len(scans) - on_map.sum()} scans that hear no AP of the site or are not in it"
+        )
+    return survey.take(on_map)
+
+
+def _with_floors(site: Site, scans: pd.DataFrame) -> pd.DataFrame:
+    """Each scan's floor as the site numbers it: as stated, or else by its z."""
+    floors = [storey.floor for storey in site.building.storeys]
+    if len(floors) == 1 and ("floor" not in scans or scans["floor"].nunique() <= 1):
+        return scans.assign(floor=floors[0])
+    blank = pd.Series(np.nan, scans.index)
+    by_height = scans.get("z", blank).map(lambda z_m: site.building.storey_at(z_m).floor, na_action="ignore")
+    stated = scans.get("floor", blank).fillna(by_height)
+    if stated.isna().all():
+        raise InputError(f"the site has {len(floors)} floors, so the scans need a column floor or z")
+    if len(strangers := stated[stated.notna() & ~stated.isin(floors)]):
+        raise InputError(f"has floor {strangers.iloc[0]:g}, but the site has {', '.join(map(str, floors))}")
+    return scans.assign(floor=stated)
+
+
+def locatable(
+    scans: pd.DataFrame, start: Fingerprints, threads: int | None, notes: list[str]
+) -> pd.DataFrame:
+    """The scans that get a fix on the map that learning starts from. The others would only mislead it."""
+    scans = scans.drop(columns=["z", *projection.COLUMNS], errors="ignore")
+    status = Locator(threads=threads).fit(start).locate(scans)["status"]
+    is_fixed, is_heard = (status == FIXED).to_numpy(), (status != NOTHING_HEARD).to_numpy()
+    if is_fixed.sum() < max(0.5 * is_heard.sum(), _LEAST_SCANS):
+        raise InputError(
+            f"only {is_fixed.sum()} of the {len(scans)} scans without positions fit the site's map, which is"
+            " too few to learn from; check their units, and the APs' names and positions"
+        )
+    if not is_fixed.all():
+        notes.append(f"left out {np.sum(~is_fixed)} scans without positions that fit no place on the map")
+    return scans[is_fixed]
 
 
 def check_ranges(traced: Fingerprints, survey: Survey) -> None:

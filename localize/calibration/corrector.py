@@ -1,86 +1,91 @@
-"""A map corrected by a survey: new values, how far to trust each, and where stations tend to be."""
+"""A map corrected by scans: new values, how far to trust each, and where each AP is heard.
+
+This is the one model behind `calibrate` and `survey`. Scans and APs without positions get them elsewhere,
+and then come here as any others do.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 from scipy import sparse
-from threadpoolctl import threadpool_limits
 
 from localize.calibration.correction import Correction
-from localize.calibration.heard_shares import heard_shares
-from localize.calibration.occupancy import Occupancy
-from localize.calibration.places import Survey, interpolation
+from localize.calibration.heard_shares import Smoothing, best_smoothing, guessed_shares, smoothed
+from localize.calibration.places import Places, Survey, interpolation
 from localize.calibration.trends import Expectation
-from localize.matching.fingerprints import Fingerprints, stacked_m
-from localize.noise import DEFAULT_NOISE
-from localize.scans.table import POWERS
-from scenes._support.arrays import Bools
+from localize.matching.fingerprints import Fingerprints, Values, stacked_m
+from scenes.radio.features import POWERS
 
-PLACE_M = 0.4  # Scans this close are averaged,
-MAX_PLACES = 500  # or further apart, so that no AP has more places than this.
-RANGE_CORE = 0.8  # Range errors have long tails, so the usual one is below their standard deviation.
-RARE = 0.002  # An AP that is heard less often than this is taken not to reach a place.
+MAX_PLACES = 400  # Of one AP. The time grows as its cube, and the error on measured sites no longer falls.
+RARE = 0.004  # An AP that is heard less often than this gets no value there, which keeps a map small.
+NEARLY_ALL = 0.9  # Where more of the APs than this are heard, which ones says nothing of the place.
+# A place that was worked out from its own readings partly just repeats the map.
+GUESSED_PLACE_DOUBT = 4.0  # In variances of the smooth field.
 
 
 class Corrector:
-    """Corrects the features in `expected`. A `base` with no values of its own stands for a missing plan."""
+    """Corrects the features in `expected`. A `base` with no values of its own has only the cells.
+
+    With `like`, an earlier fit of similar scans, its sizes are kept, which saves most of the time.
+    """
 
     def __init__(
-        self, base: Fingerprints, expected: Mapping[str, Expectation], survey: Survey, *, prior: bool = True
+        self,
+        base: Fingerprints,
+        expected: Mapping[str, Expectation],
+        survey: Survey,
+        *,
+        like: "Corrector | None" = None,
+        max_places: int = MAX_PLACES,
     ) -> None:
-        self.base, self.survey = base, survey
-        self.nodes_m = stacked_m(base.positions_m, base.floors)
-        weights, size_m = interpolation(base, survey), PLACE_M
-        heard = {
-            name: sparse.csr_array(np.isfinite(survey.values[name]), dtype=np.float32) for name in expected
+        self.base = base
+        self.expected = expected
+        self.survey = survey
+        self.places = Places.of(survey, max_places)
+        self._smoothings: dict[str, Smoothing] = {} if like is None else dict(like._smoothings)
+        weights = interpolation(base, survey)
+        sizes = {name: own.sizes for name, own in like.corrections.items()} if like else {}
+        self.corrections: dict[str, Correction] = {
+            name: Correction(name, own, survey, weights, self.places, sizes.get(name))
+            for name, own in expected.items()
+            if name in survey.values and np.isfinite(survey.values[name]).any()
         }
-        while True:
-            self.places = survey.places(size_m)
-            members = sparse.csr_array((np.ones(len(survey)), (self.places, np.arange(len(survey)))))
-            if max(((members @ own) > 0).sum(axis=0).max() for own in heard.values()) <= MAX_PLACES:
-                break
-            if self.places.max() < 4 * len(np.unique(survey.floors)):
-                break
-            size_m *= 1.25
-        members = sparse.diags_array(1.0 / members.sum(axis=1)) @ members
-        self.places_m = members @ stacked_m(survey.points_m, survey.floors)
-        self._occupancy = Occupancy(base, self.places_m) if prior else None
-        self._shares = {name: members @ own for name, own in heard.items()}
-        with threadpool_limits(1):  # The matrices are small, and threads only wait for each other.
-            self.corrections = {
-                name: Correction(name, own, survey, weights, self.places) for name, own in expected.items()
-            }
 
-    def fingerprints(self, left_out: Bools | None = None) -> Fingerprints:
-        """The corrected map or, for cross-validation, what it would be without some places."""
-        with threadpool_limits(1):
-            return self._fingerprints(left_out)
-
-    def _fingerprints(self, left_out: Bools | None) -> Fingerprints:
-        kept = np.arange(len(self.places_m)) if left_out is None else np.flatnonzero(~left_out)
+    def fingerprints(self, *, local: bool = True) -> Fingerprints:
+        """The corrected map. Unless `local`, guessed places shape only the trends and offsets."""
+        nodes_m = stacked_m(self.base.positions_m, self.base.floors)
+        doubts = np.where(self.places.is_surveyed, 0.0, GUESSED_PLACE_DOUBT if local else np.inf)
         values, factors, noise, shares = dict(self.base.values), {}, {}, {}
         for name, correction in self.corrections.items():
-            model = correction.model if left_out is None else correction.without(left_out)
-            if self.base.values:
-                values[name], levels = correction.predict(model, self.nodes_m, np.isfinite(correction.scales))
-            else:
-                shares[name] = heard_shares(self.nodes_m, self.places_m[kept], self._shares[name][kept])
-                values[name], levels = correction.predict(model, self.nodes_m, shares[name] > RARE)
-            at_links = correction.at_links(levels)
-            level = (
-                float(np.nanmedian(at_links)) if np.isfinite(at_links).any() else DEFAULT_NOISE[name].level
-            )
-            factors[name] = levels / np.float32(level)
-            noise[name] = correction.noise(level * (RANGE_CORE if name == "range" else 1.0))
+            values[name], levels = correction.predict(nodes_m, doubts)
+            noise[name], factors[name] = correction.noise(levels)
+            is_patchy = np.isfinite(self.survey.values[name]).mean() < NEARLY_ALL
+            if not self.base.values or (name in POWERS and is_patchy):
+                shares[name] = self._heard_shares(name, values[name], np.isfinite(doubts))
+            if not self.base.values:
+                is_rare = shares[name] < RARE
+                values[name][is_rare] = factors[name][is_rare] = np.nan
+                shares[name][is_rare] = 0.0
         # Ranges and angles say so much more that who was heard only distracts from them.
         shares = {name: own for name, own in shares.items() if name in POWERS}
-        log_prior = self._occupancy.log_prior(kept) if self._occupancy else None
-        return replace(
-            self.base,
-            values=values,
-            noise=noise,
-            noise_factors=factors,
-            log_prior=log_prior,
-            heard_shares=shares,
-        )
+        return replace(self.base, values=values, noise=noise, noise_factors=factors, heard_shares=shares)
+
+    def _heard_shares(self, name: str, corrected: Values, is_local: np.ndarray) -> Values:
+        nodes_m, places_m = stacked_m(self.base.positions_m, self.base.floors), self.places.points_m
+        is_heard = sparse.csr_array(np.isfinite(self.survey.values[name]), dtype=np.float32)
+        shares = (self.places.averaging @ is_heard).toarray().astype(np.float32)
+        expected, guesses, at_places = self.expected[name], None, None
+        if distance := expected.trends.get("per decade of distance"):
+            nodes = self.base.tree.query(places_m)[1]
+            guesses = guessed_shares([corrected, expected.values, distance[0]], nodes, shares)
+            at_places = guesses[:, nodes].T
+        if name not in self._smoothings:
+            self._smoothings[name] = best_smoothing(places_m, shares, at_places)
+        if guesses is None:
+            return smoothed(nodes_m, places_m, shares, self._smoothings[name]).clip(max=1.0)
+        if is_local.any():
+            guesses += smoothed(
+                nodes_m, places_m[is_local], (shares - at_places)[is_local], self._smoothings[name]
+            )
+        return guesses.clip(0.0, 1.0, out=guesses)

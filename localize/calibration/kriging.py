@@ -1,7 +1,8 @@
 """A Gaussian process per AP over what a map gets wrong, with trends that all APs share.
 
-A residual is trend + the AP's offset + scale * (a smooth field + a rough one + the noise of its scans).
-Far from any reading the field is zero, which leaves the map with its trend and offset.
+At a place, an AP's residual is the sum of the shared trends, the AP's own offset and trends, a smooth field,
+a rough one, and the noise of the place's scans. Every weight has a normal prior, so all is solved in closed
+form. Far from any reading the field is zero, which leaves the map with its trends and offsets.
 """
 
 from collections.abc import Sequence
@@ -9,159 +10,166 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
 from scenes._support.arrays import Floats, Ints
 
-OUTLIER_Z = 2.0  # Places further off than this many standard deviations count less.
-LOCAL_PRIOR = 2.0  # The usual noise level counts as this many places against the local one.
-_PRIOR_LOG_STD = 1.0  # Of each size in a `Spread`.
-_SAMPLE_PLACES, _SAMPLE_CUBES = 200, 5e7  # Limits on what the sizes are fitted to: per AP, and in all.
-_INFLUENCE_LENGTHS = 7.0
-_FAR_LENGTHS = 30.0  # Further still, the kernel would be a subnormal number, which is slow.
-_BLOCK_VALUES = 2**17
+# Places further off than this many standard deviations count less. Lower is more robust and less efficient.
+OUTLIER_Z = 1.5
+USUAL_NOISE_PLACES = 10.0  # The usual noise level counts as this many places against an AP's own.
+_MAX_SURPRISE = 9.0  # In variances, so that one wild place does not condemn its AP.
+_PRIOR_LOG_STD = 1.0  # Each size in a `Spread` is known to a factor of e before the fit.
+# The sizes are fitted to a sample, since the cost grows as the cube of an AP's places.
+_SAMPLE_PLACES = 160
+_SAMPLE_CUBES = 3e7
 
 
 class Spread(NamedTuple):
-    """Standard deviations in the feature's unit, and the distance over which the smooth field changes."""
+    """How large each part of the residuals is. The first three are standard deviations."""
 
     smooth: float
     rough: float
     offset: float
-    length_m: float
+    length_m: float  # The distance over which the smooth field changes.
+    own_trends: float = 1.0  # A factor on the sizes of each AP's own trends.
 
 
 @dataclass(frozen=True)
 class Residuals:
     """One AP's mean residual at each place where it was heard."""
 
-    points_m: Floats  # (n, d)
+    places: Ints
+    points_m: Floats  # (n, 3)
     values: Floats
-    trends: Floats  # (n, n_trends), each scaled so that its weight has a prior of N(0, 1).
-    scales: Floats
+    trends: Floats  # (n, n_trends), each scaled so that its weight has a standard normal prior.
+    own_trends: Floats  # The same for those that each AP weighs for itself.
+    scales: Floats  # On the size of the smooth field,
+    rough_scales: Floats  # and of the rough one.
     variances: Floats  # Of the mean of the place's scans.
 
     def take(self, rows: slice | np.ndarray) -> Self:
         return type(self)(*(array[rows] for array in vars(self).values()))
 
 
-def _inverse(matrix: Floats) -> tuple[Floats, float]:
-    """And half the log of the determinant."""
+def inverse_of(matrix: Floats) -> tuple[Floats, float]:
+    """The inverse of a covariance, and half the logarithm of its determinant."""
     if not matrix.size:
         return matrix, 0.0
     factor, _ = lapack.dpotrf(matrix, lower=True)
-    lower, _ = lapack.dpotri(factor, lower=True)
-    return lower + np.tril(lower, -1).T, float(np.log(factor.diagonal()).sum())
+    inverse, _ = lapack.dpotri(factor, lower=True)
+    inverse += inverse.T
+    inverse.flat[:: len(inverse) + 1] *= 0.5
+    return inverse, float(np.log(factor.diagonal()).sum())
 
 
-def _parts(own: Residuals, spread: Spread, distances_m: Floats) -> tuple[Floats, Floats, Floats]:
-    """The covariance, and its smooth and rough parts. The kernel is exponential, as shadowing is."""
-    smooth = np.exp(distances_m / -spread.length_m) * np.outer(own.scales, own.scales * spread.smooth**2)
-    rough = (spread.rough * own.scales) ** 2
-    return smooth + np.diag(rough + own.variances) + spread.offset**2, smooth, rough
+def smooth_covariance(own: Residuals, spread: Spread, distances_m: Floats | None = None) -> Floats:
+    """The correlation falls exponentially with distance, as that of shadow fading does."""
+    distances_m = cdist(own.points_m, own.points_m) if distances_m is None else distances_m
+    return np.exp(distances_m / -spread.length_m) * np.outer(own.scales, own.scales * spread.smooth**2)
+
+
+def place_variances(own: Residuals, spread: Spread) -> Floats:
+    """Of the part that no other place shares."""
+    return (spread.rough * own.rough_scales) ** 2 + own.variances
+
+
+def _own_columns(own: Residuals, spread: Spread) -> Floats:
+    """The AP's offset and own trends, scaled so that their weights have a standard normal prior."""
+    return np.column_stack([np.full(len(own.values), spread.offset), spread.own_trends * own.own_trends])
+
+
+def _covariance(own: Residuals, spread: Spread, smooth: Floats) -> Floats:
+    columns = _own_columns(own, spread)
+    covariance = smooth + columns @ columns.T
+    covariance.flat[:: len(covariance) + 1] += place_variances(own, spread)
+    return covariance
 
 
 class Kriging:
-    """The posterior for given sizes. `fit` finds the sizes too."""
+    """The posterior for given sizes.
+
+    `weights` are those of the shared trends. `own_weights` has each AP's offset and the weights of its own
+    trends, and `own_variances` how uncertain those still are. By AP and place, `misses` is the residual less
+    what the other places predict, and `miss_variances` is how large that should be.
+    """
 
     def __init__(self, aps: Sequence[Residuals], spread: Spread) -> None:
-        self.aps, self.spread = aps, spread
-        self.inverses = [
-            _inverse(_parts(own, spread, cdist(own.points_m, own.points_m))[0])[0] for own in aps
+        self.aps = aps
+        self.spread = spread
+        n_trends = aps[0].trends.shape[1]
+        solved, self.miss_variances = [], []
+        for own in aps:
+            inverse = inverse_of(_covariance(own, spread, smooth_covariance(own, spread)))[0]
+            solved.append(inverse @ np.column_stack([own.values, own.trends, _own_columns(own, spread)]))
+            self.miss_variances.append(1.0 / inverse.diagonal())
+        normal = sum(own.trends.T @ part[:, : 1 + n_trends] for own, part in zip(aps, solved, strict=True))
+        self.weights = np.linalg.solve(np.eye(n_trends) + normal[:, 1:], normal[:, 0])  # type: ignore[index]
+        units = np.append(spread.offset, np.full(aps[0].own_trends.shape[1], spread.own_trends))
+        self.own_weights, self.own_variances = np.empty((2, len(aps), len(units)))
+        self.misses = []
+        for ap, (own, part) in enumerate(zip(aps, solved, strict=True)):
+            columns = _own_columns(own, spread)
+            pulls = part[:, 0] - part[:, 1 : 1 + n_trends] @ self.weights
+            self.own_weights[ap] = units * (pulls @ columns)
+            self.own_variances[ap] = units**2 * (1.0 - np.sum(columns * part[:, 1 + n_trends :], axis=0))
+            self.misses.append(pulls * self.miss_variances[ap])
+
+    def detrended(self, ap: int) -> Floats:
+        """What the trends and the offset leave of an AP's residuals."""
+        own, weights = self.aps[ap], self.own_weights[ap]
+        return own.values - own.trends @ self.weights - weights[0] - own.own_trends @ weights[1:]
+
+    def noisiness(self) -> Floats:
+        """For each AP, the variance of its misses over what that should be."""
+        surprises = [
+            (misses**2 / variances).clip(max=_MAX_SURPRISE)
+            for misses, variances in zip(self.misses, self.miss_variances, strict=True)
         ]
-        pulls = [own.trends.T @ inverse for own, inverse in zip(aps, self.inverses, strict=True)]
-        precision = np.eye(len(pulls[0])) + sum(
-            pull @ own.trends for pull, own in zip(pulls, aps, strict=True)
+        return np.array(
+            [(USUAL_NOISE_PLACES + own.sum()) / (USUAL_NOISE_PLACES + len(own)) for own in surprises]
         )
-        self.weights = np.linalg.solve(
-            precision, sum(pull @ own.values for pull, own in zip(pulls, aps, strict=True))
-        )
-        self.alphas = [
-            inverse @ (own.values - own.trends @ self.weights)
-            for own, inverse in zip(aps, self.inverses, strict=True)
+
+    def softened(self, aps: Sequence[Residuals]) -> list[Residuals]:
+        """The same places, with more variance at those that this fit shows to be outliers."""
+        return [
+            replace(own, variances=own.variances + (misses**2 / OUTLIER_Z**2 - variances).clip(0.0))
+            for own, misses, variances in zip(aps, self.misses, self.miss_variances, strict=True)
         ]
 
-    @classmethod
-    def fit(cls, aps: Sequence[Residuals], prior: Spread) -> "Kriging":
-        model = cls(aps, prior)
-        for _ in range(2):
-            spread = model._likeliest_spread(prior)
-            model = cls(aps, spread)
-            softened = [
-                replace(
-                    own, variances=own.variances + (z**2 / OUTLIER_Z**2 - 1.0).clip(0.0) / inverse.diagonal()
-                )
-                for own, inverse, z in zip(
-                    aps, model.inverses, map(model.surprises, range(len(aps))), strict=True
-                )
-            ]
-            model = cls(softened, spread)
-        return model
-
-    def surprises(self, ap: int) -> Floats:
-        """By how many standard deviations each place differs from what the others predict."""
-        return self.alphas[ap] / np.sqrt(self.inverses[ap].diagonal())
-
-    def _likeliest_spread(self, prior: Spread) -> Spread:
+    def likeliest_spread(self, aps: Sequence[Residuals], prior: Spread) -> Spread:
+        """The sizes with the highest marginal likelihood times prior, given this fit's shared trends."""
         rng, samples, cubes = np.random.default_rng(0), [], 0.0
-        for ap in rng.permutation(len(self.aps)):
-            own = self.aps[ap].take(rng.permutation(len(self.aps[ap].values))[:_SAMPLE_PLACES])
+        for ap in rng.permutation(len(aps)):
+            own = aps[ap].take(rng.permutation(len(aps[ap].values))[:_SAMPLE_PLACES])
             if len(own.values) and cubes < _SAMPLE_CUBES:
-                samples.append(
-                    (own, own.values - own.trends @ self.weights, cdist(own.points_m, own.points_m))
-                )
-                cubes += max(len(own.values), 80) ** 3
+                values = own.values - own.trends @ self.weights
+                samples.append((own, values, cdist(own.points_m, own.points_m)))
+                cubes += max(len(own.values), 70) ** 3  # Below that, Python's overhead is the cost.
 
         def cost(logs: Floats) -> tuple[float, Floats]:
             spread, pull = Spread(*np.exp(logs)), (logs - np.log(prior)) / _PRIOR_LOG_STD
             total, slope = 0.5 * pull @ pull, pull / _PRIOR_LOG_STD
             for own, values, distances_m in samples:
-                covariance, smooth, rough = _parts(own, spread, distances_m)
-                inverse, half_log = _inverse(covariance)
+                smooth = smooth_covariance(own, spread, distances_m)
+                inverse, half_log = inverse_of(_covariance(own, spread, smooth))
                 alpha = inverse @ values
                 total += 0.5 * values @ alpha + half_log
                 excess = inverse - np.outer(alpha, alpha)
                 smooth *= excess
-                by_length = 0.5 * np.vdot(smooth, distances_m) / spread.length_m
-                slope += smooth.sum(), excess.diagonal() @ rough, excess.sum() * spread.offset**2, by_length
+                slope += (
+                    smooth.sum(),
+                    excess.diagonal() @ (spread.rough * own.rough_scales) ** 2,
+                    excess.sum() * spread.offset**2,
+                    0.5 * np.vdot(smooth, distances_m) / spread.length_m,
+                    np.vdot(excess @ own.own_trends, own.own_trends) * spread.own_trends**2,
+                )
             return float(total), slope
 
         bounds = [(value - 4.0, value + 3.0) for value in np.log(prior)]
-        found = minimize(cost, np.log(self.spread), jac=True, bounds=bounds, options={"ftol": 1e-4})
+        found = minimize(cost, np.log(self.spread), jac=True, bounds=bounds, options={"ftol": 3e-4})
         return Spread(*np.exp(found.x).tolist())
-
-    def predict(self, ap: int, points_m: Floats, scales: Floats) -> tuple[Floats, Floats, Floats]:
-        """Without the trend: the residual, its variance, and the local variance of noise over the usual."""
-        own, spread, alpha, inverse = self.aps[ap], self.spread, self.alphas[ap], self.inverses[ap]
-        offset_variance = spread.offset**2
-        mean = np.full(len(points_m), offset_variance * alpha.sum())
-        variance = (spread.smooth**2 + spread.rough**2) * scales**2 + offset_variance
-        explained, local = np.full(len(points_m), offset_variance**2 * inverse.sum()), np.ones(len(points_m))
-        if not len(alpha):
-            return mean, variance, local
-        outside_m = points_m - points_m.clip(own.points_m.min(axis=0), own.points_m.max(axis=0))
-        near = np.flatnonzero(np.linalg.norm(outside_m, axis=1) < _INFLUENCE_LENGTHS * spread.length_m)
-        # Single precision and a triangular factor make the one large product four times as fast.
-        factor = np.asfortranarray(lapack.dpotrf(inverse, lower=True)[0], dtype=np.float32)
-        gains = (spread.smooth**2 * own.scales).astype(np.float32)
-        squares = (self.surprises(ap) ** 2).clip(max=9.0)
-        columns = np.column_stack([gains * alpha, squares, np.ones(len(alpha))]).astype(np.float32)
-        for rows in np.array_split(near, 1 + len(near) * len(alpha) // _BLOCK_VALUES):
-            shared = cdist(points_m[rows] / spread.length_m, own.points_m / spread.length_m).astype(
-                np.float32
-            )
-            np.exp(-shared.clip(max=_FAR_LENGTHS), out=shared)
-            field, surprise, weight = (shared @ columns).T
-            mean[rows] += scales[rows] * field
-            local[rows] = (LOCAL_PRIOR + surprise) / (LOCAL_PRIOR + weight)
-            shared *= gains
-            shared *= scales[rows, None]
-            shared += offset_variance
-            white = blas.strmm(1.0, factor, shared.T, lower=True, trans_a=True, overwrite_b=True)
-            explained[rows] = np.einsum("ji,ji->i", white, white)
-        return mean, variance - explained, local
 
 
 def shared_errors(owners: Ints, errors: Floats) -> tuple[float, Floats]:

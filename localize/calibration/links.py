@@ -1,7 +1,7 @@
 """The paths of the surveyed links, kept so that other wall losses and thresholds need no new trace."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
@@ -10,8 +10,8 @@ from raytrace.channels.paths import tile_events
 from raytrace.engine.executors import run
 from raytrace.engine.tracer import TilePaths, Tracer
 from raytrace.kernels.layout import SPEED_OF_LIGHT_M_PER_S, THROUGH, Records
+from raytrace.maps.reduction import trace_points
 from raytrace.physics.detection import detected_delay_s
-from raytrace.physics.diffuse import diffuse_ratio
 from scenes._support.arrays import Bools, Floats
 from scenes.site.model import Site
 
@@ -49,18 +49,22 @@ class Links:
         self._paths["point"] = self._link
         self._sent_mw = 10.0 ** (np.array([ap.power_dbm for ap in site.aps])[self.ap] / 10.0)
         self._powers_mw = np.abs(self._paths["amplitude"]) ** 2 * self._sent_mw[self._link]
-        self._first_ns = 1e9 * np.minimum.reduceat(self._paths["delay_s"], self._starts)
+        self._listed_mw = np.add.reduceat(self._powers_mw, self._starts) + 1e-30
+        self._points_m = points_m
+
+    @cached_property
+    def _levels_dbm(self) -> Floats:
+        """All of each link's power. The listed paths may hold only a part."""
+        levels_dbm = trace_points(self.site, self._points_m)["rssi"].to_numpy()[self.ap, self.point]
+        return np.where(np.isnan(levels_dbm), 10.0 * np.log10(self._listed_mw), levels_dbm)
 
     def powers_mw(self, extra_db: Floats) -> Floats:
         """Of each path, if each of `slabs` lost this much more."""
         return self._powers_mw * np.exp(self.crossings @ (extra_db * (-np.log(10.0) / 10.0))) + 1e-30
 
     def rssi_dbm(self, powers_mw: Floats) -> Floats:
-        sums_mw, settings = np.add.reduceat(powers_mw, self._starts), self.site.settings
-        tail = settings.reverberation_ns, settings.diffuse_db
-        return 10.0 * np.log10(
-            sums_mw * (1.0 + diffuse_ratio(self._first_ns, sums_mw / self._sent_mw, *tail))
-        )
+        """The power that is not listed is taken to change as the listed paths do."""
+        return self._levels_dbm + 10.0 * np.log10(np.add.reduceat(powers_mw, self._starts) / self._listed_mw)
 
     def range_m(self, powers_mw: Floats, threshold_db: float, late: float) -> Floats:
         """The detected range, moved by the share `late` towards the centre of the power."""

@@ -4,10 +4,12 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import shapely
 
 from localize.matching.kernels.crossing import crosses_wall
 from localize.noise import DEFAULT_NOISE
 from scenes._support.arrays import Floats
+from scenes.building.floors import footprint
 from scenes.building.model import Building
 from scenes.building.sections import section
 
@@ -56,6 +58,9 @@ def likelier_position_m(
     gain = (misfits[0] - misfits[best]) / max(np.isfinite(own).sum() for own in evidence.errors.values())
     if gain < (LEAST_RANGE_GAIN if is_small and "range" in evidence.errors else LEAST_GAIN):
         return traced_m
+    inside = footprint(building, building.storey_at(listed_m[2])).buffer(0.3)
+    if shapely.contains_xy(inside, *listed_m[:2]) and not shapely.contains_xy(inside, *best_m[:2]):
+        return traced_m  # An obstacle that the plan lacks makes an AP seem further away.
     walls_m = section(building, traced_m[2]).ends_m.reshape(-1, 4)
     if is_small and crosses_wall(here_m[None, :2], best_m[None, :2], walls_m)[0]:
         return traced_m

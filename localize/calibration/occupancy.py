@@ -14,20 +14,45 @@ from scenes._support.arrays import Bools, Floats, Ints
 MOST_SHARE = 0.9  # Of stations, that keep near the survey's route. The rest may be anywhere.
 EVIDENCE = 2.0  # In nats: what a survey must show before its route is as likely to matter as not.
 SATURATION = 0.7  # Of the usual density along the route, past which the prior levels off.
+CROWD_SHARE = 0.9
+CROWD_SPREADS_M = (0.5, 1.0)
 _SPREADS_M = (0.5, 1.0, 2.0, 4.0)
 _MAX_STEPS = 300
 _PARTS = 5
 _MIXING_TURNS = 100
 
 
+class Crowd:
+    """A floor's walkways, along which counts of stations are spread."""
+
+    def __init__(self, cells: Fingerprints) -> None:
+        self._steps, self.lengths_m, self._step_m2 = walkways(cells)
+        self._stay = 1.0 - self._steps.sum(axis=1)
+
+    def densities(self, masses: Floats, spreads_m: tuple[float, ...]) -> Floats:
+        """For each of the rising spreads, a density over the nodes with a mean of 1."""
+        times = [min(math.ceil(spread_m**2 / self._step_m2), _MAX_STEPS) for spread_m in spreads_m]
+        densities, first = np.empty((len(times), len(masses))), masses
+        for row, steps in zip(densities, np.diff(times, prepend=0), strict=True):
+            for _ in range(steps):
+                masses = self._stay * masses + self._steps @ masses
+            # That a place was visited says much, and how often says little.
+            usual = np.exp(np.log(masses + 1e-300) @ first / first.sum())
+            row[:] = -np.expm1(-masses / (SATURATION * usual))
+        return densities / densities.mean(axis=1, keepdims=True)
+
+    def log_prior(self, masses: Floats) -> Floats:
+        """From how many scans without positions seem to come from each node."""
+        return np.log1p(CROWD_SHARE * (self.densities(masses, CROWD_SPREADS_M).mean(axis=0) - 1.0))
+
+
 class Occupancy:
     """The shortest network of walks that joins the places, blurred along the walkways at several scales."""
 
-    def __init__(self, fingerprints: Fingerprints, places_m: Floats) -> None:
-        self._steps, self._lengths_m, step_m2 = walkways(fingerprints)
-        self._stay = 1.0 - self._steps.sum(axis=1)
-        self._times = sorted({min(math.ceil(spread_m**2 / step_m2), _MAX_STEPS) for spread_m in _SPREADS_M})
-        self._nodes = nodes = fingerprints.tree.query(places_m)[1]
+    def __init__(self, cells: Fingerprints, places_m: Floats) -> None:
+        self._cells = cells
+        self._crowd = Crowd(cells)
+        nodes = cells.tree.query(places_m)[1]
         # Each part of the survey is foretold from the rest, to weigh the scales and an even spread.
         parts = np.random.default_rng(0).permutation(len(nodes)) % _PARTS
         foretold = np.hstack(
@@ -38,19 +63,16 @@ class Occupancy:
 
     def _densities(self, nodes: Ints) -> Floats:
         """(n_scales + 1, n_nodes), each with a mean of 1. The last is even."""
-        densities = np.ones((len(self._times) + 1, len(self._stay)))
+        densities = np.ones((len(_SPREADS_M) + 1, len(self._cells)))
         if len(nodes):
-            masses = joining_route(self._lengths_m, nodes).astype(np.float64)
-            for row, times in zip(densities, np.diff(self._times, prepend=0), strict=False):
-                for _ in range(times):
-                    masses = self._stay * masses + self._steps @ masses
-                # That a place was visited says much, and how often says little.
-                row[:] = -np.expm1(-masses * masses.sum() / (SATURATION * masses @ masses))
-        return densities / densities.mean(axis=1, keepdims=True)
+            route = joining_route(self._crowd.lengths_m, nodes).astype(np.float64)
+            densities[:-1] = self._crowd.densities(route, _SPREADS_M)
+        return densities
 
-    def log_prior(self, kept: Ints) -> Floats:
-        """From the places with these numbers."""
-        return np.log1p(self._share * (self._weights @ self._densities(self._nodes[kept]) - 1.0))
+    def log_prior(self, places_m: Floats) -> Floats:
+        """From these places, which are all or some of those that it was made with."""
+        nodes = self._cells.tree.query(places_m)[1]
+        return np.log1p(self._share * (self._weights @ self._densities(nodes) - 1.0))
 
 
 def joining_route(lengths_m: sparse.csr_array, nodes: Ints) -> Bools:

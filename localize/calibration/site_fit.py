@@ -5,20 +5,20 @@ detectable, so it is searched in shrinking steps rather than by its slope.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from localize.calibration.corrector import PLACE_M
 from localize.calibration.kriging import shared_errors
 from localize.calibration.links import MAX_LINKS, Links
 from localize.calibration.moves import MISPLACED_M, Evidence, likelier_position_m, misfit
-from localize.calibration.places import Survey
+from localize.calibration.places import PLACE_M, Survey, heights_m
 from localize.calibration.walls import MAX_LOSS_DB, WallGroup, wall_groups, with_losses
 from localize.noise import DEFAULT_NOISE
 from scenes._support.arrays import Bools, Floats
+from scenes._support.progress import Progress
 from scenes.radio.access_points import AccessPoint
 from scenes.site.model import Site
 
@@ -28,7 +28,9 @@ ROUNDS = 5
 LOSS_PRIOR_DB = 3.0  # A loss is known to this much,
 LOSS_PRIOR_SHARE = 0.4  # plus this share of the planned one.
 THRESHOLD_DB, THRESHOLD_PRIOR_DB, MAX_THRESHOLD_DB = 15.0, 8.0, 30.0
+LATE_PRIOR = 0.4  # Of the way from the detected path to the centre of the power.
 ODD_OFFSET_M = 3.0
+_CURVATURE_STEP_DB = 2.0
 _STEPS_DB = (8.0, 4.0, 2.0, 1.0, 0.5, 0.25)
 _SETTLED_DB, _SETTLED_M = 1.5, 0.2
 
@@ -36,27 +38,43 @@ _SETTLED_DB, _SETTLED_M = 1.5, 0.2
 @dataclass(frozen=True)
 class SiteFit:
     site: Site
-    walls: pd.DataFrame  # kind, material, planned_db, fitted_db
+    walls: pd.DataFrame
     threshold_db: float | None
 
+    WALL_COLUMNS = ("kind", "material", "planned_db", "fitted_db", "std_db")
 
-def fit_site(site: Site, survey: Survey, heights_m: Floats) -> SiteFit:
-    """`heights_m` is the z of each scan. AP powers are left to the correction, which sees every scan."""
+
+def fit_site(site: Site, survey: Survey, fixed: Collection[str], progress: Progress) -> SiteFit:
+    """The APs named in `fixed` stay where they are, and only surveyed scans move the others.
+
+    AP powers are left to the correction, which sees every scan.
+    """
     frequency_hz = float(np.median([site.frequency_hz(ap) for ap in site.aps]))
     groups = wall_groups(site.building, frequency_hz)
-    points_m, readings = _sample(survey, heights_m, min(MAX_POINTS, MAX_LINKS // len(site.aps)))
+    points_m, readings, is_surveyed = _sample(
+        survey, heights_m(site, survey), min(MAX_POINTS, MAX_LINKS // len(site.aps))
+    )
     stated_db = site.settings.receiver().threshold_db
-    centre = np.array([*(group.planned_db for group in groups), min(stated_db, THRESHOLD_DB), 0.0])
-    values, aps, earlier, pinned = centre, site.aps, None, np.zeros(len(site.aps), dtype=bool)
+    centre = np.array(
+        [
+            *(group.planned_db for group in groups),
+            stated_db if math.isfinite(stated_db) else THRESHOLD_DB,
+            0.0,
+        ]
+    )
+    values, aps, earlier = centre, site.aps, None
+    pinned, stds_db = np.array([ap.name in fixed for ap in aps]), _prior_stds(centre)
     for turn in range(ROUNDS if readings else 0):
+        progress(turn, ROUNDS)
         current = replace(site, building=with_losses(site.building, groups, values[:-2].tolist()), aps=aps)
         problem = _Problem(current, groups, values, points_m, readings)
         if not len(problem.links.ap):
             break
         traced, values = values, problem.search(centre)
+        stds_db = problem.stds(values, centre)
         misfits = problem.ap_misfits(values)
         max_move_m = math.dist(*site.building.bounds_m[:, :2]) if turn < ROUNDS - 1 else _SETTLED_M
-        moved = problem.moved_aps(values, site, max_move_m)
+        moved = problem.moved_aps(values, site, max_move_m, is_surveyed, pinned)
         aps, previous = tuple(moved), aps
         if earlier is not None:
             # A move was judged on straight lines. If the new trace does not bear it out, it is taken back.
@@ -81,20 +99,25 @@ def fit_site(site: Site, survey: Survey, heights_m: Floats) -> SiteFit:
     ]
     building = with_losses(site.building, *zip(*changed, strict=True)) if changed else site.building
     threshold_db, settings = float(values[-2]) if "range" in readings else None, site.settings
-    if threshold_db is not None:
+    if threshold_db not in (None, stated_db):
         settings = settings.updated(profile=f"{settings.profile},threshold_db={threshold_db:g}")
     rows = [
-        (group.kind, str(group.slabs[0]), group.planned_db, loss)
-        for group, loss in zip(groups, values, strict=False)
+        (group.kind, str(group.slabs[0]), group.planned_db, loss, std_db)
+        for group, loss, std_db in zip(groups, values, stds_db, strict=False)
     ]
-    walls = pd.DataFrame(rows, columns=["kind", "material", "planned_db", "fitted_db"])
+    walls = pd.DataFrame(rows, columns=SiteFit.WALL_COLUMNS)
     return SiteFit(replace(site, building=building, aps=aps, settings=settings), walls, threshold_db)
 
 
-def _sample(survey: Survey, heights_m: Floats, count: int) -> tuple[Floats, dict[str, Floats]]:
-    """Some of the survey's places, and their (n_aps, n) mean readings."""
-    places = survey.places(PLACE_M)
-    chosen = np.sort(np.random.default_rng(0).permutation(places.max() + 1)[:count])
+def _prior_stds(centre: Floats) -> Floats:
+    return np.array([*(LOSS_PRIOR_DB + LOSS_PRIOR_SHARE * centre[:-2]), THRESHOLD_PRIOR_DB, LATE_PRIOR])
+
+
+def _sample(survey: Survey, z_m: Floats, count: int) -> tuple[Floats, dict[str, Floats], Bools]:
+    """Some of the places, surveyed ones first; their (n_aps, n) mean readings; and which were surveyed."""
+    places = survey.squares(PLACE_M)
+    is_surveyed = np.bincount(places, survey.is_surveyed) > 0.0
+    chosen = np.sort(np.lexsort((np.random.default_rng(0).random(len(is_surveyed)), ~is_surveyed))[:count])
 
     def means(values: Floats) -> Floats:
         return pd.DataFrame(values).groupby(places).mean().to_numpy()[chosen]
@@ -102,7 +125,7 @@ def _sample(survey: Survey, heights_m: Floats, count: int) -> tuple[Floats, dict
     readings: dict[str, Floats] = {
         name: means(survey.values[name]).T for name in ("rssi", "range") if name in survey.values
     }
-    return means(np.column_stack([survey.points_m, heights_m])), readings
+    return means(np.column_stack([survey.points_m, z_m])), readings, is_surveyed[chosen]
 
 
 class _Problem:
@@ -151,9 +174,22 @@ class _Problem:
                 found[name] = errors
         return found
 
+    def _cost(self, values: Floats, centre: Floats) -> float:
+        """Minus the log of the posterior."""
+        fit = sum(
+            self.weight * misfit(name, own[np.isfinite(own)]) for name, own in self.residuals(values).items()
+        )
+        return float(fit + 0.5 * np.sum(((values - centre) / _prior_stds(centre)) ** 2))
+
+    def stds(self, values: Floats, centre: Floats) -> Floats:
+        """How well each loss is known, from the cost's curvature. It is never worse than beforehand."""
+        stds, least = _prior_stds(centre), self._cost(values, centre)
+        for index, step in enumerate(np.eye(len(values))[:-2] * _CURVATURE_STEP_DB):
+            bend = self._cost(values + step, centre) + self._cost(values - step, centre) - 2.0 * least
+            stds[index] = max(bend / _CURVATURE_STEP_DB**2, stds[index] ** -2.0) ** -0.5
+        return stds
+
     def search(self, centre: Floats) -> Floats:
-        planned_db = centre[:-2]
-        stds = np.array([*(LOSS_PRIOR_DB + LOSS_PRIOR_SHARE * planned_db), THRESHOLD_PRIOR_DB, 0.4])
         lows = np.array([*(group.losses_db[0] for group in self.groups), 1.0, 0.0])
         highs = np.array(
             [*(min(group.losses_db[-1], MAX_LOSS_DB) for group in self.groups), MAX_THRESHOLD_DB, 1.0]
@@ -161,16 +197,9 @@ class _Problem:
         crossed = self.links.crossings.sum(axis=0)
         free = [i for i, columns in enumerate(self.columns) if crossed[columns].any()]
         free += [len(centre) - 2, len(centre) - 1] * ("range" in self.readings)
-
-        def cost(values: Floats) -> float:
-            fit = sum(
-                self.weight * misfit(name, own[np.isfinite(own)])
-                for name, own in self.residuals(values).items()
-            )
-            return float(fit + 0.5 * np.sum(((values - centre) / stds) ** 2))
-
+        units = np.append(np.ones(len(centre) - 1), 0.05)
         return _compass_search(
-            cost, self.traced, free, np.append(np.ones(len(centre) - 1), 0.05), (lows, highs)
+            lambda values: self._cost(values, centre), self.traced, free, units, (lows, highs)
         )
 
     def ap_misfits(self, values: Floats) -> Floats:
@@ -188,10 +217,12 @@ class _Problem:
         strays_m = (offsets_m - offsets_m.median()).abs().reindex(range(len(self.site.aps)))
         return (strays_m > max(ODD_OFFSET_M, 4.0 * strays_m.median())).to_numpy()
 
-    def moved_aps(self, values: Floats, listed: Site, max_move_m: float) -> Iterator[AccessPoint]:
+    def moved_aps(
+        self, values: Floats, listed: Site, max_move_m: float, is_surveyed: Bools, pinned: Bools
+    ) -> Iterator[AccessPoint]:
         residuals = self.residuals(values)
         for index, (ap, first) in enumerate(zip(self.site.aps, listed.aps, strict=True)):
-            own = self.links.ap == index
+            own = (self.links.ap == index) & is_surveyed[self.links.point] & ~pinned[index]
             errors = {name: array[own] for name, array in residuals.items()}
             evidence = Evidence(self.points_m[self.links.point[own]], errors, self.weight)
             position_m = likelier_position_m(

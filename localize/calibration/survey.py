@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy.spatial import KDTree
+from threadpoolctl import threadpool_limits
 
-from localize.calibration.corrector import Corrector
+from localize.calibration.fitting import fit_map
 from localize.calibration.places import Survey, usual_gap_m
 from localize.calibration.storage import with_correction
 from localize.calibration.trends import expect_from_survey
-from localize.calibration.validation import validated
 from localize.matching.fingerprints import STOREY_GAP_M, Fingerprints, stacked_m
 from localize.scans.positions import in_own_frame
 from localize.scans.table import ap_names, as_table
@@ -45,8 +45,8 @@ def survey_map(
     survey = Survey.of(scans, aps)
     base = _cells(survey, aps, spacing_m)
     expected = {name: expect_from_survey(survey, name, len(base)) for name in survey.values}
-    corrector = Corrector(base, expected, survey)
-    corrected, validation = validated(corrector, None, threads)
+    with threadpool_limits(1):  # The matrices are small, and threads only wait for each other.
+        corrected, _, validation = fit_map(base, expected, survey, threads=threads)
     empty = _empty_map(base).assign_attrs(scans=len(survey), validation=json.dumps(validation._asdict()))
     return with_correction(empty.assign_attrs({"crs": crs} if crs else {}), corrected)
 
@@ -67,7 +67,7 @@ def _with_floors(scans: pd.DataFrame) -> pd.DataFrame:
 
 def _cells(survey: Survey, aps: list[str], spacing_m: float | None) -> Fingerprints:
     """The lattice points near the survey, floor by floor and row by row."""
-    places_m = stacked_m(survey.points_m, survey.floors)[np.unique(survey.places(LEAST_SPACING_M), True)[1]]
+    places_m = stacked_m(survey.points_m, survey.floors)[np.unique(survey.squares(LEAST_SPACING_M), True)[1]]
     gap_m = usual_gap_m(places_m)
     if spacing_m is None:
         spacing_m = max(round(0.5 * gap_m, 1), LEAST_SPACING_M)

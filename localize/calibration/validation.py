@@ -1,28 +1,33 @@
-"""Cross-validation: how well a corrected map does on scans that it has not seen, and how far to trust it."""
+"""Cross-validation: how well a corrected map does on scans that it has not seen, and how far to trust it.
+
+Scans that follow each other share their errors, so whole walks are held out. Where the walks do not overlap,
+or there are too few, squares of the floor are held out instead.
+"""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import KDTree
 
 from localize.accuracy import error_summary, with_errors
-from localize.calibration.corrector import Corrector
-from localize.calibration.places import Survey, usual_gap_m
-from localize.matching.fingerprints import Fingerprints
+from localize.calibration.places import PLACE_M, Survey, usual_gap_m
+from localize.matching.fingerprints import Fingerprints, stacked_m
 from localize.matching.kernels.particles import CONFIDENCE
 from localize.matching.locator import Locator
-from scenes._support.arrays import Ints
+from scenes._support.arrays import Bools, Ints
 
 FOLDS = 5
-BLOCK_M = 1.5  # Scans that follow each other share their errors, so whole squares are held out.
-MAX_SCANS = 1000
-ENOUGH_SQUARES = 300  # Each fold costs a whole map, so a large survey has only some of them tested.
-INDEPENDENCES = (1.0, 0.6, 0.35)
-USUAL_RADIUS_FACTOR = 1.15
+BLOCK_M = 1.5  # The least side of a held-out square.
+MAX_SCANS = 800  # That are located. The mean error is then known to some 4%.
+ENOUGH_PLACES = 400  # Each fold costs a whole map, so a large survey has only some of them tested.
+INDEPENDENCES = (1.0, 0.6, 0.35)  # The weights of a reading that are tried.
+USUAL_RADIUS_FACTOR = 1.0
 USUAL_WORTH = 15.0  # That value counts as much as this many held-out squares.
-_RADIUS_FACTORS = (0.85, 3.0)
+_RADIUS_FACTORS = (0.6, 3.0)
 
 
 class Validation(NamedTuple):
@@ -32,38 +37,72 @@ class Validation(NamedTuple):
     after: dict[str, float]
 
 
-def validated(
-    corrector: Corrector, before: Fingerprints | None, threads: int | None
-) -> tuple[Fingerprints, Validation]:
-    """The corrected map, with the independence and the radius that served held-out scans best."""
-    survey, size_m = corrector.survey, max(BLOCK_M, 2.0 * usual_gap_m(corrector.places_m))
-    squares = np.unique(np.floor(corrector.places_m / size_m), axis=0, return_inverse=True)[1].ravel()
+class Trust(NamedTuple):
+    """How much each reading counts, and what makes the radius hold."""
+
+    independence: float = 1.0
+    radius_factor: float = USUAL_RADIUS_FACTOR
+
+    def put_on(self, fingerprints: Fingerprints) -> Fingerprints:
+        noise = {
+            name: replace(own, independence=self.independence) for name, own in fingerprints.noise.items()
+        }
+        return replace(fingerprints, noise=noise, radius_factor=self.radius_factor)
+
+
+def cross_validate(
+    survey: Survey,
+    map_from: Callable[[Bools], Fingerprints],
+    before: Fingerprints | None,
+    threads: int | None,
+) -> tuple[Trust, Validation]:
+    """`map_from` makes a map from the marked scans of the survey. `before` is the map to compare with."""
+    places = survey.squares(PLACE_M)
+    firsts = np.unique(places, return_index=True)[1]
+    gap_m = usual_gap_m(stacked_m(survey.points_m, survey.floors)[firsts])
+    squares = survey.squares(max(BLOCK_M, 2.0 * gap_m))
     if (count := squares.max() + 1) < 3:
-        return _trusted(corrector.fingerprints(), 1.0, USUAL_RADIUS_FACTOR), Validation({}, {})
+        return Trust(), Validation({}, {})
     rng = np.random.default_rng(0)
-    folds = rng.permutation(count)[squares] % FOLDS
-    chosen = np.flatnonzero(folds[corrector.places] < math.ceil(FOLDS * ENOUGH_SQUARES / count))
-    chosen = np.sort(rng.permutation(chosen)[:MAX_SCANS])
+    folds = _dealt(survey.walks, rng)
+    if not _overlap(survey, folds, max(2.0 * BLOCK_M, 2.0 * gap_m)):
+        folds = _dealt(squares, rng)
+    chosen = rng.permutation(np.flatnonzero(folds < math.ceil(FOLDS * ENOUGH_PLACES / count)))
+    # A long stop is one place, so each place gives a scan before any gives another.
+    turns = pd.Series(chosen).groupby(places[chosen]).cumcount().to_numpy()
+    chosen = np.sort(
+        chosen[np.argsort(turns, kind="stable")][turns[np.argsort(turns, kind="stable")] < 4][:MAX_SCANS]
+    )
     parts: dict[float, list[pd.DataFrame]] = {independence: [] for independence in INDEPENDENCES}
-    for fold in np.unique(folds[corrector.places[chosen]]):
-        held, rows = corrector.fingerprints(folds == fold), chosen[folds[corrector.places[chosen]] == fold]
+    for fold in np.unique(folds[chosen]):
+        held, rows = map_from(folds != fold), chosen[folds[chosen] == fold]
         for independence, own in parts.items():
-            fixes = _fixes(_trusted(held, independence, 1.0), survey, rows, threads)
-            own.append(fixes.assign(square=squares[corrector.places[rows]]))
+            fixes = _fixes(Trust(independence, 1.0).put_on(held), survey, rows, threads)
+            own.append(fixes.assign(square=squares[rows]))
     trials = {independence: pd.concat(own, ignore_index=True) for independence, own in parts.items()}
     independence = max(trials, key=lambda trial: _sure_gain_m(trials[1.0], trials[trial]))
-    fixes, trust = trials[independence], count / (count + USUAL_WORTH)
+    fixes, weight = trials[independence], count / (count + USUAL_WORTH)
     shortfall = (fixes["error_m"] / fixes["radius_m"]).quantile(CONFIDENCE)
     found = USUAL_RADIUS_FACTOR if math.isnan(shortfall) else np.clip(shortfall, *_RADIUS_FACTORS)
-    factor = float(found**trust * USUAL_RADIUS_FACTOR ** (1.0 - trust))
+    factor = float(found**weight * USUAL_RADIUS_FACTOR ** (1.0 - weight))
     plain = error_summary(_fixes(before, survey, chosen, threads)) if before else {}
     after = error_summary(fixes.assign(radius_m=factor * fixes["radius_m"]))
-    return _trusted(corrector.fingerprints(), independence, factor), Validation(plain, after)
+    return Trust(independence, factor), Validation(plain, after)
 
 
-def _trusted(fingerprints: Fingerprints, independence: float, radius_factor: float) -> Fingerprints:
-    noise = {name: replace(own, independence=independence) for name, own in fingerprints.noise.items()}
-    return replace(fingerprints, noise=noise, radius_factor=radius_factor)
+def _dealt(groups: Ints, rng: np.random.Generator) -> Ints:
+    """A fold for each scan, the same within a group."""
+    groups = pd.factorize(groups)[0]
+    return rng.permutation(groups.max() + 1)[groups] % FOLDS
+
+
+def _overlap(survey: Survey, folds: Ints, near_m: float) -> bool:
+    """Whether there are three folds or more, and most scans have one of another fold nearby."""
+    if folds.max() < 2:
+        return False
+    points_m = stacked_m(survey.points_m, survey.floors)
+    gaps_m = [KDTree(points_m[folds != fold]).query(points_m[folds == fold])[0] for fold in np.unique(folds)]
+    return bool(np.median(np.concatenate(gaps_m)) <= near_m)
 
 
 def _fixes(fingerprints: Fingerprints, survey: Survey, rows: Ints, threads: int | None) -> pd.DataFrame:

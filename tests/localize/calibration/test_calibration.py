@@ -222,7 +222,8 @@ def test_the_route_between_places_is_the_shortest_way_round_the_walls():
 def test_stations_are_expected_along_the_survey_only_if_it_kept_to_a_part(keeps_to_a_lane):
     cells = Fingerprints.from_map(analytic_map(ap_ring(3)))
     places_m = random_points(40) * (1, 0.05) + (0, 7.6) if keeps_to_a_lane else random_points(40)
-    prior = np.exp(Occupancy(cells, np.column_stack([places_m, np.zeros(40)])).log_prior(np.arange(40)))
+    places_m = np.column_stack([places_m, np.zeros(40)])
+    prior = np.exp(Occupancy(cells, places_m).log_prior(places_m))
     in_lane = np.abs(cells.positions_m[:, 1] - 8) < 1.6
     assert prior.mean() == pytest.approx(1.0)
     assert prior.min() >= 0.1
