@@ -149,6 +149,10 @@ def place(
 
 
 def _load_site_or_picture(source: str, **arguments: Any) -> "Site":
+    from importlib.util import find_spec
+
+    if not (find_spec("tornado") and find_spec("pypdfium2")):
+        raise InputError("the planner page needs Tornado and pypdfium2: pip install 'rayprint[plan]'")
     from localize.planning.app.underlay import load_site_or_picture
 
     return load_site_or_picture(source, **arguments)
@@ -157,22 +161,29 @@ def _load_site_or_picture(source: str, **arguments: Any) -> "Site":
 @functools.partial(with_site, load=_load_site_or_picture)
 def plan(
     site: "Site",
-    output: Annotated[Path | None, output_flag("The site file that Save writes.")] = None,
+    output: Annotated[
+        Path | None, output_flag("The site file that Save writes.  [default: SITE, if that is a site file]")
+    ] = None,
+    page: Annotated[int, typer.Option(min=1, help="The page of a PDF to draw over.")] = 1,
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port; 0 takes a free one.")] = 0,
     browser: Annotated[bool, typer.Option(help="Open the page in a browser.")] = True,
 ) -> None:
-    """A live page for moving APs and editing walls. SITE may also be a picture of a floor."""
-    import asyncio
-    import webbrowser
-    from importlib.util import find_spec
+    """Design a deployment on a live page.
 
-    if not find_spec("bokeh"):
-        raise InputError("the planner page needs Bokeh: pip install 'rayprint[plan]'")
+    SITE may also be a picture or a PDF of a floor, to draw walls over.
+    Example: localize plan office -o mine.toml
+    """
+    import asyncio
+    import gc
+    import signal
+    import webbrowser
+
     from localize.planning.app.project import Project
     from localize.planning.app.server import start_server
 
-    project = Project(site, output)
-    say_notes(site.assumptions())
+    project = Project(site, output, page)
+    say_notes([*site.assumptions(), *(notice.words for notice in project.notices)])
+    gc.freeze()  # Sweeping the libraries' objects again and again would stall the page for 0.1 s at a time.
 
     async def serve() -> None:
         _, address = start_server(project, port)
@@ -182,5 +193,10 @@ def plan(
             await asyncio.to_thread(webbrowser.open, address)
         await asyncio.Event().wait()
 
-    with contextlib.suppress(KeyboardInterrupt):
-        asyncio.run(serve())
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with contextlib.suppress(KeyboardInterrupt):
+            asyncio.run(serve())
+    finally:
+        if advice := project.close():
+            say(advice)
