@@ -1,10 +1,13 @@
 """Expected error against simulated scans, placement against grids and random layouts, and the page's speed.
 
-python -m benchmarks.planning [expect] [place] [drag] [--diffractions N]
+python -m benchmarks.planning [expect] [place] [drag] [--shared FOLDER]
 """
 
 import argparse
+import tempfile
+import time
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -24,6 +27,23 @@ BLOCK_M = 4.8
 FLOORS = ((28.8, 14.4, 11), (24.0, 24.0, 12), (38.4, 14.4, 13))  # Width, depth and seed
 GRIDS = {4: ((2, 2), (4, 1)), 6: ((3, 2), (6, 1)), 9: ((3, 3),)}
 RANDOM_LAYOUTS = 15
+LARGE_SITE_APS = 12
+DRAG_PAUSE_S = 1.0
+# The page marks each drop, and each map that it paints. A map names the site that it is of.
+WATCH_FOR_MAP = """void (window.firstMap = new Promise(done => {
+    let dropped;
+    const observer = new PerformanceObserver(marks => {
+        for (const mark of marks.getEntries()) {
+            if (mark.name === "dropped") dropped = mark;
+            else if (dropped && mark.detail !== before) {
+                observer.disconnect();
+                return done(mark.startTime - dropped.startTime);
+            }
+        }
+    });
+    const before = parts.heat.site;
+    observer.observe({type: "mark"});
+}))"""
 
 
 def fresh_errors(radio_map, stations, repeats=REPEATS):
@@ -34,10 +54,10 @@ def fresh_errors(radio_map, stations, repeats=REPEATS):
     return scans[["x", "y"]].assign(error_m=np.hypot(*misses_m.T))
 
 
-def expectations(settings):
+def expectations():
     for name in ("office", "polytechnic"):
         for profile in ("rssi", "ftm80"):
-            site = load_site(name, profile=profile, **settings)
+            site = load_site(name, profile=profile)
             radio_map = raytrace.trace_map(site)
             outlook, seconds = timed(expected_error, radio_map)
             points_m, _ = random_stations(site, STATIONS, np.random.default_rng(2))
@@ -62,10 +82,8 @@ def expectations(settings):
 
 
 def grid_aps(site: Site, columns: int, rows: int):
-    (width_m, depth_m, _), z_m = (
-        site.building.extent_m,
-        under_ceilings_m(site.building, (1.0, 1.0, 0.0))[0, 2],
-    )
+    width_m, depth_m, _ = site.building.extent_m
+    z_m = under_ceilings_m(site.building, (1.0, 1.0, 0.0))[0, 2]
     return tuple(
         AccessPoint(f"AP{i}-{j}", ((i + 0.5) * width_m / columns, (j + 0.5) * depth_m / rows, z_m))
         for i in range(columns)
@@ -84,10 +102,10 @@ def mean_errors_m(site: Site, layouts, points_m):
     ]
 
 
-def placements(settings):
+def placements():
     for width_m, depth_m, seed in FLOORS:
         rng = np.random.default_rng(seed)
-        site = generate_office(width_m, depth_m, rng, profile="rssi", **settings)
+        site = generate_office(width_m, depth_m, rng, profile="rssi")
         points_m, _ = random_stations(site, STATIONS, rng)
         placer = Placer(site, ceiling_mounts_m(site))
         _, tracing_s = timed(getattr, placer, "traced")
@@ -115,21 +133,38 @@ def placements(settings):
             }
 
 
-def drags(settings):
-    """From letting go of an AP to the new heat map in the browser."""
+def drags(shared):
+    """From letting go of an AP to the first new map on the page, and to the finished one."""
     from tests.localize.planning.app.browser import chromium, opened
 
-    site = load_site("office", **settings)
-    with chromium() as driver, opened(driver, site) as tab:
-        tab.settle()
-        for ap in site.aps[::4]:
-            _, map_s = timed(raytrace.trace_map, site)
-            x_m, y_m, _ = ap.position_m
-            tab.js("window.old = source('heat').image[0]")
-            tab.drag((x_m, y_m), (x_m + 1.3, y_m + 0.7))
-            _, drag_s = timed(tab.until, "source('heat').image[0] !== window.old")
-            tab.settle()
-            yield {"ap": ap.name, "drag_s": drag_s, "map_s": map_s, "drag_over_map": drag_s / map_s}
+    sites = {"office": load_site("office")}
+    if shared:
+        site = load_site(shared / "plans/ifc/office-a/Office_A_20110811.ifc")
+        aps = ceiling_aps(site, LARGE_SITE_APS, np.random.default_rng(0), even=True)
+        sites["office-a"] = replace(site, aps=aps)
+    with chromium(1920, 1080) as driver, tempfile.TemporaryDirectory() as folder:
+        for name, site in sites.items():
+            with opened(driver, site, Path(folder, "site.toml")) as page:
+                page.until("parts.mapping?.words == 'Refining' || parts.figures.is_final")
+                # Each drag but the first interrupts the refining of the last, as a designer's would.
+                firsts_s = [first_map_s(page, ap["at"]) for ap in page.js("parts.aps")]
+                _, rest_s = timed(page.settle)
+            yield {
+                "site": name,
+                "drags": len(firsts_s),
+                "first_map_median_s": np.median(firsts_s),
+                "first_map_longest_s": max(firsts_s),
+                "finished_map_s": DRAG_PAUSE_S + firsts_s[-1] + rest_s,
+            }
+
+
+def first_map_s(page, at_m):
+    """By the browser's own clock, to the painting of a map that arrived after the move was made."""
+    page.js(WATCH_FOR_MAP)
+    page.drag(at_m, np.add(at_m, (1.3, 0.7)))
+    seconds = page.js("window.firstMap") / 1e3
+    time.sleep(DRAG_PAUSE_S)
+    return seconds
 
 
 PARTS = {"expect": expectations, "place": placements, "drag": drags}
@@ -137,8 +172,8 @@ PARTS = {"expect": expectations, "place": placements, "drag": drags}
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(PARTS))
-    parser.add_argument("--diffractions", type=int, default=1)
+    parser.add_argument("--shared", type=Path, help="The folder with plans/, to drag in office-a too.")
     arguments = parser.parse_args()
     for part in arguments.parts or PARTS:
-        table = pd.DataFrame(PARTS[part]({"diffractions": arguments.diffractions}))
+        table = pd.DataFrame(drags(arguments.shared) if part == "drag" else PARTS[part]())
         print(table.to_string(index=False, float_format="{:.3f}".format), end="\n\n")

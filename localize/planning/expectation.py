@@ -16,6 +16,7 @@ import pandas as pd
 import xarray as xr
 
 import raytrace
+from localize.matching.errors import stray_values
 from localize.matching.fingerprints import Fingerprints
 from localize.matching.kernels.crossing import crosses_wall
 from localize.matching.locator import Locator
@@ -23,7 +24,7 @@ from raytrace.maps.mapfile import GRID_DIMS, Cell
 from scenes._support.arrays import Floats, Ints
 from scenes._support.errors import InputError
 from scenes._support.progress import Progress
-from scenes.radio.features import REPORTED
+from scenes.radio.features import READINGS
 from scenes.radio.receivers import Profile, parse_profile
 from scenes.site.model import Site
 
@@ -43,7 +44,7 @@ COVERAGE = {
     "serving_delay_spread": ("ns", "delay spread of the serving AP"),
 }
 ERRORS = {"expected_error": ("m", "expected error"), "fix_rate": ("1", "share of scans that get a fix")}
-_TRUTHS = (*REPORTED, "coherent_power", "delay_spread")
+_TRUTHS = (*READINGS, "coherent_power", "delay_spread")
 _BLOCK_READINGS = 2**18  # Simulated at once. It bounds the memory, whatever the number of scans.
 # One pooling step gives a fifth to each neighbour, a variance of 0.4 cells² along each axis. A Gaussian of
 # variance v averages over 4πv cells, so each step adds about 5.
@@ -69,7 +70,9 @@ def coverage(radio_map: xr.Dataset) -> xr.Dataset:
     settings = json.loads(radio_map.attrs["settings"])
     settings["profile"] = _noisy(settings["profile"])
     rssi_dbm = radio_map["rssi"].transpose("ap", *GRID_DIMS).to_numpy()
-    is_heard = rssi_dbm >= parse_profile(settings["profile"]).sensitivity_dbm
+    profiles = np.asarray(radio_map.coords.get("ap_profile", [settings["profile"]]))
+    sensitivities_dbm = np.array([parse_profile(_noisy(str(text))).sensitivity_dbm for text in profiles])
+    is_heard = rssi_dbm >= sensitivities_dbm[:, None, None, None]
     ranked_dbm = -np.sort(np.where(is_heard, -rssi_dbm, np.nan), axis=0)
     serving = np.where(is_heard, rssi_dbm, -np.inf).argmax(axis=0)
     is_served = is_heard.any(axis=0)
@@ -115,12 +118,13 @@ def expected_error(
         source = raytrace.trace_map(for_planning(source), progress=progress)
     outlook = coverage(source)
     rng = rng or np.random.default_rng(0)
-    nodes = Fingerprints.from_map(source.assign_attrs(outlook.attrs))
+    source = source.assign_attrs(outlook.attrs)
+    nodes = Fingerprints.from_map(source)
     count = min(SCANS_PER_CELL * len(nodes), MAX_SCANS) if scans is None else scans
     if count < 1:
         raise InputError(f"scans must be at least 1, got {count}")
     origins = np.resize(rng.permutation(len(nodes)), count)
-    errors_m = simulated_errors_m(nodes, origins, rng, threads=threads, progress=progress)
+    errors_m = simulated_errors_m(source, nodes, origins, rng, threads=threads, progress=progress)
     # For each cell: the sum of the errors, the number of fixes and the number of scans.
     parts = (np.nan_to_num(errors_m), np.isfinite(errors_m), None)
     sums = np.column_stack([np.bincount(origins, part, len(nodes)) for part in parts])
@@ -137,6 +141,7 @@ def expected_error(
 
 
 def simulated_errors_m(
+    radio_map: xr.Dataset,
     nodes: Fingerprints,
     origins: Ints,
     rng: np.random.Generator,
@@ -144,15 +149,21 @@ def simulated_errors_m(
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> Floats:
-    """The error of one noisy scan from each of these nodes; NaN where it gets no fix."""
+    """The error of one noisy scan from each cell of `origins`; NaN where it gets no fix.
+
+    `nodes` are the map's free cells. A scan is from anywhere in its cell, so the grid's own error counts.
+    """
     from raytrace.maps.readings import simulate_readings
 
     locator = Locator(threads=threads).fit(nodes)
     errors_m = np.empty(len(origins))
+    truths = replace(nodes, values={name: nodes.values[name] for name in _TRUTHS if name in nodes.values})
+    own_profiles = {name: radio_map[name].variable for name in ["ap_profile"] if name in radio_map.coords}
     size = max(_BLOCK_READINGS // len(nodes.aps), 1)
     for start in range(0, len(origins), size):
         block = origins[start : start + size]
-        truth = xr.Dataset({name: (("ap", "point"), nodes.values[name][:, block]) for name in _TRUTHS})
+        points_m, values = stray_values(truths, block, rng)
+        truth = xr.Dataset({name: (("ap", "point"), array) for name, array in values.items()}, own_profiles)
         readings = simulate_readings(truth, nodes.profile, rng)
         columns = [f"{feature}:{ap}" for feature in readings for ap in nodes.aps]
         table = pd.DataFrame(np.concatenate(list(readings.values())).T, columns=columns)
@@ -162,7 +173,7 @@ def simulated_errors_m(
                 progress(start + count * done // total, len(origins))
 
         fixes_m = locator.locate(table, located)[["x_est", "y_est"]].to_numpy()
-        errors_m[start : start + size] = np.hypot(*(fixes_m - nodes.positions_m[block]).T)
+        errors_m[start : start + size] = np.hypot(*(fixes_m - points_m).T)
     return errors_m
 
 

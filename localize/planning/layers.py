@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from raytrace.maps.mapfile import Cell
 from scenes._support.arrays import Floats, Ints
-from scenes.radio.features import AZIMUTHS
+from scenes.radio.features import AZIMUTHS, TDOA
 from scenes.radio.receivers import Profile
 
 SERVING = "serving_ap"  # Its values number the APs, so it has a colour for each and no scale.
@@ -26,7 +26,7 @@ AP_COLOURS = ListedColormap(
         *("#bc80bd", "#ccebc5", "#d9b38c", "#66c2a5", "#e78ac3", "#a6cee3", "#c7c75a", "#f4a582"),
     ]
 )
-_COLOUR_MAPS = {"expected_error": "YlOrBr", "serving_delay_spread": "BuPu", "delay_spread": "BuPu"}
+_COLOUR_MAPS = {"expected_error": "RdYlBu_r", "serving_delay_spread": "BuPu", "delay_spread": "BuPu"}
 _RSSI_ERROR_TOP_M = 5.0  # About twice the mean error of a well-served office.
 
 
@@ -44,18 +44,20 @@ class Scale(NamedTuple):
 
 _USUAL_SCALES = {
     "fix_rate": Scale(0.0, 1.0),
-    "strongest": Scale(-80.0, -20.0),
-    "third_strongest": Scale(-90.0, -30.0),
-    "rssi": Scale(-90.0, -20.0),
     "serving_delay_spread": Scale(0.0, 20.0),
 } | dict.fromkeys(AZIMUTHS, Scale(-180.0, 180.0))
+
+# The most and the least loss from an AP's power that is usual indoors, dB.
+_USUAL_LOSSES_DB = {"strongest": (100, 40), "third_strongest": (110, 50), "rssi": (110, 40)}
 
 
 def usual_scale(name: str, receiver: Profile) -> Scale | None:
     """The scale that suits a layer in most buildings, if there is one."""
+    if name in _USUAL_LOSSES_DB:
+        return Scale(*(round(receiver.power_dbm, -1) - loss_db for loss_db in _USUAL_LOSSES_DB[name]))
     if name != "expected_error":
         return _USUAL_SCALES.get(name)
-    if "range" not in receiver.features:
+    if not {"range", TDOA} & set(receiver.features):
         return Scale(0.0, _RSSI_ERROR_TOP_M)
     # A fix is about as good as one range. The 0.2 m stands for the grid and for multipath.
     return fitted_scale(np.array([0.0, receiver.range_noise_m + 0.2]))
@@ -70,7 +72,7 @@ def fitted_scale(values: Floats) -> Scale:
 
 
 def colour_map(name: str) -> Colormap:
-    """Light is good, for powers and for errors alike."""
+    """Errors run from blue through yellow to red, which colour-blind readers can follow too."""
     if name == SERVING:
         return AP_COLOURS
     return colormaps["twilight" if name in AZIMUTHS else _COLOUR_MAPS.get(name, "viridis")]

@@ -14,9 +14,10 @@ import numpy as np
 from localize.matching.fingerprints import Fingerprints, Values
 from localize.noise import profile_noise
 from localize.planning.kernels.confusion import CandidateReadings, add_confusion_m
+from localize.scans.table import column_feature
 from scenes._support.arrays import Floats, Ints
 from scenes._support.machine import cores
-from scenes.radio.features import AZIMUTHS
+from scenes.radio.features import AZIMUTHS, TDOA
 
 FLOOR_MISTAKE_M = 5.0  # What a fix one floor off counts as: about as bad as one in the wrong room.
 # The next four trade the search's time against the chance of missing a better layout. They are set so that
@@ -49,12 +50,12 @@ def _candidate_readings(nodes: Fingerprints, weights: Floats) -> CandidateReadin
     )
     channels: list[tuple[Values, float]] = [(power, math.inf)]
     for feature in sorted(set(profile.features) - {"rssi"}):
-        values = np.nan_to_num(nodes.values[feature].T)
+        values = np.nan_to_num(nodes.values[column_feature(feature)].T)
         level = noise[feature].level
         if feature in AZIMUTHS:
             channels += [(np.degrees(part(np.radians(values))) / level, 0.0) for part in (np.cos, np.sin)]
         else:
-            level = math.hypot(level, _LEAST_RANGE_NOISE * nodes.pitch_m * (feature == "range"))
+            level = math.hypot(level, _LEAST_RANGE_NOISE * nodes.pitch_m * (feature in ("range", TDOA)))
             channels.append((values / level, noise[feature].offset / level))
     return CandidateReadings(
         np.ascontiguousarray([values for values, _ in channels], dtype=np.float32),

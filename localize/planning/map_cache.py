@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 
+import numpy as np
 import xarray as xr
 
 import raytrace
+from raytrace.maps.reduction import ap_coords
 from scenes._support.progress import Progress
 from scenes.radio.access_points import AccessPoint
 from scenes.site.model import Site
@@ -40,9 +42,20 @@ class MapCache:
     def trace_map(self, site: Site, progress: Progress | None = None) -> xr.Dataset:
         """What `raytrace.trace_map` gives."""
         site.check_aps()
-        return joined(list(self.maps_of(site, progress).values()))
+        return joined(site, self.maps_of(site, progress))
 
 
-def joined(maps: list[xr.Dataset]) -> xr.Dataset:
-    """One map from the maps of several APs on one grid. The rest comes from the first."""
-    return xr.concat(maps, "ap", "minimal", coords="minimal", compat="override", join="override")
+def joined(site: Site, maps: dict[AccessPoint, xr.Dataset]) -> xr.Dataset:
+    """The site's map, from a map of each of its APs. Stacking the arrays is far quicker than `xr.concat`."""
+    first = maps[site.aps[0]]
+    of_aps = [name for name, variable in first.variables.items() if "ap" in variable.dims]
+    stacked = {
+        name: (
+            first[name].dims,
+            np.concatenate([maps[ap].variables[name].data for ap in site.aps]),
+            array.attrs,
+        )
+        for name, array in first.data_vars.items()
+        if name in of_aps
+    }
+    return first.drop_vars(of_aps).assign_coords(ap_coords(site)).assign(stacked)

@@ -194,11 +194,15 @@ class Placer:
         self.aps = (*self.kept, *spare)
 
     @cached_property
-    def traced(self) -> tuple[Fingerprints, Floats]:
-        """All candidates on a coarse grid, and the weights of its nodes."""
+    def _coarse_spacing_m(self) -> float:
         area_m2 = sum(free_space(self.site, storey).area for storey in self.site.building.storeys)
         places = np.clip(PLACES_PER_CANDIDATE * len(self.aps), *PLACES)
-        spacing_m = max(math.sqrt(area_m2 / places), self.site.settings.spacing_m)
+        return max(math.sqrt(area_m2 / places), self.site.settings.spacing_m)
+
+    @cached_property
+    def traced(self) -> tuple[xr.Dataset, Floats]:
+        """The map of all candidates on a coarse grid, and the weights of its free cells."""
+        spacing_m = self._coarse_spacing_m
         coarse = replace(self.site, aps=self.aps, settings=self.site.settings.updated(spacing_m=spacing_m))
         grid = empty_map(coarse, grid_points_m(coarse))
         weights = cell_weights(grid, self.areas)[grid["cell"].to_numpy() == Cell.FREE]
@@ -210,14 +214,17 @@ class Placer:
             if self.progress:
                 self.progress(done, total)
 
-        return Fingerprints.from_map(raytrace.trace_map(coarse, progress=tell)), weights
+        return raytrace.trace_map(coarse, progress=tell), weights
 
     @cached_property
     def _search(self) -> Search:
         def show(layout: Layout) -> None:
             self.watch(Step("Searching", tuple(self.aps[row] for row in layout)))
 
-        return Search(*self.traced, len(self.kept), self.site.settings.threads, show)
+        radio_map, weights = self.traced
+        return Search(
+            Fingerprints.from_map(radio_map), weights, len(self.kept), self.site.settings.threads, show
+        )
 
     def _telling(self, words: str, aps: Sequence[AccessPoint]) -> Progress:
         return lambda done, total: self.watch(Step(words, tuple(aps), done / total))
@@ -237,11 +244,12 @@ class Placer:
 
     def _tried_m(self, layout: Layout, scans: int = FINAL_SCANS) -> float:
         """A layout's mean error on the coarse grid."""
-        nodes, weights = self.traced
-        rows = [*range(len(self.kept)), *layout]
-        values = {feature: array[rows] for feature, array in nodes.values.items()}
+        radio_map, weights = self.traced
+        radio_map = radio_map.isel(ap=[*range(len(self.kept)), *layout])
+        nodes = Fingerprints.from_map(radio_map)
         errors_m = simulated_errors_m(
-            replace(nodes, aps=[nodes.aps[row] for row in rows], values=values),
+            radio_map,
+            nodes,
             by_weight(weights, scans),
             np.random.default_rng(0),
             threads=self.site.settings.threads,
@@ -296,7 +304,7 @@ class Placer:
     def _refuse_if_far_off(self, target_m: float) -> None:
         """A finer grid lessens the error at most in step with its pitch, so the coarse one gives a bound."""
         coarse_m = self._tried_m(tuple(range(len(self.kept), len(self.aps))), FINAL_SCANS // 4)
-        least_m = coarse_m * self.site.settings.spacing_m / self.traced[0].pitch_m
+        least_m = coarse_m * self.site.settings.spacing_m / self._coarse_spacing_m
         if least_m > target_m:
             raise self._missed(target_m, f"{least_m:.2f} m or more")
 

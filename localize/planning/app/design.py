@@ -51,7 +51,7 @@ class Design:
         return self.with_site(building=building)
 
     def scaled(self, factor: float) -> Self:
-        """The picture and all that is drawn on it, stretched about the origin. Heights and thicknesses stay."""
+        """The picture and all that is drawn on it, stretched about the origin. Heights stay."""
         if self.underlay is None:
             raise InputError("only a picture can be scaled")
         width_m = self.underlay.width_m * factor

@@ -82,6 +82,7 @@ def heat_picture(
     return {
         "image": png_address(data.getvalue()),
         "bounds": [[x_m[0] - half_m, y_m[0] - half_m], [x_m[-1] + half_m, y_m[-1] + half_m]],
+        "site": str(id(maps.site)),
         "is_smooth": layer != SERVING,
         "has_gaps": bool(np.isnan(values[cell == Cell.FREE]).any()),
     }
@@ -104,7 +105,7 @@ def legend(layer: str, scale: Scale) -> dict[str, Any]:
 
 @lru_cache(maxsize=4)
 def figures(maps: Maps, earlier: Maps | None, floor: int, areas: tuple[Area, ...]) -> dict[str, Any]:
-    """The floor's figures, with the change since `earlier`. The building's and the areas' are named as such."""
+    """The floor's figures and their change since `earlier`, then the areas' and the building's."""
     outlook = maps.outlook.sel(floor=[floor])
     own = outlook_summary(outlook)
     rows = [
@@ -141,7 +142,8 @@ def reading(maps: Maps, floor: int, layer: str, ap_name: str, point_m: complex) 
     }
     names = ("x", "y", "cell", "expected_error", SERVING, "strongest")
     here: Mapping[str, float] = {
-        name: maps.outlook.variables[name].isel(nearest, missing_dims="ignore").item() for name in names
+        name: maps.outlook.variables[name].isel(nearest, missing_dims="ignore").values.item()
+        for name in names
     }
     if (
         here["cell"] != Cell.FREE
@@ -156,7 +158,7 @@ def reading(maps: Maps, floor: int, layer: str, ap_name: str, point_m: complex) 
     ]
     if layer not in names or (ap_name and has_choice_of_ap(layer)):
         units = LABELS[layer][0]
-        value = layer_values(maps, layer, ap_name).variable.isel(nearest).item()
+        value = layer_values(maps, layer, ap_name).variable.isel(nearest).values.item()
         words.append(
             "this layer " + ("none" if math.isnan(value) else f"{value:.3g}" + f" {units}" * (units != "1"))
         )

@@ -58,7 +58,7 @@ class Recovery:
         self.folder = (output or Path(f"{site_name(site)}.toml")).with_suffix(".unsaved")
 
     def restore(self) -> tuple[Design, View] | None:
-        """The newest work that was left by this command, or by one that had saved the site that this opens."""
+        """The newest work left by this command, or by one that saved to the site which this one opens."""
         notes = (note for home in {self.folder.parent, Path()} for note in home.glob(f"*.unsaved/{_NOTE}"))
         for file in sorted(notes, key=lambda file: -file.stat().st_mtime):
             if (note := _read_note(file.parent)) and self._is_ours(note):

@@ -1,7 +1,7 @@
 """Serving the page to this machine's user alone.
 
-The server listens on the loopback address. A secret in the page's address keeps the machine's other users out,
-and the socket refuses pages of any other origin. The page's policy lets it load and run nothing but our files.
+The server listens on the loopback address. A secret in the page's address keeps the machine's other users
+out, and the socket refuses pages of any other origin. The page may load and run nothing but our own files.
 """
 
 import asyncio
@@ -26,7 +26,9 @@ LOOPBACK = "127.0.0.1"
 MAX_MESSAGE_BYTES = 100 * 2**20  # A file of scans is the largest.
 _STATIC = Path(__file__).with_name("static")
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'",
+    "Content-Security-Policy": (
+        "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'"
+    ),
     "Referrer-Policy": "no-referrer",  # The address is the secret.
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-cache",

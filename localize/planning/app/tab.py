@@ -212,7 +212,7 @@ class Tab:
 
     @request
     def set_scale(self, first: Point, second: Point, text: str) -> str | None:
-        """Give the line between two points of the picture its true length. Returns what is wrong, if anything."""
+        """Give a line on the picture its true length. Returns what is wrong, if anything."""
         try:
             shown_m = abs(complex(*second) - complex(*first))
             if not (shown_m and (true_m := length_m(text)) > 0.0):

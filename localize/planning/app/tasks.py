@@ -31,7 +31,7 @@ def explained(error: Exception) -> str:
 
 
 class Task(Generic[T]):
-    """Does one kind of work, and holds its newest result. `notify` is called, on any thread, at each change."""
+    """Does one kind of work, and holds its newest result. Any thread may call `notify` with news."""
 
     def __init__(self, notify: Callable[[], None]) -> None:
         self.result: T | None = None

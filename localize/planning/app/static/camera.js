@@ -26,7 +26,7 @@ export function showAll() {
     (canvas.clientHeight - 2 * MARGIN_PX) / Math.max(top - bottom, 1),
   );
   const centre = [(left + right) / 2, (bottom + top) / 2];
-  moveCamera({centre, zoom, isFitted: true, sheetWidth: parts.sheet?.bounds[1][0]});
+  moveCamera({centre, zoom, isFitted: true, sheetWidth: parts.sheet?.bounds[1][0] ?? null});
 }
 
 export function pan([right, down]) {

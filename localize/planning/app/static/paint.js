@@ -36,7 +36,7 @@ function load(name, address, details) {
   }
   const image = new Image();
   image.onload = () => {
-    if (images[`next ${name}`] === address) images[name] = {image, ...details};
+    if (images[`next ${name}`] === address) images[name] = {...details, image};
     repaint();
   };
   image.src = address;
@@ -110,14 +110,14 @@ function paintBackground() {
     pen.imageSmoothingEnabled = images.heat.is_smooth;
     pen.imageSmoothingQuality = "low";
     paintImage(images.heat.image, images.heat.bounds);
-    if (images.heat.isNew) performance.mark("map shown");
+    if (images.heat.isNew) performance.mark("map shown", {detail: images.heat.site}); // For the benchmark.
     images.heat.isNew = false;
   }
   pen.globalAlpha = 1;
   pen.globalCompositeOperation = "source-over";
 }
 
-const wallWidth = wall => Math.max(wall.thickness * screen.camera.zoom, screen.camera.zoom > 8 ? 3 : 1.5);
+const wallWidth = wall => Math.max(wall.thickness * screen.camera.zoom, screen.camera.zoom > 14 ? 3.5 : 1.8);
 
 function strokeWall(wall, colour, extraWidth) {
   pen.beginPath();
@@ -131,6 +131,7 @@ function strokeWall(wall, colour, extraWidth) {
 // Each wall has its material's colour inside a dark rim, which shows on any map and any picture.
 function paintWalls(walls) {
   pen.lineCap = "square";
+  if (screen.camera.zoom > 14) for (const wall of walls) strokeWall(wall, "#ffffffa0", 4);
   for (const wall of walls) {
     if (wall.key === parts.view.selection) strokeWall(wall, ACCENT, 9);
     else if (wall.key === sketch.hovered) strokeWall(wall, `${ACCENT}66`, 9);
@@ -195,7 +196,9 @@ function paintAps(aps) {
 function paintRays({lines, delays, kinds}) {
   for (let index = lines.length - 1; index >= 0; index--) {
     trace(lines[index]);
-    stroke(kinds[delays[index].kind], Math.max(3 + (delays[index].gain_db - delays[0].gain_db) / 8, 0.8));
+    const width = Math.max(3.2 + (delays[index].gain_db - delays[0].gain_db) / 10, 1.1);
+    stroke("#ffffffa0", width + 1.6);
+    stroke(kinds[delays[index].kind], width);
   }
   if (parts.view.probe_m) dot(toPixels(parts.view.probe_m), 5.5, "white", INK, 2);
 }

@@ -144,6 +144,7 @@ canvas.addEventListener("pointermove", event => {
     hover({point, reach_m: snapReach(event), key: thing.key, handle});
   } else if (kind === "reshape") sketch.drag = {key: thing.key, handle, point};
   press.lastPixel = pixel;
+  byId("reading").textContent = "";
   repaint();
 });
 

@@ -49,7 +49,7 @@ class Box(NamedTuple):
 
     def shares(self, points_m: Points) -> Points:
         own_m = (points_m - self.centre_m) / self.direction
-        return own_m.real / self.length_m + 1j * own_m.imag / self.width_m
+        return as_complex(as_xy(own_m) / (self.length_m, self.width_m))
 
 
 @dataclass(frozen=True, eq=False)

@@ -107,7 +107,7 @@ class Wall(Thing):
         return design.with_surfaces(left)
 
     def _between(self, design: Design, ends_m: Points, fixed: int) -> Edit:
-        """With new ends. Its openings keep their size and their distance from the `fixed` end, if they fit."""
+        """With new ends. If its openings fit, they keep their size and their way from the `fixed` end."""
         _check_length(*ends_m)
         origin_m = self.ends_m[fixed]
         old_m = self.ends_m[1 - fixed] - origin_m
