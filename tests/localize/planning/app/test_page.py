@@ -140,7 +140,7 @@ def test_each_storey_has_its_own_walls_aps_and_figures(driver):
     for floor, text in shown.items():
         title, mean, *_ = text.split("\n")
         assert title == f"Expected error, floor {floor}"
-        assert float(mean.removesuffix(" m")) == pytest.approx(errors_m[floor], rel=0.03)
+        assert float(mean.removesuffix(" m")) == pytest.approx(float(errors_m[floor]), rel=0.03)
 
 
 def test_upstairs_in_a_real_model_an_ap_clears_the_roof_and_a_wall_goes_alone(driver, shared):
