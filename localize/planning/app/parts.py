@@ -85,7 +85,7 @@ def _maps(tab: Tab) -> dict[str, Any]:
     layer = tab.view.layer if tab.view.layer in heat.LABELS else "expected_error"
     scale = project.scale(layer, tab.ap_name)
     shared = {
-        "mapping": _activity(project.mapping),
+        "mapping": None if project.final_maps else _activity(project.mapping),
         "legend": heat.legend(layer, scale) | {"has_choice_of_ap": heat.has_choice_of_ap(layer)},
     }
     if maps is None or floor not in maps.outlook["floor"]:
