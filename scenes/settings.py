@@ -90,7 +90,16 @@ def _paths(value: Any) -> Any:
 
 
 def _joined(value: Any) -> Any:
-    return ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+    """Site files and Python give numbers where a flag gives text."""
+    if isinstance(value, list | tuple):
+        return ",".join(map(str, value))
+    return str(value) if isinstance(value, int | float) else value
+
+
+def _boxes(value: Any) -> Any:
+    """One box or several, each as text or as four numbers."""
+    is_several = isinstance(value, list | tuple) and not any(isinstance(item, int | float) for item in value)
+    return [_joined(box) for box in (value if is_several else [value]) if box is not None]
 
 
 def _assignments(value: Any) -> Any:
@@ -131,14 +140,17 @@ class Settings(StrictModel):
         description="KEY=NAME[:THICKNESS] for a kind, layer or mesh material; * is all. Repeatable.",
     )
     materials: dict[str, UserMaterial] = {}
-    units: str | None = Field(default=None, description="The plan's unit: m, cm, mm, in or ft.")
+    units: Annotated[str | None, BeforeValidator(_joined)] = Field(
+        default=None, description="The plan's unit: m, cm, mm, in, ft, or the metres in one unit."
+    )
     up: str | None = Field(default=None, description="A mesh's up axis: x, y or z.")
 
     layers: Annotated[list[str], BeforeValidator(_listed)] = Field(
         default=[], description="The wall layers of a DXF; * matches anything. Repeatable."
     )
-    crop: Annotated[str | None, BeforeValidator(_joined)] = Field(
-        default=None, description="XMIN,YMIN,XMAX,YMAX: the part of a DXF to read, in its own units."
+    crop: Annotated[list[str], BeforeValidator(_boxes)] = Field(
+        default=[],
+        description="XMIN,YMIN,XMAX,YMAX: the part of a DXF to read, in its units. Repeat for each storey.",
     )
 
     add: Annotated[list[str], BeforeValidator(_paths)] = Field(

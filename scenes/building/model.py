@@ -1,6 +1,6 @@
 """The building that every reader ends in: planar polygons, each the centre plane of a slab."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -165,6 +165,8 @@ class Building:
     drawn_extent_m: Floats | None = None  # Over the walls' outer faces, where the plan draws faces.
     files: tuple[Path, ...] = ()  # Those that the plan refers to.
     areas: tuple[Area, ...] = ()
+    # For pictures: the (n, 2, 2) lines of a drawing by what they were taken as, such as "wall" or "left out".
+    drawn_m: Mapping[str, Floats] = field(default_factory=dict, repr=False)
 
     @property
     def solids(self) -> tuple[Solid, ...]:

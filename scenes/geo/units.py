@@ -1,7 +1,11 @@
-"""A plan's unit and up axis, checked against what buildings are like."""
+"""A plan's unit, chosen by what buildings are like.
+
+A unit is named ("mm") or is a number of metres ("0.1"). Each candidate has odds, which are multiplied by how
+usual it makes the sizes in the plan. A clear winner is taken, and otherwise the user is asked.
+"""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 import numpy as np
@@ -22,7 +26,8 @@ _SPELLINGS = {
 }
 MAX_EXTENT_M = 2500.0
 CLEAR_ODDS = 4.0  # How much likelier than any other a reading must be to be taken unasked.
-DECLARED_ODDS = 8.0
+DECLARED_ODDS = 8.0  # What the file's own word is worth. Templates leave many headers wrong.
+MIN_FIT = 1e-4
 
 T = TypeVar("T")
 Curve = Mapping[float, float]
@@ -42,20 +47,7 @@ STOREY_M: Curve = {
     300.0: 1e-5,
 }
 HALL_M: Curve = {0.3: 1e-5, 2.0: 0.01, 4.0: 0.3, 6.0: 1, 20.0: 1, 40.0: 0.05, 300.0: 1e-5}
-WALL_M: Curve = {
-    0.002: 1e-4,
-    0.02: 0.01,
-    0.05: 0.3,
-    0.08: 1,
-    0.4: 1,
-    0.65: 0.2,
-    1.2: 0.03,
-    10.0: 0.01,
-    100.0: 1e-4,
-}
-RUN_M: Curve = {0.05: 0.01, 0.8: 1, 15.0: 1, 40.0: 0.15, 100.0: 0.06, 500.0: 1e-3}  # Of a straight wall.
 DOOR_HEAD_M: Curve = {1.0: 0.02, 1.9: 1, 3.0: 1, 5.0: 0.02}
-DOOR_M: Curve = {0.2: 0.01, 0.45: 0.05, 0.6: 1, 1.15: 1, 1.6: 0.05, 4.0: 0.01}
 
 
 def usualness(size_m: float | None, curve: Curve) -> float:
@@ -70,16 +62,31 @@ def unit_named(text: str) -> str | None:
     return key if key in UNITS_M else _SPELLINGS.get(key.removesuffix("s"))
 
 
-def parse_unit(text: str) -> str:
-    if (unit := unit_named(text)) is None:
-        raise InputError(f"--units: {unknown('unit', text, UNITS_M)}")
-    return unit
+def parse_unit_m(text: str) -> float:
+    """The metres in a unit, from its name or as a number."""
+    if unit := unit_named(text):
+        return UNITS_M[unit]
+    try:
+        unit_m = float(text.replace(",", "."))
+    except ValueError:
+        raise InputError(
+            f"--units: {unknown('unit', text, UNITS_M)}, or give the metres in one unit"
+        ) from None
+    if not 1e-9 < unit_m < 1e6:
+        raise InputError(f"--units: a number is the metres in one unit, from 1e-9 to 1e6; got {text!r}")
+    return unit_m
 
 
 def unit_of(size_m: float) -> str | None:
     return next(
-        (unit for unit, unit_m in UNITS_M.items() if math.isclose(unit_m, size_m, rel_tol=1e-4)), None
+        (unit for unit, unit_m in UNITS_M.items() if math.isclose(unit_m, size_m, rel_tol=1e-6)), None
     )
+
+
+def unit_name(unit_m: float, round_ones: Iterable[str] = ()) -> str:
+    """What `--units` calls a unit. A measured one that is within 1% of a round one is that."""
+    near = (name for name in round_ones if math.isclose(parse_unit_m(name), unit_m, rel_tol=0.01))
+    return next(near, None) or unit_of(unit_m) or f"{unit_m:.10g}"
 
 
 def rivals(odds: Mapping[T, float]) -> list[T]:
@@ -89,43 +96,65 @@ def rivals(odds: Mapping[T, float]) -> list[T]:
 
 
 def choose_unit(
-    extent: float, fit: Callable[[float], float], priors: Mapping[str, float], declared: str | None
-) -> tuple[str, str]:
-    """The unit and a note on it. `fit` says how like a building the plan is, at so many metres a unit."""
-    fits = {unit: usualness(extent * unit_m, EXTENT_M) * fit(unit_m) for unit, unit_m in UNITS_M.items()}
-    odds = {
-        unit: fits[unit] * (DECLARED_ODDS * max(priors.values()) if unit == declared else priors[unit])
-        for unit in fits
-    }
-    best, *others = rivals(odds)
+    extent: float,
+    fit: Callable[[float], float],
+    priors: Mapping[str, float],
+    declared: str | None,
+    *,
+    least_odds: float = 0.0,
+) -> tuple[float, str]:
+    """The metres in the plan's unit, and a note on the choice.
 
-    def size(unit: str) -> str:
-        return f"{extent * UNITS_M[unit]:.3g} m across in {unit}"
+    Args:
+        extent: The plan's size in its own unit.
+        fit: How like a building the plan is, from 0 to 1, at so many metres a unit.
+        priors: The odds of each candidate, before the sizes are looked at.
+        declared: The unit that the file states.
+        least_odds: A candidate with no more than these is offered, but never taken unasked.
+    """
+    priors = dict(priors)
+    if declared:
+        likeliest = max(priors.values())
+        priors.pop(unit_name(parse_unit_m(declared), priors), None)  # Feet are no rival to survey feet.
+        priors[declared] = DECLARED_ODDS * likeliest
+    sizes_m = {unit: parse_unit_m(unit) for unit in priors}
+    fits = {unit: usualness(extent * unit_m, EXTENT_M) * fit(unit_m) for unit, unit_m in sizes_m.items()}
+    best, *others = rivals({unit: fits[unit] * priors[unit] for unit in priors})
 
-    if others or fits[best] < 1e-4:
-        sizes = " or ".join(map(size, [best, *others]))
+    def phrase(unit: str) -> str:
+        return f"in {unit}" if unit in UNITS_M else f"with --units {float(unit):.4g}"
+
+    if others or fits[best] < MIN_FIT or priors[best] <= least_odds:
+        sizes = " or ".join(f"{extent * sizes_m[u]:.3g} m across {phrase(u)}" for u in [best, *others][:5])
         cause = (
-            "its unit is not clear from its sizes" if others else "its sizes are no building's in any unit"
+            "its unit is not clear from its sizes"
+            if others
+            else "its sizes are no building's in any usual unit"
         )
-        raise InputError(f"{cause}: it is {sizes}; set --units to m, cm, mm, in or ft")
+        raise InputError(
+            f"{cause}: it is {sizes}; set --units to m, cm, mm, in, ft or the metres in one unit"
+        )
     if best == declared:
-        return best, ""
+        return sizes_m[best], ""
     said = (
-        f"says {declared}, which would make it {extent * UNITS_M[declared]:.3g} m across"
+        f"says {declared}, which would make it {extent * sizes_m[declared]:.3g} m across"
         if declared
         else "gives none"
     )
-    return best, f"took {best} as the unit from the building's sizes; the file {said}"
+    name = best if best in UNITS_M else f"{sizes_m[best]:.4g} m"
+    return sizes_m[best], f"took {name} as the unit from the building's sizes; the file {said}"
 
 
-def check_extent(extent_m: float, unit: str) -> None:
+def check_extent(extent_m: float, unit_m: float) -> None:
+    """Refuse a plan that is larger than any building, and name the units that would make it one."""
     if extent_m > MAX_EXTENT_M:
-        likely = [other for other in UNITS_M if 3.0 <= extent_m / UNITS_M[unit] * UNITS_M[other] <= 100.0]
+        likely = [other for other in UNITS_M if 3.0 <= extent_m / unit_m * UNITS_M[other] <= 100.0]
         hint = (
             f"try --units {' or '.join(likely)}"
             if likely
             else "set --units, or keep one building with --crop"
         )
         raise InputError(
-            f"is {extent_m / 1e3:.3g} km across in {unit}, and the limit is {MAX_EXTENT_M / 1e3:g} km; {hint}"
+            f"is {extent_m / 1e3:.3g} km across in {unit_of(unit_m) or f'units of {unit_m:g} m'},"
+            f" and the limit is {MAX_EXTENT_M / 1e3:g} km; {hint}"
         )

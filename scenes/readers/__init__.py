@@ -79,9 +79,11 @@ def read_building(path: Path, settings: Settings) -> Building:
         building = _read(path, draft)
     for added in map(Path, settings.add):
         # These settings describe the first file. One of the same format is likely to share its unit.
-        own: dict[str, Any] = {"layers": [], "crop": None, "ceiling_m": building.storey_at(0.0).height_m}
+        own: dict[str, Any] = {"layers": [], "crop": [], "ceiling_m": building.storey_at(0.0).height_m}
         if added.suffix.lower() != path.suffix.lower():
             own |= {"units": None, "up": None}
+        elif added.suffix.lower() == ".dxf":
+            own["units"] = str(draft.unit_m)
         with about(added):
             before = building
             building = _read(added, Draft(settings.model_copy(update=own), before, draft.palette))

@@ -39,6 +39,8 @@ class Draft:
         self.adds_slabs = name_key(settings.slabs) != LEAVE_OUT and base is None
         self.solids: list[Solid] = []
         self.areas: list[Area] = []
+        self.unit_m = 1.0  # Of the file, once it is known.
+        self.drawn: dict[str, Floats] = {}
         self._notes: dict[str, int] = {}
 
     def tell(self, text: str) -> None:
@@ -71,7 +73,9 @@ class Draft:
         self.note(len(self.solids), "put in {} racks or pieces of furniture")
         notes = [text.replace("{}", f"{n:,}", 1) if n else text for text, n in self._notes.items()]
         notes += self.palette.report()
-        building = Building(surfaces, tuple(storeys), tuple(notes), crs, extent_m, areas=tuple(self.areas))
+        building = Building(
+            surfaces, tuple(storeys), tuple(notes), crs, extent_m, areas=tuple(self.areas), drawn_m=self.drawn
+        )
         return furnished(_laid_over(building, self.base) if self.base else building, self.solids)
 
     def _joined(self, panels: list[Panel], storeys: list[Storey]) -> list[Panel]:

@@ -9,7 +9,7 @@ from functools import cache
 _ROLES = {
     "wall": r"\w*walls?|\w*wand|\w*waende|\w*wande|mauer\w*|murs?|muros?|muri|muur|muren|pared(es)?|paredes?"
     r"|paret[ei]|cloisons?|tabiq\w+|tramezz\w+|partitions?|scian\w*|vagg\w*|vegg\w*|стен\w*|перегород\w*|墙|壁|牆"
-    r"|duvar\w*|sten[ay]|zdi|zdivo|alvenarias?|seinat?|vaeg\w*",
+    r"|duvar\w*|sten[ay]|zdi|zdivo|alvenarias?|muratur[ae]|maconnerie|seinat?|vaeg\w*",
     "exterior": r"exterior|external|facades?|fassade\w*|fachadas?|cerramientos?|envelope|aussenwa\w+"
     r"|curtain ?walls?",
     "core": r"cores?|shafts?",
@@ -18,13 +18,14 @@ _ROLES = {
     "door": r"doors?|doorways?|tur(en)?|tuer(en)?|portes?|puertas?|portas?|deur(en)?|drzwi|двер\w*|门|門"
     r"|kap[iı](lar[iı]?)?|dvere|dorr?(ar|er)?",  # noqa: RUF001
     "window": r"windows?|wind|win|glaz\w*|glass|glas|fenster\w*|fenetres?|ventanas?|finestr[ae]|janelas?"
-    r"|c?cr[iy]stal\w*|vidrios?|vitr\w+|okn[oa]|окн\w*|窗|窓|pencere\w*|fonster|vindu\w*|ramen",
+    r"|c?cr[iy]stal\w*|vidrios?|vitr\w+|okn[oa]|окн\w*|窗|窓|pencere\w*|fonster|vindu\w*|ramen|vetrat[ae]|serramenti",
     "opening": r"openings?",
     "railing": r"\w*rail(s|ings?)?|hral|balustrades?|fences?|gelander|barandillas?",
-    "stairs": r"stair\w*|strs|steps|escalators?|treppe\w*|escaliers?|escaleras?|merdiven\w*",
+    "stairs": r"stair\w*|strs|steps|escalators?|treppe\w*|escaliers?|escaleras?|merdiven\w*|лестниц\w*|楼梯",
     "floor": r"floors?|flooring|ground|slabs?|boden|suelo",
     "ceiling": r"ceilings?|clng|roofs?|decke|dach|plafond|techo",
-    "furniture": r"furn\w*|mobel\w*|mobili\w+|muebles?|\w*chairs?|tables?|desks?|sofas?|couch(es)?|beds?"
+    "furniture": r"furn\w*|mobel\w*|mobili\w+|muebles?"
+    r"|movili\w+|meubles?|arred\w+|moebel\w*|мебел\w*|\w*chairs?|tables?|desks?|sofas?|couch(es)?|beds?"
     r"|shel(f|ves)"
     r"|bookcases?|bookshel\w+|cabinets?|cupboards?|wardrobes?|lamps?|\w*bulbs?|plants?|heaters?|radiators?"
     r"|monitors?|signs?|sinks?|fixtures?|clutter|家具"
@@ -32,11 +33,13 @@ _ROLES = {
     r"|trees?|bush(es)?|shrubs?|vegetation|cars?(?! park)|persons?|people",
     "rack": r"racks?|racking|shelving|\w*regale?|estanteri\w+|rayonnages?|scaffal\w+|стеллаж\w*|货架",
     "annotation": r"anno\w*|dims?|dimensions?|texts?|iden|tags?|notes?|labels?|grids?|axis|axes|title\w*"
-    r"|defpoints|cotas?|symb\w*|标注|轴线",
+    r"|defpoints|cotas?|cotes?|cotations?|quote"
+    r"|bemassung|achsen?|ejes?|textos?|rotulos?|scritte|оси|размер\w*|symb\w*|标注|轴线",
     # What a BIM model holds that is no matter, under the names that its mesh exports keep.
     "void": r"ifc (spaces?|opening element|zone|annotation|grid|virtual element)",
     # Drawn on the plan, but above or below the storey, or no longer there.
-    "elsewhere": r"stem|foundations?|fndn|footings?|ftg|demo\w*|below|above|abov|ovhd|overhead",
+    "elsewhere": r"stem|foundations?|fndn|footings?|ftg|demo\w*|below|above|abov|ovhd|overhead"
+    r"|headers?|lintels?|soffits?",
 }
 # The first match counts: a stud layer is a cavity, whatever its studs are made of.
 _MATERIALS = {
@@ -63,6 +66,10 @@ _MATERIALS = {
 OPENINGS = ("door", "window", "opening")
 
 
+def unaccented(text: str) -> str:
+    return "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+
+
 def words_of(name: str) -> str:
     """Without digits or accents: "xref$0$A-ExtWall_01" becomes "a ext wall"."""
     spaced = re.sub(
@@ -70,8 +77,7 @@ def words_of(name: str) -> str:
         " ",
         re.split(r"\$\d+\$|\|", name)[-1],
     )
-    letters = "".join(c for c in unicodedata.normalize("NFKD", spaced) if not unicodedata.combining(c))
-    return " ".join(re.findall(r"[^\W\d_]+", letters.casefold()))
+    return " ".join(re.findall(r"[^\W\d_]+", unaccented(spaced).casefold()))
 
 
 @cache

@@ -21,6 +21,7 @@ MAX_PUNCHED_M = 4.0  # Longer glazing runs from floor to ceiling.
 MAX_DOORWAY_M = (1.05, 1.9)  # An empty gap beside a cross wall, and one within a wall.
 FRAME_M = 0.25  # How far a symbol may stop short of its wall, or stand beside it.
 HAIRLINE_M = 0.005
+_NO_SWINGS = np.empty((0, 3, 2))
 
 
 class Symbols(NamedTuple):
@@ -111,16 +112,22 @@ def fill_openings(panels: list[Panel], symbols: Symbols, draft: Draft) -> list[P
             replace(whole, plies=plies, thickness_m=host.thickness_m).reshaped(whole.shape.difference(hole))
         )
 
-    runs_m = {label: _runs_m(lines_m) for label, lines_m in symbols.lines_m.items()}
+    runs_m = {label: _runs_m(lines_m, symbols.swings_m) for label, lines_m in symbols.lines_m.items()}
     windows = doors = 0
+    jambs = KDTree(symbols.swings_m.reshape(-1, 2))
     for label in (label for label in runs_m if label.kind == "window"):
         for ends_m in runs_m[label]:
             fitted_m, host = walls.fit(ends_m)
-            is_punched = (
-                np.linalg.norm(ends_m[1] - ends_m[0]) <= MAX_PUNCHED_M
-                and (walls.distances_m(fitted_m) < FRAME_M).all()
+            at_door = jambs.query(fitted_m)[0] < FRAME_M
+            is_framed = (at_door | (walls.distances_m(fitted_m) < FRAME_M)).all()
+            is_punched = is_framed and np.linalg.norm(ends_m[1] - ends_m[0]) <= MAX_PUNCHED_M
+            is_side_light = (at_door & (walls.distances_m(fitted_m) > GAP_M)).any()
+            add(
+                fitted_m,
+                (0.0, DOOR_HEAD_M) if is_side_light else WINDOW_SPAN_M,
+                label,
+                host if is_punched else None,
             )
-            add(fitted_m, WINDOW_SPAN_M, label, host if is_punched else None)
             windows += 1
     walls = _Walls(panels + added)
     for ends_m in _runs_m(_closed_leaves_m(symbols.swings_m, walls)):
@@ -156,8 +163,11 @@ def fill_openings(panels: list[Panel], symbols: Symbols, draft: Draft) -> list[P
     return stack(panels + added, draft.palette) if added else panels
 
 
-def _runs_m(ends_m: Floats) -> Floats:
-    """One line for each bundle of parallel ones, such as the panes and sills of a window."""
+def _runs_m(ends_m: Floats, swings_m: Floats = _NO_SWINGS) -> Floats:
+    """One line for each bundle of parallel ones, such as the panes and sills of a window.
+
+    A short one counts only as a side light, next to one of the swings.
+    """
     lengths_m = np.linalg.norm(ends_m[:, 1] - ends_m[:, 0], axis=1)
     ends_m, lengths_m = ends_m[lengths_m > FRAME_M], lengths_m[lengths_m > FRAME_M]
     if not len(ends_m):
@@ -166,13 +176,17 @@ def _runs_m(ends_m: Floats) -> Floats:
     a, b = shapely.STRtree(lines).query(lines, "dwithin", 0.6 * FRAME_M)
     is_parallel = np.abs(dots(along[a], along[b])) > np.cos(np.radians(2.0))
     bundles = components(len(lines), a[is_parallel], b[is_parallel])
-    runs_m = []
+    runs_m, jambs = [], KDTree(swings_m.reshape(-1, 2))
     for members in members_of(bundles):
         direction = along[members[lengths_m[members].argmax()]]
         centre_m = np.average(ends_m[members].mean(axis=1), axis=0, weights=lengths_m[members])
         stops_m = (ends_m[members] - centre_m) @ direction
-        if np.ptp(stops_m) >= MIN_OPENING_M:
-            runs_m.append(centre_m + np.outer([stops_m.min(), stops_m.max()], direction))
+        run_m = centre_m + np.outer([stops_m.min(), stops_m.max()], direction)
+        if (
+            np.ptp(stops_m) >= MIN_OPENING_M
+            or jambs.query(run_m)[0].min() < FRAME_M * 0.6 < jambs.query(centre_m)[0]
+        ):
+            runs_m.append(run_m)
     return np.array(runs_m).reshape(-1, 2, 2)
 
 

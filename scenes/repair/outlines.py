@@ -17,6 +17,12 @@ DOOR_HEAD_M = 2.1
 Span = tuple[float, float]  # Bottom and top, m.
 
 
+def usual_height_m(role: str, storey_height_m: float) -> float:
+    """How high a thing is whose plan does not say. Racks leave the top third of a hall clear."""
+    heights_m = {"cubicle": 1.5, "railing": 1.1, "furniture": 1.8, "rack": storey_height_m * 2.0 / 3.0}
+    return min(heights_m.get(role, storey_height_m), storey_height_m)
+
+
 def sheets(points_m: Floats, span_m: Span, label: Label) -> list[Panel]:
     """One for each segment of a line."""
     return [

@@ -77,6 +77,12 @@ class Panel:
         """Whether the other lies in this one's plane."""
         return bool(np.abs(other.corners_m() @ self.normal - self.offset_m).max() <= PLANE_TOLERANCE_M)
 
+    def moved(self, step_m: Floats) -> "Panel":
+        if not step_m.any():
+            return self
+        shape = shapely.transform(self.shape, lambda points_m: points_m + self.axes[:2] @ step_m)
+        return replace(self, offset_m=self.offset_m + float(self.normal @ step_m), shape=shape)
+
     def reshaped(self, shape: shapely.Geometry) -> list["Panel"]:
         return [replace(self, shape=part) for part in polygons_in(shape)]
 

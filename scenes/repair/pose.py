@@ -16,7 +16,7 @@ from scenes.geo.units import (
     UNITS_M,
     check_extent,
     choose_unit,
-    parse_unit,
+    parse_unit_m,
     rivals,
     unit_of,
     usualness,
@@ -165,11 +165,12 @@ def pose(
     `unit_m` and `up` are what the file declares. They are checked, unless `trusted`.
     """
     settings = draft.settings
-    unit = parse_unit(settings.units) if settings.units else None
+    unit, scale = None, 1.0
     declared = unit_m and unit_of(unit_m)
-    scale = 1.0
-    if unit_m and not declared and not unit:
-        scale, declared = unit_m, "m"
+    if settings.units:
+        unit, scale = "m", parse_unit_m(settings.units)
+    elif unit_m and not declared:
+        declared, scale = "m", unit_m
     if trusted:
         unit = unit or declared or "m"
     chosen = settings.up.strip().casefold().lstrip("+") if settings.up else up if trusted else None
@@ -184,21 +185,21 @@ def pose(
         said = f"says {up}, which would stand it on its side" if up else "does not say"
         draft.tell(f"took {axis} as up; the file {said}")
     orientation = orientations[axis]
-    if unit is None:
-        unit, note = _choose_unit(orientation, declared or None)
-        draft.note(bool(note), note)
-    check_extent(float(orientation.size.max()) * UNITS_M[unit], unit)
-    return scale * UNITS_M[unit] * _TURNS[axis]
+    size_m, note = (UNITS_M[unit], "") if unit else _choose_unit(orientation, declared or None)
+    draft.note(bool(note), note)
+    draft.unit_m = scale * size_m
+    check_extent(float(orientation.size.max()) * size_m, draft.unit_m)
+    return draft.unit_m * _TURNS[axis]
 
 
-def _choose_unit(orientation: _Orientation, declared: str | None) -> tuple[str, str]:
+def _choose_unit(orientation: _Orientation, declared: str | None) -> tuple[float, str]:
     """A screen, a wedge or a block has no sizes that tell, so it keeps the usual unit where that is sane."""
     is_bare = orientation.planes <= MAX_BARE_PLANES and not any(map(orientation.is_room, UNITS_M.values()))
     usual = declared or "m"
     least_m, most_m = np.sort(orientation.size)[[0, 2]] * UNITS_M[usual]
     is_wall_in_small_units = MIN_ROOM_M < least_m < 0.15 * most_m and most_m > 60.0
     if is_bare and BARE_M[0] <= most_m <= BARE_M[1] and not is_wall_in_small_units:
-        return usual, "" if declared else "took m as the unit of a bare object; the file gives none"
+        return UNITS_M[usual], "" if declared else "took m as the unit of a bare object; the file gives none"
     return choose_unit(float(orientation.size.max()), orientation.fit, _UNIT_PRIORS, declared)
 
 

@@ -1,4 +1,8 @@
-"""Which layers of a drawing hold its walls."""
+"""Which layers of a drawing hold its walls.
+
+First the likeliest layer is found without a scale, from its name, its double lines and the doors that stand
+in it. Once the scale is known, each other layer is weighed by what it would add to those walls.
+"""
 
 import re
 from fnmatch import fnmatchcase
@@ -6,19 +10,33 @@ from itertools import combinations
 
 import numpy as np
 import shapely
+from scipy.spatial import KDTree
 
-from scenes._support.arrays import Floats
+from scenes._support.arrays import Bools, dots
 from scenes._support.errors import InputError, unknown
 from scenes._support.names import listing, name_key
-from scenes.readers.dxf.measures import completes, doubling, lengths_of, segments_of
-from scenes.readers.dxf.strokes import Drawing, Stroke
-from scenes.repair.draft import Draft
-from scenes.repair.labels import OPENINGS, Label, material_in, role_in, roles_in, words_of
+from scenes.readers.dxf.doors import Doors
+from scenes.readers.dxf.lines import MAX_PROBES, Lines, Sheet
+from scenes.readers.dxf.marks import are_ruled
+from scenes.repair.labels import Label, material_in, role_in, words_of
 from scenes.settings import Settings
 
 WALL_ROLES = ("wall", "exterior", "core", "column", "cubicle")
 _WALL_MATERIALS = ("concrete", "brick", "plasterboard", "stud_wall")
-_CENTRE_LINES = r"\b(cntr|cent(er|re) ?(lines?)?|cl)$"
+_CENTRE_LINES = re.compile(r"\b(cntr|cent(er|re) ?(lines?)?|cl)$")
+# What the layers of plans hold besides walls, where no role in `labels` says so.
+_OTHER_THINGS = re.compile(
+    r"\b(elev\w*|ansicht\w*|prospett\w+|фасад\w*|разрез\w*|detail\w*|pro[ij]e\w+|rooms?|areas?|spaces?|zones?"
+    r"|site|plot|landsc\w+|til(es?|ing)|pav\w+|san\w*|wc|toilets?|plumb\w*|pipes?|ducts?|elec\w*|light\w*|fire"
+    r"|hvac|equip\w*|eqpm|kitc\w*|fittings?|frames?|border|balcon\w+|terrac\w+|beams?|plaster|putz)\b"
+)
+# How much likelier a name makes a layer the main one. Walls under a plain name still win by far with doors.
+NAMED_ODDS, OTHER_ODDS = 10.0, 0.1
+CLOSE_CALL = 0.6  # Of the best layer's merit.
+WALL_M = (0.055, 0.52)  # Between the faces of a wall. A kitchen unit or a wardrobe is deeper.
+TOUCH_M = 0.04
+MAX_BUSIER = 5  # A layer with this many times the lines of the walls is furniture or hatching.
+MIN_LINE_M = 0.25  # Shorter lines are the ends of walls, or detail.
 
 
 def named_layers(layers: list[str], settings: Settings) -> list[str]:
@@ -26,108 +44,169 @@ def named_layers(layers: list[str], settings: Settings) -> list[str]:
     keys = {name_key(layer): layer for layer in layers}
     named = []
     for text in settings.layers:
-        for pattern in [text] if name_key(text) in keys else text.split(","):
-            wanted = name_key(pattern)
-            found = [
-                layer
-                for key, layer in keys.items()
-                if wanted in (key, key.rpartition("$")[2]) or fnmatchcase(key, wanted)
-            ]
+        for wanted in map(name_key, [text] if name_key(text) in keys else text.split(",")):
+            found = [k for k in keys if wanted in (k, k.rpartition("$")[2]) or fnmatchcase(k, wanted)]
             if not found:
-                raise InputError(f"--layers: {unknown('layer', pattern.strip(), layers)}")
-            named += found
+                raise InputError(
+                    f"--layers: {unknown('layer', text.strip() if ',' not in text else wanted, layers)}"
+                )
+            named += [keys[key] for key in found]
     return named
-
-
-def wall_layers(by_layer: dict[str, list[Stroke]], drawing: Drawing, draft: Draft) -> set[str]:
-    """By `--layers`; else by name and `--material`; else those without a telling name, doubled if any is."""
-    drawn = {layer: ends for layer, strokes in by_layer.items() if len(ends := segments_of(strokes))}
-    if drawing.references:
-        if not draft.settings.layers and not any(role_in(layer) in WALL_ROLES for layer in drawn):
-            raise InputError(
-                f"has no wall layer, but refers to {listing(drawing.references)}; bind it, or load that"
-            )
-        draft.tell(f"left out the external references {listing(drawing.references)}")
-    if not drawn:
-        if drawing.solids:
-            raise InputError(
-                "holds only ACIS solids, which are not read; export it as OBJ or IFC, or as a 2-D plan"
-            )
-        raise InputError(
-            "has no lines in its model space"
-            + (" within --crop" if draft.settings.crop else "; paper space and text are not read")
-        )
-    palette = draft.palette
-    chosen = named_layers(list(drawn), draft.settings)
-    if not chosen:
-        shown = [layer for layer in drawn if layer not in drawing.hidden] or list(drawn)
-        plain = [layer for layer in shown if not role_in(layer)]
-        chosen = [layer for layer in shown if role_in(layer) in WALL_ROLES]
-        faces = [layer for layer in chosen if not re.search(_CENTRE_LINES, words_of(layer))]
-        chosen = faces if any(role_in(layer) != "column" for layer in faces) else chosen
-        has_walls = any(role_in(layer) != "column" for layer in chosen)
-        by_material = [layer for layer in plain if material_in(layer) in _WALL_MATERIALS]
-        # Beside a wall layer, bare plaster is a finish.
-        chosen += [
-            layer for layer in by_material if not (has_walls and name_key(layer) in ("plaster", "putz"))
-        ]
-        if not has_walls and not by_material:
-            chosen += [layer for layer in plain if doubling(drawn[layer]).distance] or plain
-        elif walls := [drawn[layer] for layer in chosen]:
-            chosen += [layer for layer in plain if completes(drawn[layer], np.concatenate(walls))]
-        chosen += [
-            layer
-            for layer in drawn
-            if palette.assigned(layer, wildcard=False) and role_in(layer) not in OPENINGS
-        ]
-        chosen = chosen or [layer for layer in shown if role_in(layer) == "window"]
-    chosen = [layer for layer in dict.fromkeys(chosen) if not palette.is_left_out(wall_label(layer))]
-    if not chosen:
-        raise InputError(
-            f"has no layer that looks like walls; name one with --layers, from {listing(list(drawn))}"
-        )
-    if not draft.settings.layers:
-        _check_one_storey(by_layer, chosen)
-    unused = [layer for layer in drawn if layer not in chosen and role_in(layer) not in OPENINGS]
-    draft.tell(f"took the walls from the layers {listing(chosen)}")
-    draft.note(len(unused), "left out {} layers: " + listing(unused))
-    return set(chosen)
 
 
 def wall_label(layer: str) -> Label:
     return Label(role_in(layer) if role_in(layer) in (*WALL_ROLES, "window") else "wall", (layer,))
 
 
-def opening_role(stroke: Stroke) -> str:
-    """ "door", "window", "opening" for a layer that holds both, or ""."""
-    role = stroke.role or role_in(stroke.layer)
-    is_mixed = not stroke.role and {"door", "window"} <= roles_in(stroke.layer).keys()
-    return "" if role not in OPENINGS else "opening" if is_mixed else role
+def _is_other(layer: str) -> bool:
+    return bool(_OTHER_THINGS.search(words_of(layer)))
 
 
-def _check_one_storey(by_layer: dict[str, list[Stroke]], chosen: list[str]) -> None:
+def _is_named(layer: str) -> bool:
+    is_masonry = not role_in(layer) and material_in(layer) in _WALL_MATERIALS and not _is_other(layer)
+    return role_in(layer) in WALL_ROLES or is_masonry
+
+
+def likeliest_layers(sheet: Sheet, usable: Bools, doors: Doors) -> tuple[list[str], list[str]]:
+    """The layers named as walls, with the best other one if that beats them, and the close rivals."""
+    drawn = [sheet.layers[number] for number in np.unique(sheet.layer[usable])]
+    named = list(filter(_is_named, drawn))
+    named = [layer for layer in named if not _CENTRE_LINES.search(words_of(layer))] or named
+
+    def merit(layers: list[str]) -> float:
+        lines = sheet.lines[usable & sheet.on(layers) & (doors.drawn_by < 0)]
+        if not len(lines):
+            return 0.0
+        with_doors = doors.stand_in(lines).mean() if len(doors.swings) else 0.0
+        # The root keeps sheer quantity from winning, and the span keeps heaps of small things out.
+        size = np.sqrt(lines.lengths.sum() * np.average(lines.lengths, weights=lines.lengths))
+        return float(size * (0.15 + lines.doubling[0]) * (0.03 + with_doors))
+
+    plain = [layer for layer in drawn if not role_in(layer) and layer not in named]
+    merits = {layer: merit([layer]) * (OTHER_ODDS if _is_other(layer) else 1.0) for layer in plain}
+    best = max(merits, key=merits.__getitem__, default=None)
+    has_walls = any(role_in(layer) != "column" for layer in named)
+    if best is None or (has_walls and NAMED_ODDS * merit(named) >= merits[best]):
+        rivals = [layer for layer in plain if merits[layer] > merit(named) / 2.0]
+        return named or [layer for layer in drawn if role_in(layer) == "window"], rivals
+    return [best, *named], [
+        layer for layer in plain if layer != best and merits[layer] > CLOSE_CALL * merits[best]
+    ]
+
+
+def more_layers(sheet: Sheet, usable: Bools, doors: Doors, chosen: list[str]) -> list[str]:
+    """The other layers that are walls too. The sheet is in metres."""
+    usable = usable & (doors.drawn_by < 0) & ~sheet.is_broken
+    added: list[str] = []
+    for _ in range(2):  # Partitions may stand only on other partitions.
+        walls = sheet.lines[usable & sheet.on(chosen + added)]
+        evidence = _Evidence(walls, doors, bool(sheet.is_filled[usable & sheet.on(chosen)].any()))
+        found = [
+            layer
+            for layer in sheet.layers
+            if not (role_in(layer) or layer in chosen + added)
+            and evidence.for_layer(sheet, usable & sheet.on([layer])) > 5.0 * _is_other(layer)
+        ]
+        added += found
+        if not found:
+            break
+    return added
+
+
+class _Evidence:
+    """What some walls still lack: a wall across their open ends, and one at the hinges of other doors."""
+
+    def __init__(self, walls: Lines, doors: Doors, has_fills: bool) -> None:
+        self.walls = walls
+        self.is_solid = has_fills or walls.doubling[0] > 0.5
+        self.doors = doors.only(~doors.stand_in(walls))
+        self.all_doors = len(doors.swings)
+        long = walls.longest()
+        long = long[long.lengths > 2.0 * MIN_LINE_M]
+        starts, ways = np.concatenate(long.ends.swapaxes(0, 1)), np.r_[-long.along, long.along]
+        is_open = walls.count_near(starts + MIN_LINE_M * ways, 0.8 * MIN_LINE_M) == 0
+        if len(doors.swings):
+            is_open &= KDTree(doors.swings.reshape(-1, 2)).query(starts)[0] > MIN_LINE_M
+        self.open_ends = Lines(np.stack([starts, starts + MIN_LINE_M * ways], axis=1)[is_open])
+
+    def for_layer(self, sheet: Sheet, own: Bools) -> float:
+        """The log odds that a layer is walls. The weights were set on generated and real drawings."""
+        walls = self.walls
+        drawn = np.flatnonzero(own & (sheet.lines.lengths > MIN_LINE_M))
+        if not len(drawn) or not len(walls) or len(drawn) > MAX_BUSIER * len(walls) + MAX_PROBES:
+            return -np.inf
+        detail = 1.0 - sheet.lines.lengths[drawn].sum() / sheet.lines.lengths[own].sum()
+        drawn = drawn[~are_ruled(sheet.lines[drawn])]
+        # Outlines of rooms and of the floor follow the walls, and add nothing there.
+        is_new = ~walls.beside(sheet.lines[drawn], TOUCH_M, same=TOUCH_M).is_on_line
+        if sheet.lines[drawn].share(is_new) < 0.4:
+            return -np.inf
+        new = sheet.lines[drawn[is_new]]
+        end, line = new.tree.query(self.open_ends.tree.geometries, "dwithin", TOUCH_M)
+        closed = len(set(end[np.abs(dots(self.open_ends.along[end], new.along[line])) < 0.9]))
+        meets: Bools = walls.count_near(new.ends, TOUCH_M).sum(axis=1) > 0
+        meets[line] = True
+        meets[new.tree.query(shapely.points(self.doors.swings[:, 0]), "dwithin", MIN_LINE_M)[1]] = True
+        figures = new.groups(MIN_LINE_M)
+        is_joined = np.isin(figures, figures[meets])
+        # What the layer has elsewhere on the sheet, such as an elevation, says nothing of this plan.
+        is_here = shapely.intersects_xy((walls + new[is_joined]).hull.buffer(WALL_M[1]), new.middles)
+
+        distances_m = new.beside(new, WALL_M[1], same=WALL_M[0] / 4.0).distances
+        is_face = (np.isfinite(distances_m).sum(axis=1) == 1) & (distances_m.min(axis=1) >= WALL_M[0])
+        is_face |= np.array([bool(sheet.strokes[k].width) for k in sheet.stroke[drawn[is_new]]])
+        is_alike = is_face if self.is_solid else ~np.isfinite(distances_m).any(axis=1)
+        # Grid lines, pipes and dimensions run through walls, and furniture makes small figures.
+        cores = shapely.linestrings(new.middles[:, None] + (new.ends - new.middles[:, None]) * 0.9)
+        i, j = walls.tree.query(cores, "crosses")
+        crosses = np.bincount(i[np.abs(dots(new.along[i], walls.along[j])) < 0.9], minlength=len(new)) > 1
+        is_small = np.bincount(figures, new.lengths)[figures] < 6.0 * (not self.is_solid)
+        here = new[is_here]
+        alike = here.share((is_alike & is_joined)[is_here])
+        hung = self.doors.stand_in(new).sum() / (self.all_doors + 2.0)
+        completes = closed / (len(self.open_ends) + 1.0) + min(hung, 0.4)
+        return float(
+            8.0 * (alike - 0.65)
+            + 8.0 * completes * min(1.6 * alike, 1.0) ** 2
+            - 6.0 * here.share(crosses[is_here])
+            - 8.0 * here.share(np.isfinite(distances_m.sum(axis=1))[is_here])  # A pane between two sills.
+            - 10.0 * max(detail - 0.2, 0.0)
+            - 3.0 * here.share(is_small[is_here])
+        )
+
+
+def check_one_storey(sheet: Sheet, chosen: list[str]) -> None:
     """Layers that differ only in a number, and whose lines largely coincide, are storeys over each other."""
-    for pair in combinations(chosen, 2):
-        if words_of(pair[0]) != words_of(pair[1]) or not all(re.search(r"\d", layer) for layer in pair):
-            continue
-        first, second = (segments_of([s for s in by_layer[layer] if s.fill is None]) for layer in pair)
-        if len(first) and len(second) and min(_share_on(first, second), _share_on(second, first)) > 0.25:
+    numbered = [layer for layer in chosen if re.search(r"\d", layer) and role_in(layer)]
+    for pair in (pair for pair in combinations(numbered, 2) if words_of(pair[0]) == words_of(pair[1])):
+        first, second = (sheet.lines[sheet.on([layer]) & ~sheet.is_filled] for layer in pair)
+        if (
+            min(a.share(b.beside(a, TOUCH_M).is_on_line) for a, b in ((first, second), (second, first)))
+            > 0.25
+        ):
             raise InputError(
-                f"draws {pair[0]!r} and {pair[1]!r} over each other, as storeys are; choose with --layers"
+                f"draws {' and '.join(map(repr, pair))} over each other, as storeys are; choose with --layers"
             )
 
 
-def _share_on(lines: Floats, others: Floats) -> float:
-    """Of the lines' length, that which runs along the others."""
-    tree, reach = shapely.STRtree(shapely.linestrings(others)), 1e-4 * np.ptp(others, axis=(0, 1)).max()
-    probes = [shapely.points(share * lines[:, 0] + (1.0 - share) * lines[:, 1]) for share in (0.3, 0.7)]
-    on = np.intersect1d(*(tree.query(points, "dwithin", reach)[0] for points in probes))
-    return float(lengths_of(lines)[on].sum() / lengths_of(lines).sum())
-
-
-def other_storeys(layers: list[str], chosen: set[str]) -> set[str]:
+def other_storeys(layers: list[str], chosen: list[str]) -> list[str]:
     """The layers that are numbered like walls which were not chosen, such as L2-DOOR beside L1-WALL."""
     numbers = {layer: tuple(re.findall(r"\d+", layer)) for layer in layers}
     words, own = {words_of(layer) for layer in chosen}, {numbers[layer] for layer in chosen}
     others = {numbers[layer] for layer in layers if words_of(layer) in words and role_in(layer)} - own - {()}
-    return {layer for layer in layers if numbers[layer] in others}
+    return [layer for layer in layers if numbers[layer] in others]
+
+
+def check_rivals(sheet: Sheet, chosen: list[str], rivals: list[str]) -> None:
+    """Ask where a layer that was left out is nearly as like the main walls as those that were taken.
+
+    Named walls are in doubt only where they stand against a rival that is much larger.
+    """
+    walls, left = sheet.lines[sheet.on(chosen)], []
+    for layer in (layer for layer in rivals if layer not in chosen):
+        rival = sheet.lines[sheet.on([layer])]
+        holds_walls = rival.hull.area > 2.0 * walls.hull.area and rival.count_near(walls.ends, TOUCH_M).any()
+        is_new = rival.share(walls.beside(rival, TOUCH_M, same=TOUCH_M).is_on_line) < 0.5
+        left += [layer] * bool(is_new and (holds_walls or not any(map(_is_named, chosen))))
+    if left:
+        raise InputError(f"its walls may be on any of the layers {listing(chosen + left)}; set --layers")

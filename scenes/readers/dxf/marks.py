@@ -1,171 +1,182 @@
-"""Lines on a wall layer that are no walls: swings, hatching, treads, panes, layers and frames."""
+"""Lines on a wall layer that are no walls: hatching, treads, frames, furniture, and what is inside a wall.
 
-from itertools import compress
+Each function takes the lines that may still be walls, in metres, and says which of them are such marks.
+"""
 
 import numpy as np
 import shapely
 
-from scenes._support.arrays import Bools, Floats, Ints, components, dots, members_of
-from scenes.readers.dxf.measures import DETAIL_M, doubling, lengths_of, segments_of, solid_outline, swings_of
-from scenes.readers.dxf.strokes import Stroke
-from scenes.repair.draft import Draft
-from scenes.repair.labels import material_in
+from scenes._support.arrays import Bools, Floats, components, weighted_quantile
+from scenes.geo.shapes import widths_m
+from scenes.readers.dxf.lines import PARALLEL_COS, Lines
+from scenes.repair.candidates import USUAL_WALL_M
 from scenes.repair.openings import MAX_PUNCHED_M, MIN_OPENING_M
 from scenes.repair.pairing import MAX_WALL_M
 
-HINGE_REACH = 0.12  # Of a swing's radius, as are the next two.
-LEAF_REACH = 0.07
-MIN_CHORD = 1.2
-MAX_RULE_M = 3.0  # The length of a tread or a line of hatching.
-MAX_PITCH_M = 0.36
-MIN_RULES, MIN_RULED_M = 6, 1.0  # More lines, and wider, than the layers of any wall.
-RULED_COS = np.cos(np.radians(1.0))
-FRAME_GAP_M = 0.5
-MAX_LAYERED_M = 0.45  # Between the lines on both sides of one that is inside a wall.
+DETAIL_M = 0.005  # Lines this close are one.
+TOUCH_M = 0.03
+SEAT_M = 0.7
+TINY_M = 0.1
+MIN_TINY_LINES = 8  # A jamb with its rebates has fewer.
+MAX_RULE_M = 3.0  # The length of a tread or of a line of hatching.
+MAX_PITCH_M = 0.36  # Between them: the deepest tread.
+MIN_RULES = 6  # More lines than any wall has layers.
+MIN_RULED_M = 1.0  # And wider than it.
+MAX_LAYERED_M = 0.47  # Between the lines on both sides of one that is inside a wall.
 MIN_INNER_M = 0.15
-PIER_M = 0.2
+PIER_M = 0.2  # How far past the end of a pane the wall is looked for.
+THICKEST_M = (0.3, 1.0)  # The limits of what a drawing's thickest walls are taken to be.
+FURNITURE_M = (0.95, 3.3)  # The long side of a desk, a bed or a sofa. A shorter box may be a column.
+MIN_LEANING_M = 0.55  # The depth of furniture against a wall. Anything shallower may be a sill or a pilaster.
+CHAIR_REACH_M = 0.55  # From its table.
 
 
-def _lines(strokes: list[Stroke]) -> list[shapely.LineString]:
-    return [shapely.LineString(stroke.points) for stroke in strokes]
+def thickest_wall_m(lines: Lines) -> float:
+    """A little more than the thickness of the thickest walls, or 0 in a plan of single lines."""
+    probes = lines.longest()
+    distances_m, neighbours, _ = lines.beside(probes, THICKEST_M[1], same=DETAIL_M)
+    # The other face of a wall is long too, unlike a table's edge or a sill over the ground in an elevation.
+    distances_m[distances_m > lines.lengths[neighbours] / 3.0] = np.inf
+    distances_m = distances_m.min(axis=1)
+    is_face = distances_m < probes.lengths / 3.0
+    if probes.share(is_face) < 0.3:
+        return 0.0
+    faces = probes[is_face]
+    # Pairs farther apart than usual are the rows of a table, unless they are how this building is built.
+    is_usual = distances_m[is_face] < USUAL_WALL_M[1]
+    weights = faces.lengths * (is_usual | (faces.share(~is_usual) > 0.4))
+    return float(np.clip(1.3 * weighted_quantile(distances_m[is_face], weights, 0.9), *THICKEST_M))
 
 
-def hinged(strokes: list[Stroke]) -> list[tuple[Floats, list[int]]]:
-    """Each swing, and which strokes draw it and its leaf. A rounded corner has nothing at its centre."""
-    arcs = [(k, swing) for k, stroke in enumerate(strokes) for swing in swings_of([stroke])]
-    if not arcs:
-        return []
-    tree, doors = shapely.STRtree(_lines(strokes)), []
-    for k, swing in arcs:
-        radius, chord = np.linalg.norm(swing[1] - swing[[0, 2]], axis=1)
-        if chord > MIN_CHORD * radius and len(
-            tree.query(shapely.Point(swing[0]), "dwithin", HINGE_REACH * radius)
+def are_detail(lines: Lines) -> Bools:
+    """Tangles of short lines, many of them tiny, which draw basins, chairs, plants and lettering."""
+    short = np.flatnonzero(lines.lengths < SEAT_M)
+    tangles = lines[short].clusters(TOUCH_M) if len(short) else short
+    tiny = np.bincount(tangles, lines.lengths[short] < TINY_M)
+    is_detail = (tiny >= MIN_TINY_LINES) & (tiny > 0.4 * np.bincount(tangles))
+    return np.isin(np.arange(len(lines)), short[is_detail[tangles]])
+
+
+def are_ruled(lines: Lines) -> Bools:
+    """Short lines, side by side at an even pitch."""
+    short = np.flatnonzero(lines.lengths <= MAX_RULE_M)
+    rules = lines[short]
+    distances_m, neighbours, _ = rules.beside(rules, MAX_PITCH_M, same=DETAIL_M)
+    even = np.flatnonzero(np.abs(distances_m[:, 0] / distances_m[:, 1] - 1.0) < 0.05)
+    runs = components(len(rules), even.repeat(2), neighbours[even].ravel())
+    widths = np.bincount(runs[even], distances_m[even, 0], len(rules)) * (1.0 + 1.0 / MIN_RULES)
+    is_ruled = (np.bincount(runs)[runs] >= MIN_RULES) & (widths[runs] > MIN_RULED_M)
+    # The hatching of a short pier has too few lines to tell, except that no wall runs its way.
+    for way in np.unique(rules.along[is_ruled].round(2), axis=0):
+        is_parallel = np.abs(lines.along @ way) > PARALLEL_COS * np.hypot(*way)
+        if (lines.lengths[is_parallel] <= MAX_RULE_M).all() and is_ruled[is_parallel[short]].mean() > 0.3:
+            is_ruled |= is_parallel[short]
+    return np.isin(np.arange(len(lines)), short[is_ruled])
+
+
+def are_around(lines: Lines, is_filled: Bools, links: Lines, titles_m: Floats) -> Bools:
+    """What stands clear outside the plan: the sheet's border, a title block, the plot, dimension lines.
+
+    The plan is the figures that have a door or the two faces of a wall, less any that frames a title.
+    `links` are the doors and panes, which join the pieces of a wall into one figure.
+    """
+    figures, linked = np.split((lines + links).clusters(PIER_M), [len(lines)])
+    hinges_m = links.middles
+    thickest_m = thickest_wall_m(lines)
+    is_face = is_filled | np.isfinite(lines.beside(lines, thickest_m, same=DETAIL_M).distances).any(axis=1)
+    has_door = np.isin(figures, linked)
+    is_solid = (np.bincount(figures, lines.lengths * is_face) > 0.4 * np.bincount(figures, lines.lengths))[
+        figures
+    ]
+    is_plan = has_door | (is_solid & bool(thickest_m or is_filled.any()))
+    for figure in np.unique(figures[is_plan & ~has_door & (lines.lengths > 3.0 * MAX_RULE_M)]):
+        hull = lines[figures == figure].hull
+        if all(
+            len(points_m) and shapely.contains_xy(hull, points_m).mean() > 0.9
+            for points_m in (hinges_m, titles_m)
         ):
-            leaves = shapely.LineString(swing[[1, 0, 2]]).buffer(LEAF_REACH * radius, cap_style="square")
-            doors.append((swing, [k, *tree.query(leaves, "covers").tolist()]))
-    return doors
+            is_plan &= figures != figure
+    plan = lines[is_plan]
+    # Pillars or a lift shaft within a sketched shell are not the plan, nor is one room with a door.
+    is_whole = plan.lengths.sum() > 1.5 * plan.hull.length and plan.hull.area > 0.1 * lines.hull.area
+    if not (has_door.any() and len(titles_m)) and not (
+        is_whole and (thickest_m or is_filled.any() or len(links) > 4)
+    ):
+        return np.zeros(len(lines), dtype=bool)
+    inside = plan.hull.oriented_envelope.buffer(PIER_M)
+    is_outside = ~shapely.contains_xy(inside, lines.middles)
+    holds_plan = np.isin(figures, figures[~is_outside]) & (not thickest_m)
+    is_loose = (lines.count_near(lines.ends, TOUCH_M) == 1).any(axis=1) & ~is_face & (thickest_m > 0.0)
+    core = lines[is_plan & is_face].hull.buffer(PIER_M)
+    sticks_out = is_loose & ~shapely.contains_xy(core, lines.ends[..., 0], lines.ends[..., 1]).all(axis=1)
+    return (is_outside & ~is_plan & ~holds_plan) | sticks_out
 
 
-def without_marks(strokes: list[Stroke], unit_m: float, draft: Draft) -> list[Stroke]:
-    for find, what in ((_are_ruled, "of hatching or stairs"), (_are_frames, "of a frame round the plan")):
-        if not (found := find(strokes, unit_m)).all():
-            draft.note(int(found.sum()), f"left out {{}} lines {what}")
-            strokes = list(compress(strokes, ~found))
-    return strokes
+def are_furniture(lines: Lines, is_filled: Bools, jambs_m: Floats) -> Bools:
+    """Closed shapes of a table's size that no wall backs, and the small things round them.
+
+    A cupboard or a shaft of that size has the other face of its walls all round it. In a plan of single lines
+    it has not, so there furniture must stand free.
+    """
+    thickest_m = thickest_wall_m(lines)
+    figures = lines.groups(TOUCH_M)
+    boxes_m = shapely.bounds(
+        shapely.multilinestrings(lines.tree.geometries[figures.argsort()], indices=np.sort(figures))
+    )
+    sizes_m = (boxes_m[:, 2:] - boxes_m[:, :2]).max(axis=1)[figures]
+    is_small = sizes_m < 1.4 * FURNITURE_M[1]
+    is_built = np.isin(figures, figures[lines.tree.query(shapely.points(jambs_m), "dwithin", PIER_M)[1]])
+    is_free = is_small & ~is_built & ~np.isin(figures, figures[is_filled])
+    # Where walls are very thick, the piers between windows are as large as tables.
+    least_m = max(thickest_m, 0.3) * (1.5 if thickest_m > MAX_WALL_M else 1.0)
+    outlined = lines.tree.geometries[~is_filled]
+    cells = shapely.get_parts(shapely.polygonize([shapely.union_all(outlined, grid_size=1e-3)]))
+    cells = cells[(shapely.area(cells) < FURNITURE_M[1] ** 2 / 1.5) & (widths_m(cells) > least_m)]
+    is_furniture = np.zeros(len(lines), dtype=bool)
+    for cell in cells:
+        if not FURNITURE_M[0] <= 2.0 * shapely.minimum_bounding_radius(cell) / 1.2 <= 1.1 * FURNITURE_M[1]:
+            continue
+        own = lines.tree.query(cell.buffer(TOUCH_M), "covers")
+        sides = Lines(np.stack([(ring := shapely.get_coordinates(cell.exterior))[:-1], ring[1:]], axis=1))
+        around = lines.beside(sides, thickest_m, same=DETAIL_M).neighbours
+        is_backed = ((around >= 0) & (lines.lengths[around] > 0.7 * sides.lengths[:, None])).any(axis=1)
+        is_backed |= (
+            lines[is_filled].beside(sides, TOUCH_M, same=TOUCH_M).is_on_line if is_filled.any() else False
+        )
+        # What is built between two walls, or has the shape of a niche or a pier, is masonry.
+        is_block = cell.area > 0.95 * cell.convex_hull.area
+        spans_gap = (sides.along[is_backed] @ sides.along[is_backed].T < -PARALLEL_COS).any()
+        leans_on_wall = thickest_m and is_block and widths_m(cell) > MIN_LEANING_M and not spans_gap
+        stands_free = is_free[own].all() and (is_block or cell.convex_hull.area < FURNITURE_M[1])
+        if sides.share(is_backed) < 0.7 and (stands_free or leans_on_wall):
+            is_furniture[own] = True
+    if not is_furniture.any() or is_furniture.all():
+        return is_furniture & False
+    near = lines.tree.query(lines.tree.geometries[is_furniture], "dwithin", CHAIR_REACH_M)[1]
+    return (is_furniture & ~is_filled) | (
+        is_free & (sizes_m < FURNITURE_M[1]) & np.isin(figures, figures[near])
+    )
 
 
-def without_inner_lines(
-    strokes: list[Stroke], unit_m: float, draft: Draft
-) -> tuple[list[Stroke], list[Stroke]]:
-    """The strokes without the lines between a wall's faces, and those of them that are window panes.
+def are_inner(lines: Lines) -> tuple[Bools, Bools]:
+    """The lines between a wall's faces, and those of them that are window panes.
 
     A wall's layers run as far as the wall does. A pane stops where the wall goes on.
     """
-    loose = [
-        k
-        for k, stroke in enumerate(strokes)
-        if stroke.fill is None
-        and not (stroke.width or stroke.span)
-        and not solid_outline(stroke.points * unit_m)
-    ]
-    pieces = [segments_of([strokes[k]]) for k in loose]
-    owners = np.repeat(np.array(loose, dtype=np.int64), [len(ends) for ends in pieces])
-    ends = np.concatenate([np.empty((0, 2, 2)), *pieces])
-    if not len(ends):
-        return strokes, []
-    ends_m, lengths_m = ends * unit_m, lengths_of(ends) * unit_m
-    along = (ends_m[:, 1] - ends_m[:, 0]) / lengths_m[:, None]
-    sorts = np.array([material_in(stroke.layer) or "" for stroke in strokes])[owners]  # These stay apart.
-    across, tree = along[:, ::-1] * (1.0, -1.0), shapely.STRtree(shapely.linestrings(ends_m))
 
-    def sides_m(chosen: Ints, share: float, beyond_m: float = 0.0) -> tuple[Floats, Bools]:
-        """At a point of each line: how far apart its two neighbours are, and whether a line runs there."""
-        points_m = ends_m[chosen, 0] + along[chosen] * (share * lengths_m[chosen, None] + beyond_m)
-        reach_m = across[chosen] * MAX_LAYERED_M
-        i, j = tree.query(
-            shapely.linestrings(np.stack([points_m - reach_m, points_m + reach_m], axis=1)), "intersects"
-        )
-        is_alike = (np.abs(dots(along[chosen[i]], along[j])) > RULED_COS) & (sorts[chosen[i]] == sorts[j])
-        i, j = i[is_alike], j[is_alike]
-        aside_m = dots(ends_m[j, 0] - points_m[i], across[j]) / dots(across[j], across[chosen[i]])
-        nearest_m, is_off = np.full((2, len(chosen)), np.inf), np.abs(aside_m) > DETAIL_M
-        np.minimum.at(nearest_m, ((aside_m[is_off] > 0.0).astype(int), i[is_off]), np.abs(aside_m[is_off]))
-        return nearest_m.sum(axis=0), np.isin(np.arange(len(chosen)), i[~is_off])
+    def depths_m(probes: Lines, at: float = 0.47) -> tuple[Floats, Bools]:
+        distances_m, _, is_on_line = lines.beside(probes, MAX_LAYERED_M, at, DETAIL_M)
+        return distances_m.sum(axis=1), is_on_line
 
-    inner = np.flatnonzero(lengths_m > MIN_INNER_M)
+    inner = np.flatnonzero(lines.lengths > MIN_INNER_M)
     # Where another wall joins, a face has a gap, so a line need not have neighbours all the way.
-    votes = sum(sides_m(inner, share)[0] <= MAX_LAYERED_M for share in np.linspace(0.053, 0.953, 10))
-    inner = inner[votes >= 8]
-    panes = inner[(lengths_m[inner] >= MIN_OPENING_M) & (lengths_m[inner] <= MAX_PUNCHED_M)]
-    for share, beyond_m in ((0.0, -PIER_M), (1.0, PIER_M)):
-        depth_m, runs_on = sides_m(panes, share, beyond_m)
-        panes = panes[(depth_m <= MAX_LAYERED_M) & ~runs_on & (depth_m > sides_m(panes, 0.5)[0] - DETAIL_M)]
-    draft.note(len(inner) - len(panes), "left out {} lines between the faces of walls")
-    changed = set(owners[inner].tolist())
-    rest = np.setdiff1d(np.flatnonzero(np.isin(owners, owners[inner])), inner)
-    kept = [stroke for k, stroke in enumerate(strokes) if k not in changed]
-    kept += [strokes[owners[i]]._replace(points=ends[i]) for i in rest]
-    return kept, [Stroke("", ends[i], role="window") for i in panes]
-
-
-def _are_ruled(strokes: list[Stroke], unit_m: float) -> Bools:
-    """Short lines, side by side at an even pitch."""
-    ends_m = np.array([stroke.points[[0, -1]] for stroke in strokes]) * unit_m
-    lengths_m = lengths_of(ends_m)
-    is_straight = np.array([len(stroke.points) == 2 for stroke in strokes])
-    short = np.flatnonzero(is_straight & (lengths_m > 0.0) & (lengths_m <= MAX_RULE_M))
-    along = (ends_m[short, 1] - ends_m[short, 0]) / lengths_m[short, None]
-    lines, middles_m = shapely.linestrings(ends_m[short]), ends_m[short].mean(axis=1)
-    a, b = shapely.STRtree(lines).query(lines, "dwithin", MAX_PITCH_M)
-    across = along[:, ::-1] * (1.0, -1.0)
-    linked = np.abs(dots(along[a], along[b])) > RULED_COS
-    linked &= np.abs(dots(middles_m[b] - middles_m[a], across[a])) > 1e-3
-    linked &= np.abs(dots(middles_m[b] - middles_m[a], along[a])) < 0.45 * (
-        lengths_m[short][a] + lengths_m[short][b]
-    )
-    is_ruled, ways = np.zeros(len(short), dtype=bool), {}
-    for members in members_of(components(len(short), a[linked], b[linked])):
-        if len(members) >= MIN_RULES:
-            steps_m = np.diff(np.sort(middles_m[members] @ across[members[0]]))
-            steps_m = steps_m[steps_m > 1e-3]
-            is_even = np.abs(steps_m / np.median(steps_m) - 1.0) < 0.05 if len(steps_m) else steps_m
-            if is_even.sum() >= max(MIN_RULES - 1, 0.75 * len(steps_m)) and steps_m.sum() > MIN_RULED_M:
-                is_ruled[members] = True
-                ways[tuple(along[members[0]].round(2))] = along[members[0]]
-    # The hatching of a short pier has too few lines to tell, except that no wall runs its way.
-    walls_m = segments_of(list(compress(strokes, ~np.isin(np.arange(len(strokes)), short)))) * unit_m
-    steps_m = (walls_m[:, 1] - walls_m[:, 0])[lengths_of(walls_m) > MAX_RULE_M]
-    for way in ways.values() if len(steps_m) else ():
-        if not (np.abs(steps_m @ way) > RULED_COS * np.linalg.norm(steps_m, axis=1)).any():
-            own = np.abs(along @ way) > RULED_COS
-            if is_ruled[own].mean() > 0.5:
-                is_ruled |= own
-    return np.isin(np.arange(len(strokes)), short[is_ruled])
-
-
-def _are_frames(strokes: list[Stroke], unit_m: float) -> Bools:
-    """Single lines that stand clear all round a plan of double ones: the sheet's border, or the plot's."""
-    found = np.zeros(len(strokes), dtype=bool)
-    lines = np.array(_lines(strokes), dtype=object)
-    a, b = shapely.STRtree(lines).query(lines, "dwithin", FRAME_GAP_M / unit_m)
-    groups = members_of(components(len(lines), a, b))
-    boxes = [shapely.box(*shapely.total_bounds(lines[members])) for members in groups]
-
-    def is_double(ends: Floats) -> bool:
-        return (doubling(ends).distance or np.inf) * unit_m <= MAX_WALL_M
-
-    for k in np.argsort(-shapely.area(boxes))[:3]:
-        rest = ~found & ~np.isin(np.arange(len(lines)), groups[k])
-        own = [strokes[i] for i in groups[k]]
-        if not rest.any() or any(stroke.fill is not None or stroke.width for stroke in own):
-            break
-        inner = shapely.box(*shapely.total_bounds(lines[rest]))
-        ends = segments_of(list(compress(strokes, rest)))
-        # Pillars or a lift shaft within a sketched shell are not the plan.
-        is_plan = inner.area > 0.1 * boxes[k].area and lengths_of(ends).sum() > 2.0 * inner.length
-        if not (boxes[k].contains_properly(inner) and is_plan and is_double(ends)) or is_double(
-            segments_of(own)
-        ):
-            break
-        found[groups[k]] = True
-    return found
+    votes = sum(depths_m(lines[inner], at)[0] <= MAX_LAYERED_M for at in np.linspace(0.053, 0.953, 7))
+    inner = inner[votes >= 6]
+    panes = inner[(lines.lengths[inner] >= MIN_OPENING_M) & (lines.lengths[inner] <= MAX_PUNCHED_M)]
+    for end, way in ((0, -1.0), (1, 1.0)):
+        starts_m = lines.ends[panes, end]
+        pier_m, runs_on = depths_m(
+            Lines(np.stack([starts_m, starts_m + way * PIER_M * lines.along[panes]], 1)), 1.0
+        )
+        panes = panes[(pier_m <= MAX_LAYERED_M) & ~runs_on & (pier_m > depths_m(lines[panes])[0] - DETAIL_M)]
+    return np.isin(np.arange(len(lines)), inner), np.isin(np.arange(len(lines)), panes)

@@ -1,265 +1,270 @@
-"""DXF floor plans: single or double lines, outlines and hatches, with doors and windows."""
+"""DXF floor plans, read by weighing what in them is most like a building.
 
-from collections import defaultdict
-from dataclasses import replace
-from typing import NamedTuple
+The steps go from what needs no scale to what does: door swings (`doors`), the likeliest wall layers
+(`layers`), the scale (`scale`), further layers, the marks on them that are no walls (`marks`), and which
+views are storeys (`views`). A close call at any step stops with a question. `walls` stands each storey up.
+"""
 
 import numpy as np
 import shapely
 
-from scenes._support.arrays import Floats, weighted_quantile
+from scenes._support.arrays import Bools, Floats, members_of
 from scenes._support.errors import InputError
 from scenes._support.limits import check_faces
-from scenes.building.model import Building, Storey
-from scenes.geo.shapes import fuse, polygons_in, rings_of, widths_m
-from scenes.geo.units import (
-    DOOR_M,
-    RUN_M,
-    UNITS_M,
-    WALL_M,
-    check_extent,
-    choose_unit,
-    parse_unit,
-    unit_of,
-    usualness,
-)
-from scenes.readers.dxf.layers import (
-    WALL_ROLES,
-    named_layers,
-    opening_role,
-    other_storeys,
-    wall_label,
-    wall_layers,
-)
-from scenes.readers.dxf.marks import hinged, without_inner_lines, without_marks
-from scenes.readers.dxf.measures import (
-    DETAIL_M,
-    MAX_OUTLINED_M,
-    doubling,
-    lengths_of,
-    segments_of,
-    solid_outline,
-    swings_of,
-)
-from scenes.readers.dxf.strokes import Drawing, Stroke
+from scenes._support.names import listing
+from scenes.building.model import FURNISHINGS, Building, Storey
+from scenes.geo.units import check_extent, parse_unit_m
+from scenes.readers.dxf import layers, marks, views, walls
+from scenes.readers.dxf.doors import Doors, find_doors
+from scenes.readers.dxf.lines import Lines, Sheet
+from scenes.readers.dxf.scale import dimensioned, unit_m_of
+from scenes.readers.dxf.strokes import Drawing, clipped
 from scenes.readers.dxf.strokes import read_drawing as parse
-from scenes.readers.dxf.views import crop_text, cropped, parse_crop, plan_window, within
+from scenes.readers.dxf.titles import titles_in
 from scenes.readers.mesh import reader as mesh
 from scenes.readers.mesh.triangles import Mesh
-from scenes.repair.candidates import MAX_SOLID_M
 from scenes.repair.clutter import sort_clutter
 from scenes.repair.draft import Draft
-from scenes.repair.labels import Label, role_in
-from scenes.repair.openings import LEAF_M, Symbols, fill_openings
-from scenes.repair.outlines import Span, prisms, sheets
-from scenes.repair.pairing import MAX_WALL_M, pair_faces
-from scenes.repair.panels import Panel, Ply
-from scenes.repair.stacking import stack
+from scenes.repair.labels import OPENINGS, Label, role_in
+from scenes.repair.openings import LEAF_M, MAX_PUNCHED_M, MIN_OPENING_M, fill_openings
+from scenes.repair.outlines import usual_height_m
+from scenes.repair.panels import Panel, area_vectors
+from scenes.settings import Settings
 
 __all__ = ["build", "parse"]
 
-MIN_EXTRUSION_M = 0.2
-MIN_STROKE_WIDTH_M = 0.04  # A thinner polyline is only a bold line.
-MIN_SWINGS = 3  # Fewer quarter circles that no name calls doors say nothing of the unit.
-MIN_UNNAMED_LEAF_M = 0.55
-_UNIT_PRIORS = {"m": 3.0, "mm": 3.0, "cm": 1.5, "in": 1.5, "ft": 0.5}
+MIN_MODELLED = 0.15  # Of the lines' length. A model may have its edges drawn too, three to a face.
+GLAZED = ("window", "opening")
+MIN_UNNAMED_LEAF_M = 0.55  # A smaller swing that no name calls a door is a cupboard's.
+PANE_REACH_M = 0.2  # From a pane's end to its wall, and from one line of a window to the next.
 
 
 def build(drawing: Drawing, draft: Draft) -> Building:
     settings = draft.settings
-    faces = {
-        layer: np.concatenate(parts) for layer, parts in drawing.faces.items() if layer not in drawing.hidden
-    }
-    if _is_a_model(faces, drawing.strokes):
-        if settings.crop:
-            raise InputError("is a 3-D model, and --crop is for 2-D plans")
-        named = named_layers(list(faces), settings) or list(faces)
-        return mesh.build(Mesh([((layer,), faces[layer]) for layer in named], drawing.unit_m, "z"), draft)
-    plan, unit = _sized(_sorted(drawing, draft), drawing, draft)
-    unit_m = UNITS_M[unit]
-    plan = plan._replace(walls=without_marks(plan.walls, unit_m, draft))
-    walls, openings, _, swings = plan if settings.crop else _main_view(plan, unit_m, draft)
-    check_extent(float(np.ptp(segments_of(walls), axis=(0, 1)).max()) * unit_m, unit)
-    walls, panes = without_inner_lines(walls, unit_m, draft)
-    storeys = [Storey(height_m=settings.ceiling_m)]
-    panels = fill_openings(
-        _walls(walls, unit_m, draft), _symbols(openings + panes, swings * unit_m, unit_m), draft
+    unread = +drawing.unread
+    draft.note(unread.total(), "left out {} entities that are not read: " + listing(list(unread)))
+    windows = [shapely.box(*views.parse_crop(text).ravel()) for text in settings.crop]
+    sheet = Sheet(clipped(drawing.strokes, shapely.union_all(windows)) if windows else drawing.strokes)
+    if model := _model(drawing, sheet, settings):
+        return mesh.build(model, draft)
+    _check_drawn(drawing, sheet, draft)
+    doors = _take_walls(drawing, sheet, draft)
+    titles = titles_in(drawing.texts, draft.unit_m)
+    _leave_out_marks(sheet, doors, np.reshape([title.point_m for title in titles], (-1, 2)), draft)
+    lines, is_wall = sheet.lines, sheet.taken_as == "wall"
+    if windows or not is_wall.any():
+        windows = [shapely.transform(window, lambda xy: xy * draft.unit_m) for window in windows] or [
+            lines.hull
+        ]
+        plans = [lines[is_wall & views.within(window, lines.middles)] for window in windows]
+        if len(plans) > 1 and not all(map(len, plans)):
+            raise InputError("has no walls within one of the --crop boxes")
+        floors = views.stacked(plans, windows, [float(k) for k in range(len(plans))])
+    else:
+        ties = (
+            (sheet.taken_as == "left out")
+            & ~np.isin(sheet.role, ("annotation", *FURNISHINGS))
+            & ~sheet.is_broken
+        )
+        ties &= ~sheet.on([sheet.layers[number] for number in np.unique(sheet.layer[is_wall])])
+        solid, leaves = (
+            lines[is_wall | np.isin(sheet.taken_as, GLAZED)],
+            lines[(sheet.taken_as == "door") & (lines.lengths > PANE_REACH_M)],
+        )
+        floors = views.find_floors(solid, leaves, lines[ties], doors.swings[:, 0], titles, draft)
+    ground = min(range(len(floors)), key=lambda k: abs(floors[k].number))
+    base_m = draft.base.storey_at(0.0).elevation_m if draft.base else 0.0
+    storeys = [
+        Storey(floor.number, base_m + (k - ground) * settings.ceiling_m, settings.ceiling_m)
+        for k, floor in enumerate(floors)
+    ]
+    panels = [
+        p
+        for floor, storey in zip(floors, storeys, strict=True)
+        for p in _storey(sheet, doors, floor, storey, draft)
+    ]
+    sheet.taken_as[~views.within(shapely.union_all([floor.window for floor in floors]), lines.middles)] = (
+        "left out"
     )
+    sheet.taken_as[sheet.taken_as == "opening"] = "window"
+    draft.drawn = {str(what): lines.ends[sheet.taken_as == what] for what in np.unique(sheet.taken_as)}
     return draft.finish(sort_clutter(panels, storeys, draft, furniture=False), storeys)
 
 
-class _Plan(NamedTuple):
-    walls: list[Stroke]
-    openings: list[Stroke]
-    others: list[Stroke]  # On any other layer, and in no symbol.
-    swings: Floats
+def _model(drawing: Drawing, sheet: Sheet, settings: Settings) -> Mesh | None:
+    """The drawing as a mesh, if faces in space, and not lines, make up its walls."""
+    faces = {
+        layer: np.concatenate(parts) for layer, parts in drawing.faces.items() if layer not in drawing.hidden
+    }
+    built = [t for layer, t in faces.items() if role_in(layer) not in (*FURNISHINGS, *OPENINGS)]
+    triangles = np.concatenate([np.empty((0, 3, 3)), *built])
+    height = np.ptp(triangles[..., 2]) if len(triangles) else 0.0
+    length = np.hypot(*area_vectors(triangles)[:, :2].T).sum() / height if height else 0.0
+    is_wall = np.isin(sheet.role, layers.WALL_ROLES)
+    if (
+        not faces
+        or length < MIN_MODELLED * sheet.lines.lengths[is_wall if is_wall.any() else sheet.role == ""].sum()
+    ):
+        return None
+    if settings.crop:
+        raise InputError("is a 3-D model, and --crop is for 2-D plans")
+    named = layers.named_layers(list(faces), settings) or list(faces)
+    return Mesh([((layer,), faces[layer]) for layer in named], drawing.unit_m, "z")
 
 
-def _sorted(drawing: Drawing, draft: Draft) -> _Plan:
-    strokes = (
-        cropped(drawing.strokes, parse_crop(draft.settings.crop)) if draft.settings.crop else drawing.strokes
-    )
-    by_layer = defaultdict(list)
-    for stroke in strokes:
-        if stroke.symbol < 0:
-            by_layer[stroke.layer].append(stroke)
-    layers = wall_layers(by_layer, drawing, draft)
-    unread = drawing.hidden | other_storeys(list({s.layer for s in strokes}), layers)
-    strokes = [s for s in strokes if s.layer in layers or s.layer not in unread]
-    walls = [s for s in strokes if s.layer in layers and s.symbol < 0]
-    # Broken lines are axes, or what lies above or below, unless the walls are drawn so.
-    if 0 < (count := sum(s.is_broken for s in walls)) < len(walls) / 2:
-        draft.note(count, "left out {} dashed or dotted lines")
-        walls = [s for s in walls if not s.is_broken]
-    check_faces(len(segments_of(walls)))
-    openings = [s for s in strokes if opening_role(s) and (s.symbol >= 0 or s.layer not in layers)]
-    others = [s for s in strokes if s.layer not in layers and s.symbol < 0]
-    return _Plan(walls, openings, others, swings_of([s for s in openings if opening_role(s) != "window"]))
-
-
-def _sized(plan: _Plan, drawing: Drawing, draft: Draft) -> tuple[_Plan, str]:
-    """The plan with the doors that no name tells, and its unit. Each helps to find the other."""
-    walls, _, others, swings = plan
-    unnamed = hinged(walls + [s for s in others if not (len(swings) or role_in(s.layer))])
-    found = np.array([swing for swing, _ in unnamed]).reshape(-1, 3, 2)
-    unit = _unit(
-        segments_of(walls), swings if len(swings) or len(found) < MIN_SWINGS else found, drawing, draft
-    )
-    leaves_m = lengths_of(found) * UNITS_M[unit]
-    is_door = (leaves_m >= MIN_UNNAMED_LEAF_M) & (leaves_m <= LEAF_M[1])
-    drawn = {k for (_, members), door in zip(unnamed, is_door, strict=True) if door for k in members}
-    walls = [s for k, s in enumerate(walls) if k not in drawn] or walls
-    return plan._replace(walls=walls, swings=np.r_[swings, found[is_door]]), unit
-
-
-def _main_view(plan: _Plan, unit_m: float, draft: Draft) -> _Plan:
-    near = [
-        s._replace(points=s.points[:: 1 + len(s.points) // 8])  # Only to see what lies near what.
-        for s in plan.others
-        if role_in(s.layer) not in ("annotation", "furniture")
-    ]
-    window, views = plan_window(segments_of(plan.walls), segments_of(near), plan.swings, unit_m)
-    if window is None:
-        return plan
-    what = f"{views} other drawings on the sheet" if views else "stray lines far from it"
-    draft.tell(f"took the plan within --crop={crop_text(window)}, and left out {what}")
-    swings = plan.swings[within(plan.swings, window)]
-    return _Plan(cropped(plan.walls, window), cropped(plan.openings, window), [], swings)
-
-
-def _is_a_model(faces: dict[str, Floats], strokes: list[Stroke]) -> bool:
-    """Whether faces in space, not lines, make up the walls."""
-    standing = [
-        t for layer, t in faces.items() if len(t) and role_in(layer) != "furniture" and np.ptp(t[..., 2])
-    ]
-    if not standing:
-        return False
-    lines = segments_of([stroke for stroke in strokes if role_in(stroke.layer) in WALL_ROLES])
-    return (
-        not len(lines)
-        or np.ptp(np.concatenate(standing), axis=(0, 1))[:2].max() > 0.7 * np.ptp(lines, axis=(0, 1)).max()
-    )
-
-
-def _unit(ends: Floats, swings: Floats, drawing: Drawing, draft: Draft) -> str:
-    if draft.settings.units:
-        return parse_unit(draft.settings.units)
-    lengths = lengths_of(ends)
-    weights = np.minimum(lengths, np.quantile(lengths, 0.9)).repeat(2)
-    extent = max(
-        weighted_quantile(axis, weights, 0.98) - weighted_quantile(axis, weights, 0.02)
-        for axis in ends.reshape(-1, 2).T
-    )
-    thickness, run = doubling(ends).distance, weighted_quantile(lengths, lengths)
-    breadth = shapely.minimum_clearance(shapely.multipoints(ends.reshape(-1, 2)).oriented_envelope)
-    door = weighted_quantile(lengths_of(swings), lengths_of(swings)) if len(swings) else None
-
-    def fit(unit_m: float) -> float:
-        # Two lines with nothing else beside them may be a corridor as well as a wall.
-        is_corridor = thickness and thickness > breadth / 2.0 and thickness * unit_m > MAX_OUTLINED_M
-        sizes = ((None if is_corridor else thickness, WALL_M), (door, DOOR_M), (run, RUN_M))
-        return float(np.prod([usualness(size and size * unit_m, curve) for size, curve in sizes]))
-
-    unit, note = choose_unit(extent, fit, _UNIT_PRIORS, unit_of(drawing.unit_m) if drawing.unit_m else None)
-    draft.note(bool(note), note)
-    return unit
-
-
-def _walls(strokes: list[Stroke], unit_m: float, draft: Draft) -> list[Panel]:
-    whole_m = (0.0, draft.settings.ceiling_m)
-    solids: dict[tuple[str, Span], list[shapely.Geometry]] = defaultdict(list)
-    lines: dict[tuple[str, Span], list[Floats]] = defaultdict(list)
-    slabs: list[Panel] = []
-    for stroke in strokes:
-        span_m = (stroke.span[0] * unit_m, stroke.span[1] * unit_m) if stroke.span else whole_m
-        key = (stroke.layer, span_m if span_m[1] - span_m[0] >= MIN_EXTRUSION_M else whole_m)
-        points_m, width_m = stroke.points * unit_m, stroke.width * unit_m
-        if stroke.fill is not None:
-            parts = polygons_in(shapely.transform(stroke.fill, lambda points: points * unit_m))
-            solids[key] += [part for part in parts if widths_m(part) <= MAX_SOLID_M]
-            lines[key] += [ring for part in parts if widths_m(part) > MAX_SOLID_M for ring in rings_of(part)]
-        elif width_m >= MIN_STROKE_WIDTH_M:
-            plies = (Ply(wall_label(stroke.layer), width_m),)
-            slabs += [
-                replace(s, plies=plies, thickness_m=width_m) for s in sheets(points_m, key[1], plies[0].label)
-            ]
-        elif (outline := solid_outline(points_m)) is not None:
-            solids[key].append(outline)
-        else:
-            lines[key].append(points_m)
-    filled = {key: fuse(shapes).simplify(DETAIL_M) for key, shapes in solids.items() if shapes}
-    # An outline round a hatch, or a line across one, says nothing more.
-    covered = shapely.STRtree(
-        shapely.buffer(shapely.get_parts(list(filled.values()) or [None]), 2.0 * DETAIL_M, join_style="mitre")
-    )
-    loose = []
-    for (layer, span_m), group in lines.items():
-        for points_m in group:
-            line = shapely.LineString(points_m).simplify(DETAIL_M / 5.0)
-            for cover in covered.geometries[covered.query(line, "intersects")]:
-                line = line.difference(cover)
-            for piece in shapely.get_parts(line):
-                loose += sheets(shapely.get_coordinates(piece), span_m, wall_label(layer))
-    faces = stack(loose, draft.palette, slack_m=DETAIL_M)
-    for (layer, span_m), shape in filled.items():
-        faces += prisms(shape, span_m, wall_label(layer), caps=not draft.adds_slabs)
-    # Only where loose lines are the way that walls are drawn may two of them be a very thick wall.
-    is_doubled = (
-        sum(map(len, lines.values())) > 3 * sum(map(len, solids.values()))
-        and doubling(segments_of(strokes)).share > 0.7
-    )
-    paired = pair_faces(faces, draft.palette, max_m=MAX_OUTLINED_M if is_doubled else MAX_WALL_M)
-    draft.note(sum(panel.thickness_m > 0.0 for panel in paired), "paired double lines into {} walls")
-    return stack(paired + slabs, draft.palette)
-
-
-def _symbols(strokes: list[Stroke], swings_m: Floats, unit_m: float) -> Symbols:
-    """A window block is one line along its length. Other strokes stay as they are drawn."""
-    blocks = defaultdict(list)
-    loose = defaultdict(list)
-    for stroke in strokes:
-        role = opening_role(stroke)
-        label = Label(role, (stroke.layer,) if role_in(stroke.layer) in (role, "opening") else ())
-        if stroke.symbol >= 0 and role == "window":
-            blocks[label.kind, stroke.symbol].append((label, stroke.points * unit_m))
-        else:
-            loose[label].append(stroke)
-    lines_m = defaultdict(list, {label: [segments_of(group) * unit_m] for label, group in loose.items()})
-    for members in blocks.values():
-        frame = shapely.oriented_envelope(
-            shapely.multipoints(np.concatenate([points for _, points in members]))
-        )
-        corners_m = shapely.get_coordinates(frame)
-        if len(corners_m) == 5:
-            sides_m = (corners_m[:4] + corners_m[1:]) / 2.0
-            corners_m = max(
-                sides_m[::2], sides_m[1::2], key=lambda ends_m: float(lengths_of(ends_m[None])[0])
+def _check_drawn(drawing: Drawing, sheet: Sheet, draft: Draft) -> None:
+    if drawing.references:
+        if not draft.settings.layers and not np.isin(sheet.role, layers.WALL_ROLES).any():
+            raise InputError(
+                f"has no wall layer, but refers to {listing(drawing.references)}; bind it, or load that"
             )
-        if len(corners_m) == 2:
-            lines_m[members[0][0]].append(corners_m[None])
-    door = next((label for label in lines_m if label.kind != "window"), Label())
-    return Symbols(
-        {label: np.concatenate(parts) for label, parts in lines_m.items()},
-        swings_m,
-        replace(door, kind="door"),
-    )
+        draft.tell(f"left out the external references {listing(drawing.references)}")
+    if not len(sheet.lines):
+        if {"3DSOLID", "BODY", "REGION"} & drawing.unread.keys():
+            raise InputError(
+                "holds only ACIS solids, which are not read; export it as OBJ or IFC, or as a 2-D plan"
+            )
+        where = " within --crop" if draft.settings.crop else "; paper space and pictures are not read"
+        raise InputError(f"has no lines in its model space{where}")
+    draft.note(sum(map(len, drawing.faces.values())), "left out {} faces in space, since it is a 2-D plan")
+
+
+def _take_walls(drawing: Drawing, sheet: Sheet, draft: Draft) -> Doors:
+    """Choose the layers and the scale, bring the sheet to metres, and give the doors in the walls."""
+    settings, palette = draft.settings, draft.palette
+    given = layers.named_layers(sheet.layers, settings)
+    hidden = [layer for layer in drawing.hidden if layer not in given]
+    is_shown = ~sheet.on(hidden) | sheet.on(hidden).all()
+    allowed_m, dimensions = dimensioned(drawing.texts, sheet.lines)
+    usable = is_shown & ~sheet.in_block
+    usable &= ~sheet.on([layer for layer in sheet.layers if palette.is_left_out(layers.wall_label(layer))])
+    usable[dimensions[sheet.role[dimensions] != "wall"]] = False
+    doors = find_doors(sheet)
+    doors = doors.only(np.isin(np.arange(len(doors.swings)), doors.drawn_by[is_shown]))
+    chosen, rivals = (given, []) if given else layers.likeliest_layers(sheet, usable, doors)
+    main = sheet.lines[usable & sheet.on(chosen) & (doors.drawn_by < 0)]
+    if not len(main) and not (draft.base and np.isin(sheet.role, FURNISHINGS).any()):
+        raise InputError(
+            f"has no layer that looks like walls; name one with --layers, from {listing(sheet.layers)}"
+        )
+    if settings.units:
+        draft.unit_m = parse_unit_m(settings.units)
+    else:
+        hung = doors.only(doors.stand_in(main) | doors.is_named)
+        leaves = sheet.lines[sheet.role == "door"].longest()
+        draft.unit_m = unit_m_of(main if len(main) else sheet.lines, hung, leaves, allowed_m, drawing, draft)
+    sheet.rescale(draft.unit_m)
+    doors = doors._replace(swings=doors.swings * draft.unit_m)
+    least_m = np.where(doors.is_named, LEAF_M[0], MIN_UNNAMED_LEAF_M)
+    doors = doors.only((doors.widths >= least_m) & (doors.widths <= LEAF_M[1]))
+    if not given:
+        chosen += layers.more_layers(sheet, usable, doors, chosen)
+        assigned = [layer for layer in sheet.layers if palette.assigned(layer, wildcard=False)]
+        chosen += [
+            layer for layer in assigned if role_in(layer) not in (*OPENINGS, *FURNISHINGS, "annotation")
+        ]
+        layers.check_one_storey(sheet, chosen)
+        layers.check_rivals(sheet, chosen, rivals)
+        draft.note(bool(chosen), f"took the walls from the layers {listing(list(dict.fromkeys(chosen)))}")
+    is_shown &= ~sheet.on(layers.other_storeys(sheet.layers, chosen))
+    is_wall = usable & sheet.on(chosen)
+    check_faces(int(is_wall.sum()))
+    is_symbol = is_shown & np.isin(sheet.role, (*OPENINGS, *FURNISHINGS)) & ~is_wall
+    sheet.taken_as[is_symbol] = sheet.role[is_symbol]
+    sheet.taken_as[is_wall] = "wall"
+    solid = sheet.lines[np.isin(sheet.taken_as, ("wall", "window", "opening")) & (doors.drawn_by < 0)]
+    is_drawn = np.isin(np.arange(len(doors.swings)), doors.drawn_by[is_shown])
+    doors = doors.only(is_drawn & (doors.is_named | doors.stand_in(solid)))
+    sheet.taken_as[doors.drawn_by >= 0] = "door"
+    unused = [sheet.layers[k] for k in np.setdiff1d(sheet.layer, sheet.layer[sheet.taken_as != "left out"])]
+    draft.note(len(unused), "left out {} layers: " + listing(unused))
+    return doors
+
+
+def _leave_out_marks(sheet: Sheet, doors: Doors, titles_m: Floats, draft: Draft) -> None:
+    def take(what: str, note: str, found: Bools) -> None:
+        if not found.all():
+            sheet.taken_as[np.flatnonzero(sheet.taken_as == "wall")[found]] = what
+            draft.note(int(found.sum()), note)
+
+    def standing() -> tuple[Lines, Bools]:
+        return sheet.lines[sheet.taken_as == "wall"], sheet.is_filled[sheet.taken_as == "wall"]
+
+    if not len(standing()[0]):
+        return
+    # Broken lines are axes, or what lies above or below, unless the walls are drawn so.
+    is_broken = sheet.is_broken[sheet.taken_as == "wall"]
+    take("left out", "left out {} dashed or dotted lines", is_broken & (is_broken.mean() < 0.5))
+    is_plain = (sheet.role[sheet.taken_as == "wall"] == "") & ~standing()[1]
+    take("left out", "left out {} lines of fine detail", marks.are_detail(standing()[0]) & is_plain)
+    lines, is_filled = standing()
+    take("left out", "left out {} lines of hatching or stairs", marks.are_ruled(lines) & ~is_filled)
+    _take_unnamed_panes(sheet, standing()[0])
+    leaves = Lines(doors.swings[:, [0, 1, 0, 2]].reshape(-1, 2, 2))
+    links = leaves + sheet.lines[np.isin(sheet.taken_as, GLAZED) & (sheet.lines.lengths > PANE_REACH_M)]
+    jambs_m = links.ends.reshape(-1, 2)
+    # Whoever names both their walls and their furniture keeps them apart.
+    if not ((sheet.role == "furniture").any() and (sheet.role[sheet.taken_as == "wall"] != "").all()):
+        take(
+            "furniture",
+            "took {} lines on wall layers as furniture",
+            marks.are_furniture(*standing(), jambs_m),
+        )
+    take("left out", "left out {} lines round the plan", marks.are_around(*standing(), links, titles_m))
+    # Windows and doors that are near no wall are those of elevations.
+    built = np.flatnonzero(np.isin(sheet.taken_as, ("wall", *OPENINGS)))
+    clusters = sheet.lines[built].clusters(views.VIEW_GAP_M)
+    sheet.taken_as[built[~np.isin(clusters, clusters[sheet.taken_as[built] == "wall"])]] = "left out"
+
+
+def _storey(sheet: Sheet, doors: Doors, floor: views.Floor, storey: Storey, draft: Draft) -> list[Panel]:
+    lines, taken_as = sheet.lines, sheet.taken_as
+    here = views.within(floor.window, lines.middles)
+    _add_solids(sheet, here, floor, storey, draft)
+    if not (here & (taken_as == "wall")).any():
+        return []
+    check_extent(float(np.ptp(lines.ends[here & (taken_as == "wall")], axis=(0, 1)).max()), draft.unit_m)
+    strokes = np.flatnonzero(np.bincount(sheet.stroke[here & (taken_as == "wall")]) > 2).tolist()
+    bodies = [k for k in strokes if walls.solid_outline(sheet.strokes[k].points * draft.unit_m) is not None]
+    loose = np.flatnonzero(here & (taken_as == "wall") & ~sheet.is_filled & ~np.isin(sheet.stroke, bodies))
+    is_inner, is_pane = marks.are_inner(lines[loose])
+    taken_as[loose[is_inner]] = np.where(is_pane[is_inner], "window", "left out")
+    draft.note(int((is_inner & ~is_pane).sum()), "left out {} lines between the faces of walls")
+    is_wall = here & (taken_as == "wall")
+    panels = walls.wall_panels(walls.strokes_m(sheet, is_wall, draft.unit_m), lines[is_wall], draft)
+    swings_m = doors.swings[views.within(floor.window, doors.swings[:, 0])]
+    panels = fill_openings(panels, walls.symbols(sheet, here & np.isin(taken_as, OPENINGS), swings_m), draft)
+    return [panel.moved(np.r_[floor.shift_m, storey.elevation_m]) for panel in panels]
+
+
+def _take_unnamed_panes(sheet: Sheet, standing: Lines) -> None:
+    """Lines close together on a nameless layer that span a gap from wall to wall are a window."""
+    lines = sheet.lines
+    fits = (lines.lengths >= MIN_OPENING_M) & (lines.lengths <= MAX_PUNCHED_M) & ~sheet.is_broken
+    fits &= ~sheet.on([sheet.layers[number] for number in np.unique(sheet.layer[sheet.taken_as == "wall"])])
+    spans = np.flatnonzero(fits & (sheet.taken_as == "left out") & (sheet.role == ""))
+    spans = spans[(standing.count_near(lines.ends[spans], PANE_REACH_M) > 0).all(axis=1)]
+    spans = spans[standing.count_near(lines.middles[spans], PANE_REACH_M) == 0]
+    spans = spans[~marks.are_ruled(lines[spans])]
+    beside_m = lines[spans].beside(lines[spans], 2.0 * PANE_REACH_M, same=marks.DETAIL_M).distances
+    sheet.taken_as[spans[np.isfinite(beside_m).any(axis=1)]] = "opening"
+
+
+def _add_solids(sheet: Sheet, here: Bools, floor: views.Floor, storey: Storey, draft: Draft) -> None:
+    """Racks, and the furniture that is added or given a material. The height of the rest is not known."""
+    found = np.flatnonzero(here & np.isin(sheet.taken_as, FURNISHINGS))
+    for own in (
+        found[members] for members in members_of(2 * sheet.layer[found] + (sheet.taken_as[found] == "rack"))
+    ):
+        layer = sheet.layers[sheet.layer[own[0]]]
+        label = Label(str(sheet.taken_as[own[0]]), (layer,) if role_in(layer) in FURNISHINGS else ())
+        if (
+            label.kind == "rack"
+            or draft.base
+            or draft.palette.assigned(*label.names, label.kind, wildcard=False)
+        ):
+            shape = walls.outlines(Lines(sheet.lines.ends[own] + floor.shift_m))
+            top_m = storey.elevation_m + usual_height_m(label.kind, storey.height_m)
+            draft.add_solid(shape, (storey.elevation_m, top_m), label)
+        else:
+            draft.note(len(own), "left out {} lines of furniture; --material furniture=wood puts it in")

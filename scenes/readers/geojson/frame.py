@@ -12,18 +12,17 @@ from scenes._support.errors import InputError, about
 from scenes.building.model import Storey
 from scenes.geo import projection
 from scenes.geo.shapes import SLIVER_M
-from scenes.geo.units import UNITS_M, check_extent, parse_unit
+from scenes.geo.units import check_extent, parse_unit_m
 from scenes.readers.geojson.documents import Plan, PlanFeature
 from scenes.repair.draft import Draft
 from scenes.repair.labels import Label
-from scenes.repair.outlines import DOOR_HEAD_M, Span
+from scenes.repair.outlines import DOOR_HEAD_M, Span, usual_height_m
 from scenes.settings import Settings
 
 MAX_SIDE_DEG = 0.002
 MAX_USUAL_WALL_M = 100.0
 MIN_ELEVATION_M = 1.5  # A level whose lowest wall starts farther from zero gives heights from zero.
 STOREY_RANGE_M = (2.0, 30.0)
-USUAL_HEIGHTS_M = {"cubicle": 1.5, "railing": 1.1, "furniture": 1.8, "rack": 2.0}
 
 
 class _Wall(NamedTuple):
@@ -53,7 +52,7 @@ def in_metres(plan: Plan, draft: Draft) -> Frame:
         or bool(crs and base_crs and crs != base_crs)
         or bool(crs and not projection.is_true_to_scale(crs, *low))
     )
-    unit = "m" if is_map else parse_unit(units or "m")
+    unit_m = draft.unit_m = 1.0 if is_map else parse_unit_m(units or "m")
     if is_map:
         lonlat = points if in_degrees else np.column_stack(projection.to_lonlat(crs, *points.T))
         if not np.isfinite(lonlat).all():
@@ -63,14 +62,14 @@ def in_metres(plan: Plan, draft: Draft) -> Frame:
         crs = base_crs or projection.local_crs(*lonlat[built].min(axis=0))
         points = np.column_stack(projection.to_metres(crs, *lonlat.T))
         draft.note(not base_crs, "projected it to metres east and north of its south-west corner")
-    check_extent(float(np.ptp(points[built], axis=0).max()) * UNITS_M[unit], unit)
+    check_extent(float(np.ptp(points[built], axis=0).max()) * unit_m, unit_m)
     if not is_map and not units:
         # A thickness is checked to be in metres, and a bare object need not be of a building's size.
         is_metric = not draft.adds_slabs or any("thickness" in f.properties for f in plan.features)
         _check_metres(rings, may_be_degrees=on_globe and extent < 1.0, may_be_long=is_metric)
     flat = iter(np.split(points, np.cumsum(sizes)[:-1]))
     features = [
-        replace(f, rings=tuple(np.hstack([next(flat), ring[:, 2:]]) * UNITS_M[unit] for ring in f.rings))
+        replace(f, rings=tuple(np.hstack([next(flat), ring[:, 2:]]) * unit_m for ring in f.rings))
         for f in plan.features
     ]
     return Frame([_with_top(f) if f.text("kind") or not is_map else f for f in features], crs, is_map)
@@ -182,7 +181,9 @@ def span_m(feature: PlanFeature, label: Label, storey: Storey, is_absolute: bool
 
     base_m = 0.0 if is_absolute or misfit_m(0.0) < misfit_m(storey.elevation_m) else storey.elevation_m
     is_mapped_door = label.role == "door" and feature.geometry == "LineString" and not feature.text("kind")
-    usual_m = min(DOOR_HEAD_M if is_mapped_door else USUAL_HEIGHTS_M.get(label.role, np.inf), storey.height_m)
+    usual_m = (
+        min(DOOR_HEAD_M, storey.height_m) if is_mapped_door else usual_height_m(label.role, storey.height_m)
+    )
     low_m = storey.elevation_m if bottom_m is None else base_m + bottom_m
     high_m = storey.elevation_m + usual_m if top_m is None else base_m + top_m
     if high_m - low_m <= SLIVER_M:

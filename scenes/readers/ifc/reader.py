@@ -13,10 +13,9 @@ from scenes.geo.shapes import widths_m
 from scenes.geo.units import (
     DOOR_HEAD_M,
     STOREY_M,
-    UNITS_M,
     check_extent,
     choose_unit,
-    parse_unit,
+    parse_unit_m,
     unit_of,
     usualness,
 )
@@ -86,12 +85,12 @@ def _scale(model: Model, draft: Draft) -> float:
         return usualness(height("wall") * size_m, STOREY_M) * usualness(height("door") * size_m, DOOR_HEAD_M)
 
     if draft.settings.units:
-        unit = parse_unit(draft.settings.units)
+        draft.unit_m = parse_unit_m(draft.settings.units)
     else:
-        unit, note = choose_unit(extent, fit, _UNIT_PRIORS, declared or "m")
+        draft.unit_m, note = choose_unit(extent, fit, _UNIT_PRIORS, declared or "m")
         draft.note(bool(note), note)
-    check_extent(extent * UNITS_M[unit], unit)
-    return UNITS_M[unit] / unit_m
+    check_extent(extent * draft.unit_m, draft.unit_m)
+    return draft.unit_m / unit_m
 
 
 def _layered(element: Element, scale: float, draft: Draft) -> Label:

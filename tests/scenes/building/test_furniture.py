@@ -92,7 +92,7 @@ def test_free_floor_has_concourses_but_no_racks_or_voids_and_all_are_saved(tmp_p
 
 def test_added_plans_stand_on_the_storeys_of_the_first_and_join_its_walls(tmp_path):
     save_plan(tmp_path, *(feature(ring(0, 0, 10, 8), level=level, top=4) for level in (0, 1)))
-    save_other(tmp_path / "racks.geojson", rack(1, 1, 2, 5, level=1))
+    save_other(tmp_path / "racks.geojson", rack(1, 1, 2, 5, level=1, top=2))
     save_other(tmp_path / "walls.geojson", feature([[5, 0.02], [5, 7.98]], kind="screen"))
     (tmp_path / "site.toml").write_text('plan = "plan.geojson"\nadd = ["racks.geojson", "walls.geojson"]')
     site = scenes.load_site(tmp_path / "site.toml", material={"rack": "2dB/m", "screen": "glass"})

@@ -1,0 +1,193 @@
+"""How many metres a unit of the drawing is.
+
+The candidates are the units of length, the paper scales that architects use, and whatever the drawing's own
+texts imply. Each starts from how common it is. The header, the dimensions and a stated scale raise some, and
+then each is weighed by how usual it makes the doors, gaps, walls, lettering and size.
+"""
+
+import re
+
+import numpy as np
+import shapely
+from scipy.spatial import KDTree
+
+from scenes._support.arrays import Ints, weighted_quantile
+from scenes.geo.units import UNITS_M, Curve, choose_unit, parse_unit_m, unit_name, usualness
+from scenes.readers.dxf.doors import Doors
+from scenes.readers.dxf.lines import Lines
+from scenes.readers.dxf.strokes import Drawing, Text
+from scenes.repair.draft import Draft
+
+# Odds before anything is measured. Most drawings are at full size, in millimetres or metres.
+UNIT_ODDS = {"m": 3.0, "mm": 3.0, "cm": 1.5, "in": 1.5, "ft": 0.5}
+PAPER_ODDS = {
+    "0.1": 0.06,
+    "0.05": 0.03,
+    "0.2": 0.02,
+    "0.02": 0.01,
+    "2.54": 0.01,
+    "1.2192": 0.01,
+    "2.4384": 0.01,
+}
+ANY_SCALE_ODDS = 0.004  # A plan traced from a picture has no unit, and only its doors or rooms to go by.
+STATED_ODDS = 2.0  # Of "1:100", which is as often the scale at which a full-size drawing is printed.
+MAX_RATIOS = 200  # The commonest are tried.
+DIMENSION_ODDS = 100.0
+USUAL_DOOR_M = 0.85
+MIN_UNNAMED_DOORS = 6  # Fewer arcs may be chance, and count for less.
+USUAL_ROOM_M = 4.5
+MIN_ROOM_LINES = 20  # Fewer make a hall or a bare object, which may be of any size.
+MIN_CORRIDOR_M = 1.0
+
+# How usual each size is, as in `usualness`. The flat tops are ordinary practice, and the tails are judged.
+DOOR_M: Curve = {0.1: 0.003, 0.35: 0.01, 0.5: 0.1, 0.65: 1, 1.05: 1, 1.25: 0.3, 1.7: 0.02, 3.0: 0.003}
+GAP_M: Curve = {0.1: 1e-3, 0.25: 0.03, 0.45: 0.1, 0.7: 1, 1.3: 1, 2.0: 0.25, 4.0: 0.05}
+WALL_M: Curve = {
+    0.002: 3e-4,
+    0.012: 0.02,
+    0.03: 0.05,
+    0.05: 0.3,
+    0.08: 1,
+    0.4: 1,
+    0.65: 0.2,
+    1.2: 0.03,
+    10: 0.01,
+    100: 1e-4,
+}
+RUN_M: Curve = {0.05: 0.01, 0.8: 1, 15.0: 1, 40.0: 0.15, 100.0: 0.06, 500.0: 1e-3}  # Of a straight wall.
+ROOM_M: Curve = {0.2: 1e-3, 0.6: 0.01, 1.2: 0.2, 2.0: 1, 12.0: 1, 30.0: 0.2, 100.0: 0.02}
+LETTER_M: Curve = {0.01: 0.05, 0.08: 1, 0.6: 1, 4.0: 0.05}  # 2 to 5 mm on paper, at 1:50 to 1:200.
+
+_METRIC = re.compile(r"(\d{1,7}(?:[.,]\d{1,4})?) ?(mm|cm|m)?")
+_IMPERIAL = re.compile(r"""(\d{1,4})' ?-? ?(?:(\d{1,2})[ \d/]*(?:"|'')?)?""")
+
+
+def _length(words: str) -> tuple[float, str]:
+    """The number that a text is, or 0, and the unit that it names."""
+    if match := _IMPERIAL.fullmatch(words):
+        return 12.0 * int(match[1]) + int(match[2] or 0), "in"
+    match = _METRIC.fullmatch(words)
+    return (float(match[1].replace(",", ".")), match[2] or "") if match else (0.0, "")
+
+
+def dimensioned(texts: list[Text], lines: Lines) -> tuple[list[float], Ints]:
+    """The metres per unit that the dimensions allow, and the lines that are exploded dimensions.
+
+    A loose number is paired with the lines whose middles are near it. Pairs count if numbers of different
+    sizes agree on one ratio, which room numbers and chance do not: two for a usual scale, or four for any.
+    """
+    numbers = [(text, *length) for text in texts if (length := _length(text.words))[0]]
+    tree, pairs = KDTree(lines.middles), []
+    for k, (text, value, _) in enumerate(numbers):
+        if text.measured:
+            pairs.append((k, -1, value, value / text.measured))
+        else:
+            near = tree.query_ball_point(text.point, (1.5 + 0.8 * len(text.words)) * text.height)
+            pairs += [
+                (k, i, value, value / lines.lengths[i]) for i in near if lines.lengths[i] > 2 * text.height
+            ]
+    owners, drawn, values, ratios = np.reshape(pairs, (-1, 4)).T
+    usual_m = [*map(parse_unit_m, UNIT_ODDS | PAPER_ODDS), *_stated_m(texts)]
+    round_ratios = np.divide.outer(usual_m, [1.0, 0.01, 0.001, 0.0254]).ravel()
+    best, agrees = 0.0, np.zeros(len(pairs), dtype=bool)
+    steps, counts = np.unique(np.log(ratios).round(2), return_counts=True)
+    for step in steps[np.argsort(-counts)[:MAX_RATIOS]]:
+        ratio = np.median(ratios[np.log(ratios).round(2) == step])
+        own = np.abs(ratios / ratio - 1.0) < 0.004
+        sizes = len(set(np.log(values[own]).round(1))) + (drawn[own] < 0).any()
+        votes = (sizes - 1.0) * (3.0 if np.isclose(round_ratios, ratio, rtol=0.003, atol=0.0).any() else 1.0)
+        if votes > best:
+            best, agrees = votes, own
+    if best < 3.0:
+        return [], np.zeros(0, dtype=np.int64)
+    ratio = float(np.median(ratios[agrees]))
+    named = {numbers[int(k)][2] for k in owners[agrees]} - {""}
+    # Feet and inches are written with their marks, unless the number is simply the drawing's own.
+    units = named or (UNITS_M if abs(ratio - 1.0) < 0.01 else ("m", "cm", "mm"))
+    return [ratio * UNITS_M[unit] for unit in units], drawn[agrees & (drawn >= 0)].astype(np.int64)
+
+
+def _stated_m(texts: list[Text]) -> set[float]:
+    """The metres per unit if the drawing is on paper, in millimetres, centimetres or inches, as it says."""
+    words = "\n".join(text.words for text in texts)
+    scales = [int(n) for n in re.findall(r"(?<![\d.:/])1 ?[:/] ?(\d{2,3})(?![\d.:/\"])", words)]
+    stated = {scale * UNITS_M[unit] for scale in scales if scale >= 20 for unit in ("mm", "cm", "in")}
+    return stated | {0.3048 * int(b) / int(a) for a, b in re.findall(r'([13])/([1-9]\d?)" ?= ?1', words)}
+
+
+def _usual_gap(walls: Lines) -> float | None:
+    """The width of the narrower gaps that walls carry on after, which are doorways."""
+    probes = walls.longest()
+    gaps = []
+    for end, ways in ((0, -probes.along), (1, probes.along)):
+        starts = probes.ends[:, end]
+        rays = shapely.linestrings(np.stack([starts, starts + ways * probes.lengths[:, None]], axis=1))
+        i, j = walls.tree.query(rays, "dwithin", 1e-3 * probes.lengths)
+        is_in_line = np.abs((ways[i] * walls.along[j]).sum(axis=1)) > 0.999
+        ahead = ((walls.ends[j] - starts[i, None]) * ways[i, None]).sum(axis=2).min(axis=1)
+        is_in_line &= ahead > -0.5 * probes.lengths[i]
+        nearest = np.full(len(probes), np.inf)
+        np.minimum.at(nearest, i[is_in_line], ahead[is_in_line])
+        gaps += nearest[np.isfinite(nearest) & (nearest > 0.05 * probes.lengths)].tolist()
+    return float(np.quantile(gaps, 0.35)) if len(gaps) >= 4 else None
+
+
+def unit_m_of(
+    walls: Lines, doors: Doors, leaves: Lines, allowed_m: list[float], drawing: Drawing, draft: Draft
+) -> float:
+    """Weigh the scales.
+
+    Args:
+        walls: The lines of the likeliest wall layers.
+        doors: The swings that stand in them.
+        leaves: The lines that are named as doors, which count where there are no swings.
+        allowed_m: The scales that the dimensions allow, if there are any.
+        drawing: For its header and its texts.
+        draft: Takes the note on the choice.
+    """
+    weights = np.minimum(walls.lengths, np.quantile(walls.lengths, 0.9)).repeat(2)
+    extent = max(
+        weighted_quantile(axis, weights, 0.98) - weighted_quantile(axis, weights, 0.02)
+        for axis in walls.ends.reshape(-1, 2).T
+    )
+    thickness, run = walls.doubling[1], weighted_quantile(walls.lengths, walls.lengths)
+    breadth = shapely.minimum_clearance(walls.hull.oriented_envelope)
+    door = weighted_quantile(doors.widths, doors.widths) if len(doors.swings) else None
+    are_sure = len(doors.swings) >= (2 if doors.is_named.any() else MIN_UNNAMED_DOORS)
+    spans = leaves.lengths[(walls.count_near(leaves.ends, 0.15 * leaves.lengths[:, None]) > 0).all(axis=1)]
+    gap = (
+        None if door else float(np.median(spans)) if len(spans) else None if thickness else _usual_gap(walls)
+    )
+    probes = walls.longest()[np.arange(min(len(walls), 300))]
+    across = walls.beside(probes, extent, same=0.1 * probes.lengths).distances.max(
+        axis=1
+    )  # Past the other face lies the next room.
+    has_rooms = len(walls) >= MIN_ROOM_LINES and np.isfinite(across).any()
+    room = (
+        weighted_quantile(across[np.isfinite(across)], probes.lengths[np.isfinite(across)])
+        if has_rooms
+        else None
+    )
+    letter = float(np.median([text.height for text in drawing.texts])) if drawing.texts else None
+
+    def fit(unit_m: float) -> float:
+        # Two lines with nothing else beside them may be a corridor as well as a wall.
+        is_corridor = thickness and thickness > breadth / 2.0 and thickness * unit_m > MIN_CORRIDOR_M
+        sizes = [(None if is_corridor else thickness, WALL_M), (run, RUN_M), (gap, GAP_M), (letter, LETTER_M)]
+        sizes += [(room, ROOM_M)]
+        sizes += [(door, DOOR_M)] * (1 + are_sure)
+        is_allowed = not allowed_m or np.isclose(allowed_m, unit_m, rtol=0.015, atol=0.0).any()
+        return (1.0 if is_allowed else 1.0 / DIMENSION_ODDS) * float(
+            np.prod([usualness(size and size * unit_m, curve) for size, curve in sizes])
+        )
+
+    odds = UNIT_ODDS | PAPER_ODDS
+    odds |= {name: max(odds.get(name, 0.0), STATED_ODDS) for name in map(unit_name, _stated_m(drawing.texts))}
+    odds = {unit_name(unit_m, odds): PAPER_ODDS["0.1"] for unit_m in allowed_m} | odds
+    guess = f"{USUAL_DOOR_M / door:.3g}" if door and are_sure else room and f"{USUAL_ROOM_M / room:.2g}"
+    if guess and not np.isclose(list(map(parse_unit_m, odds)), float(guess), rtol=0.15, atol=0.0).any():
+        odds[guess] = ANY_SCALE_ODDS
+    declared = unit_name(drawing.unit_m) if drawing.unit_m else None
+    unit_m, note = choose_unit(extent, fit, odds, declared, least_odds=ANY_SCALE_ODDS)
+    draft.note(bool(note), note)
+    return unit_m
