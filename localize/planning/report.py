@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import shapely
 import xarray as xr
+from matplotlib.figure import Figure
 
 from localize.document import Document
 from localize.planning.areas import Area, area_shares
@@ -31,7 +32,20 @@ _METHOD = (
     " the expected error is the mean error of those fixes. Nothing was measured in the building: the figures"
     " hold as far as it is as the plan says, and people and things that are not drawn are left out."
 )
-_PLAN_SETTINGS = {"threads", "units", "up", "layers", "crop", "material", "materials", "slabs", "ceiling_m"}
+_AREA_COLOUR = "#6b2fb3"
+# These say how the plan was read, which the plan itself shows.
+_PLAN_SETTINGS = {
+    "add",
+    "threads",
+    "units",
+    "up",
+    "layers",
+    "crop",
+    "material",
+    "materials",
+    "slabs",
+    "ceiling_m",
+}
 
 
 def write_design_report(
@@ -68,7 +82,7 @@ def design_report(
     document.text("Figures", "h2")
     document.table(_figures(outlook, areas))
     document.text("Plan", "h2")
-    document.figure(plan_figure(site), "plan", "The walls by material, and the APs.")
+    document.figure(_plan(site, areas), "plan", "The walls by material, and the APs.")
     document.text("Maps", "h2")
     for layer, caption in _CAPTIONS.items():
         document.figure(layers_figure(outlook, [layer], scales), layer, caption)
@@ -84,6 +98,24 @@ def design_report(
     document.table(_settings(site.settings))
     document.text(f"Made with Rayprint {version('rayprint')}.")
     return document.files("report")["report"]
+
+
+def _plan(site: Site, areas: Sequence[Area]) -> Figure:
+    figure = plan_figure(site)
+    for storey, axes in zip(site.building.storeys, figure.axes, strict=False):
+        for number, area in enumerate(areas, 1):
+            if area.floor in (None, storey.floor):
+                for outline in shapely.get_parts(area.shape.boundary):
+                    axes.plot(*shapely.get_coordinates(outline).T, "--", color=_AREA_COLOUR)
+                left_m, _, _, top_m = area.shape.bounds
+                axes.annotate(
+                    f"Area {number}",
+                    (left_m, top_m),
+                    (4, -13),
+                    textcoords="offset points",
+                    color=_AREA_COLOUR,
+                )
+    return figure
 
 
 def _figures(outlook: xr.Dataset, areas: Sequence[Area]) -> pd.DataFrame:

@@ -79,7 +79,11 @@ class _Socket(WebSocketHandler):
         self._send(reply)
 
     def send_changes(self) -> None:
-        parts = parts_of(self.tab)
+        try:
+            parts = parts_of(self.tab)
+        except Exception as error:  # The page must stay alive, so that the user can undo or save.
+            self.project.tell(Notice(explained(error)))
+            parts = self.sent | {"notices": [notice._asdict() for notice in self.project.notices]}
         changed = {
             name: part for name, part in parts.items() if name not in self.sent or part != self.sent[name]
         }

@@ -5,10 +5,11 @@ from dataclasses import replace
 from localize.planning.app.design import Design
 from localize.planning.app.typed import Field, choice_field, length_m, number_field
 from localize.planning.app.underlay import read_underlay
-from localize.planning.expectation import for_planning
-from raytrace.maps.grid import grid_points_m
+from raytrace.maps.grid import count_cells
+from scenes._support.errors import InputError
 from scenes.radio.receivers import PROFILES
 
+_SPACINGS_M = (0.05, 10.0)  # A finer grid is too slow for a live page, and a coarser one shows no rooms.
 _RECEIVERS = {
     "rssi": "Wi-Fi signal strength",
     "ble": "Bluetooth signal strength",
@@ -42,8 +43,15 @@ def site_fields(design: Design) -> list[Field]:
 def site_with_field(design: Design, name: str, text: str) -> Design:
     if name == "page":
         return replace(design, underlay=read_underlay(design.site.files[0], int(text)))
-    settings = design.site.settings.updated(**{name: text if name == "profile" else length_m(text)})
-    site = for_planning(design.with_site(settings=settings).site)
-    if site.building.surfaces:
-        grid_points_m(site)  # Raises if the grid is too large, or above the ceiling.
-    return replace(design, site=site)
+    if name == "profile":
+        return design.with_site(settings=design.site.settings.updated(profile=text))
+    value_m = length_m(text)
+    ceiling_m = min(storey.height_m for storey in design.site.building.storeys)
+    if name == "height" and not 0.0 < value_m < ceiling_m:
+        raise InputError(f"it must be over the floor and under {ceiling_m:.2f} m")
+    if name == "spacing" and not _SPACINGS_M[0] <= value_m <= _SPACINGS_M[1]:
+        raise InputError("it must be from {:g} to {:g} m".format(*_SPACINGS_M))
+    design = design.with_site(settings=design.site.settings.updated(**{name: value_m}))
+    if design.site.building.surfaces:
+        count_cells(design.site)  # Raises if they are too many.
+    return design

@@ -12,7 +12,7 @@ from localize.planning.app.placing import Placing, read_goal
 from localize.planning.app.project import Project
 from localize.planning.app.site_form import site_fields, site_with_field
 from localize.planning.app.snapping import snapped
-from localize.planning.app.tasks import Task
+from localize.planning.app.tasks import Task, explained
 from localize.planning.app.things import things_on
 from localize.planning.app.things.aps import add_ap
 from localize.planning.app.things.base import Edit, Thing, drawn
@@ -68,7 +68,10 @@ class Tab:
 
     @property
     def wall_slab(self) -> Slab:
-        return parse_slab(self.view.wall_layers, self.project.site.settings.named_slabs())
+        try:
+            return parse_slab(self.view.wall_layers, self.project.site.settings.named_slabs())
+        except InputError:  # The material was another site's own.
+            return parse_slab(View().wall_layers)
 
     def forms(self) -> dict[str, list[Field]]:
         design = self.project.design
@@ -116,7 +119,7 @@ class Tab:
         """Where a click would land, and the map's values there."""
         point_m = self._snapped(point, reach_m, key, handle) if reach_m else complex(*point)
         words = [f"x {point_m.real:.2f}, y {point_m.imag:.2f} m"]
-        if maps := self.project.maps:
+        if (maps := self.project.maps) and self.storey in maps.site.building.storeys:
             words += heat.reading(maps, self.storey.floor, self.view.layer, self.ap_name, point_m)
         return {"point": drawn(point_m), "words": words}
 
@@ -219,7 +222,7 @@ class Tab:
                 raise InputError("the distance must be above 0, and between two different points")
             self.project.change(self.project.design.scaled(true_m / shown_m))
         except InputError as error:
-            return str(error)
+            return explained(error)
         return None
 
     # Placing, locating and saving

@@ -41,16 +41,17 @@ def number(text: str, units: Mapping[str, float]) -> float:
     """A number, times the factor of the unit that follows it. `units` has "" for none."""
     plain = unicodedata.normalize("NFKC", text).replace("\u2212", "-").strip().casefold()
     parts = re.fullmatch(rf"({NUMBER})\s*(.*)", plain)
-    if not parts or parts[2] not in units:
-        known = ", ".join(unit for unit in units if unit and unit not in "'\"")
-        raise InputError(f"{text.strip()!r} is not a number" + f" in {known}" * bool(known))
+    factors = {unit.casefold(): factor for unit, factor in units.items()}
+    if not parts or parts[2] not in factors:
+        known = ", ".join(filter(str.isalpha, units))
+        raise InputError(f"{text.strip()!r} is not a number" + f" (a unit may follow: {known})" * bool(known))
     digits = parts[1]
     if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", digits):
-        as_decimal, as_thousands = digits.replace(",", "."), digits.replace(",", "")
-        raise InputError(f"is {digits} meant as {as_decimal} or as {as_thousands}? Type one of those")
+        as_decimal = float(digits.replace(",", "."))
+        raise InputError(f"is {digits} meant as {as_decimal:g} or as {digits.replace(',', '')}?")
     if not math.isfinite(value := float(digits.replace(",", "."))):
         raise InputError(f"{digits} is too large")
-    return value * units[parts[2]]
+    return value * factors[parts[2]]
 
 
 def length_m(text: str) -> float:

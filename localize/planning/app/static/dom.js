@@ -20,7 +20,7 @@ export function fillKeys(parent, colours) {
   parent.replaceChildren(...Object.entries(colours).map(key));
 }
 
-export const sentence = words => words.replace(/^[a-z]+(?= )/, word => word[0].toUpperCase() + word.slice(1));
+const sentence = words => words.replace(/^[a-z]+(?= )/, word => word[0].toUpperCase() + word.slice(1));
 
 export function fillList(list, lines) {
   list.replaceChildren(...lines.map(line => element("li", {}, sentence(line))));

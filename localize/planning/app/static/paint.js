@@ -11,6 +11,7 @@ const ACCENT = "#0b62c4";
 const AREA = "#6b2fb3";
 const FONT = getComputedStyle(document.documentElement).fontFamily;
 const MOST_NAMES = 60; // With more APs on the screen, their names would hide the map.
+const CLOSE_ZOOM = 14; // Pixels per metre. From further away, bold walls would hide the rooms.
 const images = {};
 let pen;
 let isDue = false;
@@ -117,35 +118,53 @@ function paintBackground() {
   pen.globalCompositeOperation = "source-over";
 }
 
-const wallWidth = wall => Math.max(wall.thickness * screen.camera.zoom, screen.camera.zoom > 14 ? 3.5 : 1.8);
+const wallWidth = wall => Math.max(wall.thickness * screen.camera.zoom, screen.camera.zoom > CLOSE_ZOOM ? 3.5 : 1.8);
 
-function strokeWall(wall, colour, extraWidth) {
+// The lines of a wall, in pixels, with their ends carried on by `extra`, and at a corner to its outer edge.
+function strokeWall(wall, corners, colour, extra) {
   pen.beginPath();
-  for (const [start, end] of wall.lines) {
-    pen.moveTo(...toPixels(start));
-    pen.lineTo(...toPixels(end));
+  for (const line of wall.lines) {
+    const ends = line.map(toPixels);
+    ends.forEach((end, index) => {
+      const other = ends[1 - index];
+      const beyond = (extra + (corners.has(String(line[index])) ? wallWidth(wall) : 0)) / 2 / distance(end, other);
+      pen[index ? "lineTo" : "moveTo"](end[0] + (end[0] - other[0]) * beyond, end[1] + (end[1] - other[1]) * beyond);
+    });
   }
-  stroke(colour, wallWidth(wall) + extraWidth);
+  stroke(colour, wallWidth(wall) + extra);
+}
+
+// The points where two walls end at an angle to each other.
+function cornersOf(walls) {
+  const angles = new Map();
+  const corners = new Set();
+  for (const [start, end] of walls.flatMap(wall => wall.lines)) {
+    const angle = Math.atan2(end[1] - start[1], end[0] - start[0]);
+    for (const point of [String(start), String(end)]) {
+      if (Math.abs(Math.sin(angle - (angles.get(point) ?? angle))) > 0.7) corners.add(point);
+      angles.set(point, angle);
+    }
+  }
+  return corners;
 }
 
 // Each wall has its material's colour inside a dark rim, which shows on any map and any picture.
 function paintWalls(walls) {
-  pen.lineCap = "square";
-  if (screen.camera.zoom > 14) for (const wall of walls) strokeWall(wall, "#ffffffa0", 4);
+  const isClose = screen.camera.zoom > CLOSE_ZOOM;
+  const corners = isClose ? cornersOf(walls) : new Set();
+  if (isClose) for (const wall of walls) strokeWall(wall, corners, "#ffffffa0", 4);
   for (const wall of walls) {
-    if (wall.key === parts.view.selection) strokeWall(wall, ACCENT, 9);
-    else if (wall.key === sketch.hovered) strokeWall(wall, `${ACCENT}66`, 9);
+    if (wall.key === parts.view.selection) strokeWall(wall, corners, ACCENT, 9);
+    else if (wall.key === sketch.hovered) strokeWall(wall, corners, `${ACCENT}66`, 9);
   }
-  for (const wall of walls) strokeWall(wall, INK, 1.6);
-  pen.lineCap = "butt";
-  for (const wall of walls) strokeWall(wall, parts.materials[wall.material], 0);
+  for (const wall of walls) strokeWall(wall, corners, INK, isClose ? 1.6 : 0.8);
+  for (const wall of walls) strokeWall(wall, corners, parts.materials[wall.material], 0);
 }
 
 function paintRack(rack) {
   const isMarked = [parts.view.selection, sketch.hovered].includes(rack.key);
   trace(rack.outline, true);
-  fill("white");
-  fill(`${parts.materials[rack.material]}a0`);
+  fill(parts.materials[rack.material]);
   stroke(isMarked ? ACCENT : INK, isMarked ? 2.5 : 1.2);
 }
 

@@ -1,6 +1,6 @@
 // A question that must be answered before work goes on.
 
-import {byId, sentence} from "./dom.js";
+import {byId} from "./dom.js";
 
 const dialog = byId("question");
 const [title, words, input, problem] = dialog.querySelectorAll("h2, p, input");
@@ -24,7 +24,7 @@ export function question({check = async () => null, ...asked}) {
     dialog.querySelector("form").onsubmit = async event => {
       event.preventDefault();
       const complaint = await check(input.value);
-      problem.textContent = sentence(complaint ?? "");
+      problem.textContent = complaint ?? "";
       if (complaint) return input.select();
       answer = {text: input.value};
       dialog.close();

@@ -94,10 +94,10 @@ class Ap(Thing):
             case "band":
                 ap = replace(ap, frequency_hz=BANDS_HZ[text])
             case "carrier":
-                hertz = number(text, {"": 1e9, "ghz": 1e9, "mhz": 1e6})
+                hertz = number(text, {"": 1e9, "GHz": 1e9, "MHz": 1e6})
                 ap = replace(ap, frequency_hz=parse_frequency_hz(hertz))
             case "power":
-                ap = replace(ap, power_dbm=number(text, {"": 1.0, "dbm": 1.0}))
+                ap = replace(ap, power_dbm=number(text, {"": 1.0, "dBm": 1.0}))
             case "antenna":
                 pattern = _patterns(design.site)[text] or named_pattern(text)
                 ap = replace(ap, antenna=replace(ap.antenna, pattern=pattern))

@@ -36,7 +36,8 @@ def drawn(points_m: ArrayLike) -> list[Any]:
 
 def place_key(kind: str, points_m: ArrayLike) -> str:
     """Names a thing by where it is, so that the name holds in another tab and after a restart."""
-    return f"{kind}:" + ",".join(f"{value + 0.0:.3f}" for value in as_xy(points_m).round(3).ravel())
+    # The odd offset keeps round coordinates off the edge between two millimetres, where noise would decide.
+    return f"{kind}:" + ",".join(str(int(value)) for value in np.floor(1e3 * as_xy(points_m).ravel() + 0.437))
 
 
 def rectangle(first_m: complex, second_m: complex) -> Points:

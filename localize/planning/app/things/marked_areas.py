@@ -42,7 +42,9 @@ class MarkedArea(Thing):
     def fields(self, design: Design) -> list[Field]:
         sides = zip(_SIDES.items(), self.area.shape.bounds, strict=True)
         return [
-            number_field("weight", "Weight; the rest has 1", self.area.weight, "")._replace(is_wide=True),
+            number_field(
+                "weight", "Weight, where the rest of the floor has 1", self.area.weight, ""
+            )._replace(is_wide=True),
             *(number_field(name, label, value_m, "m") for (name, label), value_m in sides),
         ]
 

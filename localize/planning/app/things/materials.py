@@ -20,7 +20,7 @@ def slab_fields(slab: Slab, settings: Settings) -> list[Field]:
     return [
         choice_field("material", "Material", material, material_choices(settings)),
         number_field("thickness", "Thickness", slab.thickness_m, "m", digits=4),
-        Field("layers", "Or layers, as in brick:0.1+wood:0.02, or 6dB", str(slab), is_wide=True),
+        Field("layers", "Layers, as in brick:0.1+wood:0.02, or 6dB", str(slab), is_wide=True),
     ]
 
 

@@ -31,6 +31,7 @@ from scenes.building.solids import furnished
 from scenes.radio.materials import parse_slab
 
 _USUAL_HEIGHT_M = 2.0  # A shelving unit's.
+_MOST_LOSS_DB_PER_M = 500.0  # Nothing gets through such a rack anyway.
 _AISLE_M = 1.5  # Between a rack and its copy.
 _CORNERS = np.array([-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j]) / 2.0
 
@@ -91,8 +92,8 @@ class Rack(Thing):
             number_field(
                 "direction", "Direction from +x", math.degrees(cmath.phase(self.box.direction)), "°"
             ),
-            choice_field("material", "Closed, of", slab.name if slab.layers else "open", materials),
-            number_field("loss", "Or open, with a loss of", slab.loss_db, "dB/m"),
+            choice_field("material", "Material", slab.name if slab.layers else "open", materials),
+            number_field("loss", "Loss, if it is open", slab.loss_db, "dB/m"),
             number_field("length", "Length", self.box.length_m, "m"),
             number_field("width", "Width", self.box.width_m, "m"),
             number_field("bottom", "Bottom", self.solid.bottom_m - floor_m, "m"),
@@ -109,7 +110,9 @@ class Rack(Thing):
             case "material":
                 solid = replace(solid, slab=parse_slab(text, design.site.settings.named_slabs()))
             case "loss":
-                solid = replace(solid, slab=parse_slab(f"{number(text, {'': 1.0, 'db/m': 1.0}):f}dB/m"))
+                if not 0.0 <= (loss_db := number(text, {"": 1.0, "dB/m": 1.0})) <= _MOST_LOSS_DB_PER_M:
+                    raise InputError(f"it must be from 0 to {_MOST_LOSS_DB_PER_M:g} dB/m")
+                solid = replace(solid, slab=parse_slab(f"{loss_db:f}dB/m"))
             case "bottom":
                 solid = replace(solid, bottom_m=self._z_m(text))
             case "top":

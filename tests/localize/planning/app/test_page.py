@@ -193,7 +193,7 @@ def test_a_pdf_page_becomes_a_site_at_a_distance_typed_with_a_comma(driver):
         centre_before = page.pixel((15, 10))
         page.click((6, 10), (24.6, 10))
         page.answer("9,300")
-        assert "9.300 or as 9300?" in page.text("#question")
+        assert "9.3 or as 9300?" in page.text("#question")
         page.answer("9,3")
         page.until("screen.tool == 'wall'")
         assert page.pixel((0, 0)) == pytest.approx(corner_before, abs=1)  # The zoom is kept.
