@@ -41,6 +41,7 @@ class _Walls:
         self.starts_m = ends_m[:, 0] @ np.array([1.0, 1j])
         self.spans_m = ends_m[:, 1] @ np.array([1.0, 1j]) - self.starts_m
         self.halves_m = thickness_m / 2.0
+        self.way_in_m = lru_cache(maxsize=4096)(self._way_in_m)  # The planner asks for every AP at each edit.
 
     def gaps_m(self, points_m: np.ndarray, walls: np.ndarray | slice = slice(None)) -> Floats:
         """From each point to the face of each wall; negative inside it."""
@@ -58,7 +59,7 @@ class _Walls:
         is_hit = (along >= 0.0) & (along <= 1.0) & (reach_m >= 0.0)
         return reach_m.min(axis=1, where=is_hit, initial=np.inf)
 
-    def way_in_m(self, point_m: complex) -> complex:
+    def _way_in_m(self, point_m: complex) -> complex:
         """The shortest move into a room; 0 for a point that is in one, or that is not near any."""
         gaps_m = self.gaps_m(np.array(point_m))
         near = np.flatnonzero(gaps_m < MAX_MOVE_M)

@@ -1,8 +1,9 @@
 """How far apart the places are that a layout cannot tell apart, for every choice of one more AP.
 
-With readings in noise levels, a scan from one place gives another a mean likelihood in proportion to
-exp(-d² / 4), where d is the distance between their fingerprints. A place's confusion is the mean distance to
-all places under those weights.
+Readings are in units of their noise, and d is the distance between the fingerprints of two places. With
+Gaussian noise, a scan from one place gives the other a mean likelihood in proportion to exp(-d² / 4): it is
+the overlap of two unit Gaussians that are d apart. A place's confusion is the mean distance to all places
+under those weights. An offset that a scan's readings share is fitted first, and does not count in d.
 """
 
 import math
@@ -16,8 +17,8 @@ from scenes._support.arrays import Floats, Ints
 
 Singles = NDArray[np.float32]
 
-SHARPNESS = 0.25
-MAX_EXPONENT = 7.0  # Places less likely than exp(-MAX_EXPONENT) are left out.
+SHARPNESS = 0.25  # The 1/4 in that exponent.
+MAX_EXPONENT = 7.0  # Places under a thousandth as likely as the true one are skipped, which is most of them.
 
 
 class CandidateReadings(NamedTuple):
@@ -37,41 +38,56 @@ def add_confusion_m(
 
     `work` has the shape (3, n_aps + 2 n_channels).
     """
-    readings, heard, n_aps = candidates.readings, candidates.heard, unsigned(len(out_m))
-    masses, moments_m, misfits = work[0], work[1], work[2]
-    offsets, shares = work[0, len(out_m) :], work[1, len(out_m) :]
+    readings = candidates.readings
+    heard = candidates.heard
+    n_aps = unsigned(len(out_m))
+    masses = work[0]  # For each added AP: the sum of the places' weights,
+    moments_m = work[1]  # that of their weighted distances,
+    misfits = work[2]  # and what it adds to the exponent for the place at hand.
+    offsets = work[0, len(out_m) :]  # For each channel: the offset that the layout's readings share,
+    shares = work[1, len(out_m) :]  # and the factor on one more reading's squared difference from it.
     zero, one = single(0.0), single(1.0)
     for here in origins:
         for ap in range(n_aps):
-            masses[ap], moments_m[ap] = 1.0, candidates.blur_m
+            masses[ap] = 1.0
+            moments_m[ap] = candidates.blur_m
         for there in range(len(heard)):
             misfit = 0.0
             for channel in range(len(readings)):
                 # A power tells two places apart if either hears it; a range, only if both do.
-                count, total, needed = candidates.anchors[channel], 0.0, 1.0 if channel == 0 else 2.0
+                needed = 1.0 if channel == 0 else 2.0
+                count = candidates.anchors[channel]
+                total = 0.0
                 for chosen in layout:
                     if heard[here, chosen] + heard[there, chosen] >= needed:
                         step = readings[channel, here, chosen] - readings[channel, there, chosen]
-                        count, total, misfit = count + 1.0, total + step, misfit + step * step
-                offsets[channel], shares[channel] = total / count, SHARPNESS * count / (count + 1.0)
+                        count += 1.0
+                        total += step
+                        misfit += step * step
+                offsets[channel] = total / count
+                shares[channel] = SHARPNESS * count / (count + 1.0)
                 misfit -= total * total / count
             if SHARPNESS * misfit > MAX_EXPONENT or there == here:
                 continue
             distance_m2 = 0.0
             for axis in range(3):
                 distance_m2 += (candidates.places_m[here, axis] - candidates.places_m[there, axis]) ** 2
-            mass, distance_m = single(math.exp(-SHARPNESS * misfit)), single(math.sqrt(distance_m2))
+            mass = single(math.exp(-SHARPNESS * misfit))
+            distance_m = single(math.sqrt(distance_m2))
             for ap in range(n_aps):
                 misfits[ap] = zero
             near_heard, far_heard = heard[here], heard[there]
             for channel in range(len(readings)):
-                near, far, offset = readings[channel, here], readings[channel, there], offsets[channel]
-                share, least = shares[channel], single(0.5 if channel == 0 else 1.5)
+                near, far = readings[channel, here], readings[channel, there]
+                offset = offsets[channel]
+                share = shares[channel]
+                least = single(0.5 if channel == 0 else 1.5)
                 for ap in range(n_aps):
                     change = near[ap] - far[ap] - offset
                     misfits[ap] += share * change * change if near_heard[ap] + far_heard[ap] > least else zero
             for ap in range(n_aps):
-                kept = max(one - misfits[ap] * single(1.0 / 16.0), single(0.1))  # exp would not vectorise.
+                # (1 - x/16)^16 stands in for exp(-x), which would not vectorise.
+                kept = max(one - misfits[ap] * single(1.0 / 16.0), single(0.1))
                 kept *= kept
                 kept *= kept
                 kept *= kept

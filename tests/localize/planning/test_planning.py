@@ -1,6 +1,7 @@
 """Expected error and placement, against scans from off the grid and against symmetry."""
 
 from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -167,3 +168,51 @@ def test_placed_aps_hang_under_a_thick_roof_and_under_a_lowered_ceiling(tmp_path
     assert z_m == pytest.approx(np.where(x_m <= 8, 2.19, 2.55) - 0.1)
     (tmp_path / "mounts.csv").write_text("x,y,z\n2,2,\n12,2,\n12,3,1\n")
     assert read_mounts_m(tmp_path / "mounts.csv", site)[:, 2] == pytest.approx([2.09, 2.45, 1.0])
+
+
+def test_expect_writes_a_report_in_one_file_whose_names_stay_text(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    site = hall((2, 8), (14, 8), (8, 14))
+    scenes.write_site(
+        replace(site, aps=(replace(site.aps[0], name="<script>$\\x$"), *site.aps[1:])), "hall.toml"
+    )
+    Path("areas.csv").write_text("xmin,ymin,xmax,ymax,weight\n0,0,4,4,1\n")
+    result = CliRunner().invoke(app, "expect hall.toml --scans 500 --areas areas.csv -o report.html")
+    report = Path("report.html").read_text("utf-8")
+    assert f"the expected error is {result.stdout.split('mean ')[1][:6]}" in report
+    assert "<td>&lt;script&gt;$\\x$</td>" in report
+    assert "<script" not in report
+    assert "Area 1: x 0 to 4 m, y 0 to 4 m" in report
+    assert report.count("<img") == report.count('src="data:image/png') == 6
+
+
+def test_the_serving_ap_is_the_nearest_in_an_empty_hall_and_each_ap_keeps_its_own_receiver():
+    site = hall((2, 8), (14, 8))
+    site = replace(site, aps=(replace(site.aps[0], profile="rssi,sensitivity_dbm=-35"), site.aps[1]))
+    radio_map = MapCache().trace_map(site)
+    covered = localize.expected_error(radio_map, scans=200).sel(floor=0, y=8, x=[2, 14], method="nearest")
+    assert covered["serving_ap"].values.tolist() == [0, 1]
+    assert covered["aps_heard"].values.tolist() == [2, 1]
+    own_ns = radio_map["delay_spread"].sel(ap="A1", floor=0).sel(y=8, x=14, method="nearest")
+    assert covered["serving_delay_spread"][1] == own_ns
+
+
+def test_the_promised_error_counts_a_coarse_grid_and_errs_on_the_safe_side_behind_walls():
+    def promised_over_found(site):
+        site = replace(site, settings=site.settings.updated(profile="uwb", spacing=2.0))
+        rng = np.random.default_rng(1)
+        radio_map = raytrace.trace_map(site)
+        scans = raytrace.scan_table(raytrace.trace_points(site, random_stations(site, 600, rng)[0]), rng=rng)
+        found_m = -localize.Locator().fit(radio_map).score(scans)
+        return localize.outlook_summary(localize.expected_error(radio_map))["mean_m"] / found_m
+
+    assert promised_over_found(hall((1, 1), (15, 1), (15, 15), (1, 15))) == pytest.approx(1.0, abs=0.15)
+    assert promised_over_found(office()) > 0.95
+
+
+def test_a_target_out_of_reach_is_refused_after_one_search():
+    steps = []
+    placer = Placer(office(), ceiling_mounts_m(office(), 24), watch=steps.append)
+    with pytest.raises(scenes.InputError, match="misses the target"):
+        placer.meet(0.05)
+    assert sum(step.is_result for step in steps) == 1
