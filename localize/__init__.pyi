@@ -3,6 +3,7 @@ from .accuracy import with_errors as with_errors
 from .calibration.calibrate import Calibration as Calibration
 from .calibration.calibrate import calibrate as calibrate
 from .calibration.survey import survey_map as survey_map
+from .matching.checks import check_scans as check_scans
 from .matching.fingerprints import Fingerprints as Fingerprints
 from .matching.likelihood import Likelihood as Likelihood
 from .matching.locator import Locator as Locator

@@ -1,28 +1,39 @@
 """The commands that locate scans on a map: `fix` and `track`."""
 
+import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple, cast
 
 import typer
 
-from localize.commands.options import Columns, NotHeard, Threads, Window, read_log
+from localize.commands.options import Columns, NotHeard, Threads, Window, parse_columns, read_log
 from scenes._support.commands import PICTURE, TABLE, check_outputs, output_flag, say, say_notes, show
 from scenes._support.errors import InputError, about
 from scenes._support.progress import progress_bar
 from scenes.site.flags import MapFile
 
 if TYPE_CHECKING:
-    import pandas as pd
+    from io import BufferedIOBase
 
     from localize.matching.estimator import Estimator
 
 ScanFile = Annotated[
-    Path, typer.Argument(metavar="SCANS", help="A table with columns such as rssi:<ap>, or a log.")
+    Path,
+    typer.Argument(
+        metavar="SCANS",
+        help="A table with columns such as rssi:<ap>, a log, or - for JSON lines on standard input.",
+    ),
 ]
-Fixes = Annotated[Path, output_flag("The table of fixes.")]
+Fixes = Annotated[Path | None, output_flag("The table of fixes.  [default: fixes.csv, or track.csv]")]
+Check = Annotated[
+    bool,
+    typer.Option(
+        help="First judge the scans as a whole: mend a wrong unit, offset or AP, and refuse strangers."
+    ),
+]
 Use = Annotated[
     str | None,
-    typer.Option(help="Features, as in rssi,range,tdoa,delay,aoa.  [default: all that are shared]"),
+    typer.Option(help="Features, as in rssi,range,tdoa,bearing.  [default: all that are shared]"),
 ]
 Plot = Annotated[Path | None, typer.Option(help="Also draw the fixes on the plan, in this picture.")]
 _NEAREST = "For nearest-fingerprint methods:"
@@ -31,7 +42,7 @@ _NEAREST = "For nearest-fingerprint methods:"
 def fix(
     map_file: MapFile,
     scan_file: ScanFile,
-    output: Fixes = Path("fixes.csv"),
+    output: Fixes = None,
     use: Use = None,
     plot: Plot = None,
     method: Annotated[
@@ -55,19 +66,23 @@ def fix(
     column: Columns = None,
     not_heard: NotHeard = None,
     window: Window = None,
+    check: Check = True,
     threads: Threads = None,
 ) -> None:
-    """One fix per scan, and the errors if the scans have x and y."""
+    """Locate each scan on its own, and print the errors if the scans have their true x and y.
+
+    Example: localize fix map.nc scans.csv -o fixes.csv --plot fixes.png
+    """
     from localize.matching.methods import new_method
 
     estimator = new_method(method, use=use, threads=threads, metric=metric, k=k, v=v, unheard=unheard)
-    _locate_file(estimator, map_file, scan_file, output, plot, column, not_heard, window)
+    _run(estimator, map_file, _Input(scan_file, column, not_heard, window, check), output, plot, "fixes.csv")
 
 
 def track(
     map_file: MapFile,
     scan_file: ScanFile,
-    output: Fixes = Path("track.csv"),
+    output: Fixes = None,
     use: Use = None,
     plot: Plot = None,
     smooth: Annotated[
@@ -77,42 +92,90 @@ def track(
     column: Columns = None,
     not_heard: NotHeard = None,
     window: Window = None,
+    check: Check = True,
     threads: Threads = None,
 ) -> None:
-    """Follow each walk in order of time, never through a wall."""
-    from localize.scans.times import times_s
+    """Follow each station in order of time, never through a wall.
+
+    Example: localize track map.nc walk.csv -o track.csv
+
+    As a service: mosquitto_sub -t 'tags/#' | localize track map.nc -
+    """
     from localize.tracking.tracker import Tracker
 
     tracker = Tracker(use=use, smooth=smooth, speed_m_per_s=speed, threads=threads)
-    if times_s(_locate_file(tracker, map_file, scan_file, output, plot, column, not_heard, window)) is None:
-        say("note: there is no column time_s, so scans were taken to be a second apart")
+    _run(tracker, map_file, _Input(scan_file, column, not_heard, window, check), output, plot, "track.csv")
 
 
-def _locate_file(
+class _Input(NamedTuple):
+    """The scans, and the flags that say how to read them."""
+
+    path: Path
+    column: list[str] | None
+    not_heard: list[float] | None
+    window_s: float | None
+    check: bool
+
+
+def _run(
     estimator: "Estimator",
     map_file: Path,
-    scan_file: Path,
-    output: Path,
+    source: _Input,
+    output: Path | None,
     plot: Path | None,
-    column: list[str] | None,
-    not_heard: list[float] | None,
-    window_s: float | None,
-) -> "pd.DataFrame":
-    """Write and sum up the fixes of a file of scans, and return them."""
-    from localize.accuracy import describe, with_errors
+    usual_name: str,
+) -> None:
     from raytrace.maps.mapfile import load_map
-    from scenes.tables.writer import write_table
 
-    check_outputs([map_file, scan_file], (output, TABLE), (plot, PICTURE))
+    is_live = str(source.path) == "-"
+    if is_live and (plot or source.window_s is not None or str(output or "-") != "-"):
+        raise InputError(
+            "with - each line is a scan, and fixes go to standard output; drop -o, --plot and --window"
+        )
+    output = output or Path(usual_name)
+    if not is_live:
+        check_outputs([map_file, source.path], (output, TABLE), (plot, PICTURE))
     radio_map = load_map(map_file)
     with about(map_file):
-        known = estimator.fit(radio_map).fingerprints_
-        if not known.values:
+        if not estimator.fit(radio_map).fingerprints_.values:
             raise InputError("has no feature such as rssi or range; `raytrace map` makes a map that has")
     del radio_map  # The estimator has its own copy.
-    scans = read_log(scan_file, column, not_heard, known.crs, known.aps, window_s=window_s, named_floors=True)
-    notes = scans.attrs.pop("notes")
-    with about(scan_file), progress_bar("Matching") as progress:
+    if is_live:
+        _serve(estimator, source)
+    else:
+        _locate_file(estimator, source, output, plot)
+
+
+def _serve(estimator: "Estimator", source: _Input) -> None:
+    from localize.scans.lines import LineReader
+    from localize.tracking.service import Service, batches
+
+    reader = LineReader(estimator.fingerprints_.aps, parse_columns(source.column), source.not_heard or ())
+    service = Service(estimator, reader, lambda note: say_notes([note]), check=source.check)
+    for lines in batches(cast("BufferedIOBase", sys.stdin.buffer)):
+        if answers := service.answer(lines):
+            typer.echo("\n".join(answers))
+
+
+def _locate_file(estimator: "Estimator", source: _Input, output: Path, plot: Path | None) -> None:
+    """Write and sum up the fixes of a file of scans."""
+    from localize.accuracy import describe, with_errors
+    from localize.matching.checks import check_scans
+    from scenes.tables.writer import write_table
+
+    known = estimator.fingerprints_
+    scans = read_log(
+        source.path,
+        source.column,
+        source.not_heard,
+        known.crs,
+        known.aps,
+        window_s=source.window_s,
+        named_floors=True,
+    )
+    with about(source.path), progress_bar("Matching") as progress:
+        scans = check_scans(scans, estimator) if source.check else scans
+        notes = [*scans.attrs.pop("notes"), *estimator.assumptions(scans)]
         fixes = with_errors(scans, estimator.locate(scans, progress))
     write_table(fixes, output)
     if plot:
@@ -123,4 +186,3 @@ def _locate_file(
     show(*describe(fixes))
     say_notes(notes)
     say(f"Wrote {output}" + f" and {plot}" * bool(plot))
-    return fixes

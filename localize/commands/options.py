@@ -34,6 +34,13 @@ Window = Annotated[
 ]
 
 
+def parse_columns(column: list[str] | None) -> dict[str, str]:
+    """The values of --column, as the `columns` of `read_scans`."""
+    if bad := [text for text in column or () if "=" not in text]:
+        raise InputError(f"--column: write NAME=HEADING, as in x=East, got {bad[0]!r}")
+    return dict(text.split("=", 1) for text in column or ())
+
+
 def read_log(
     path: Path,
     column: list[str] | None,
@@ -46,13 +53,10 @@ def read_log(
 ) -> "pd.DataFrame":
     from localize.scans.reader import read_scans
 
-    if bad := [text for text in column or () if "=" not in text]:
-        raise InputError(f"--column: write NAME=HEADING, as in x=East, got {bad[0]!r}")
-    columns = dict(text.split("=", 1) for text in column or ())
     return read_scans(
         path,
         crs=crs,
-        columns=columns,
+        columns=parse_columns(column),
         not_heard=not_heard or (),
         aps=aps,
         window_s=window_s,

@@ -61,22 +61,49 @@ class Estimator(ABC):
         table = as_table(scans)
         return self._finished(self._locate(table, self.features(table), progress).set_axis(table.index))
 
-    def _finished(self, fixes: pd.DataFrame) -> pd.DataFrame:
-        fixes.loc[fixes["status"] != FIXED, fixes.columns.difference(["status", "coasted", "jumped"])] = (
-            np.nan
+    def locate_live(self, scans: pd.DataFrame) -> pd.DataFrame:
+        """As `locate`, but with the `live_features`, and so for scans that may hear nothing at all."""
+        return self._finished(self._locate(scans, self.live_features(), None))
+
+    def live_features(self) -> tuple[str, ...]:
+        """Those of `use`, or else all that a receiver may report: a live scan lists only what it heard."""
+        self._check_fitted()
+        mapped = self.fingerprints_.values
+        wanted = parse_features(self.use)
+        for feature in wanted:
+            if column_feature(feature) not in mapped:
+                raise InputError(f"cannot use {feature}: the map has only {', '.join(mapped)}")
+        return wanted or tuple(
+            [name for name in DEFAULT_FEATURES if column_feature(name) in mapped] or mapped
         )
+
+    def assumptions(self, scans: pd.DataFrame) -> list[str]:
+        """What `locate` would have to assume about these scans."""
+        return []
+
+    def _finished(self, fixes: pd.DataFrame) -> pd.DataFrame:
+        if not (is_fixed := (fixes["status"] == FIXED).to_numpy()).all():
+            fixes.loc[~is_fixed, fixes.columns.difference(["status", "coasted", "jumped"])] = np.nan
         if crs := self.fingerprints_.crs:
             fixes["lon_est"], fixes["lat_est"] = to_lonlat(crs, fixes["x_est"], fixes["y_est"])
-        return fixes.astype({"floor_est": "Int64"})
+        fixes["floor_est"] = fixes["floor_est"].astype("Int64")
+        return fixes
 
     def predict(self, scans: Scans) -> Floats:
         """The (n, 2) positions; NaN without a fix."""
         return self.locate(scans)[["x_est", "y_est"]].to_numpy()
 
     def score(self, scans: Scans, positions_m: ArrayLike | None = None) -> float:
-        """Minus the mean error of the fixes, so that higher is better."""
+        """Minus the mean error, so that higher is better.
+
+        A scan without a fix counts with the error of a blind guess: its mean distance from the map's nodes.
+        """
         truth_m = true_positions_m(as_table(scans)) if positions_m is None else np.asarray(positions_m)
-        return -float(np.nanmean(np.hypot(*(self.predict(scans) - truth_m).T)))
+        errors_m = np.hypot(*(self.predict(scans) - truth_m).T)
+        guesses_m = self.fingerprints_.positions_m[:: len(self.fingerprints_) // 1000 + 1]
+        for row in np.flatnonzero(np.isnan(errors_m)):
+            errors_m[row] = np.hypot(*(guesses_m - truth_m[row]).T).mean()
+        return -float(np.nanmean(errors_m))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {item.name: getattr(self, item.name) for item in fields(self)}

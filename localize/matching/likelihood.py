@@ -64,9 +64,8 @@ class Likelihood:
         self.noise: dict[str, Noise] = {}
         variants = []
         for feature in features:
-            self.noise[feature], factors = (
-                (stated[feature], None) if feature in stated else _receiver_noise(fingerprints, feature)
-            )
+            usual, factors = _receiver_noise(fingerprints, feature)
+            self.noise[feature] = stated.get(feature, usual)
             variants.append(_variants(fingerprints, feature, self.noise[feature], factors))
         self.radios_per_place = errors.radios_per_place(fingerprints)
         n_aps, order = len(fingerprints.aps), fingerprints.order

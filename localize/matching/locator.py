@@ -17,7 +17,7 @@ from localize.matching.kernels.floor_plan import FloorPlan, floor_plan
 from localize.matching.kernels.posterior import FIX_COLUMNS, fix_block, new_workspace
 from localize.matching.kernels.simd import Singles
 from localize.matching.likelihood import Likelihood
-from localize.matching.surroundings import TELLING_KINDS, surroundings
+from localize.matching.surroundings import TELLING_KINDS, outside_noise, surroundings
 from localize.noise import Noise
 from localize.scans.table import column_feature
 from scenes._support.arrays import Floats, Ints
@@ -73,7 +73,7 @@ class Locator(Estimator):
             return Model(
                 likelihood,
                 floor_plan(self.fingerprints_, likelihood.nodes, likelihood.slots),
-                Likelihood(ground, features, self.noise) if ground else None,
+                Likelihood(ground, features, outside_noise(likelihood.noise)) if ground else None,
             )
 
         return self._once(features, prepare)

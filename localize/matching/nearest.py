@@ -52,6 +52,10 @@ class NearestFingerprint(Estimator):
         if self.k < 1 or not 0.0 <= (self.v or 0.0) <= 1.0:
             raise InputError(f"k must be at least 1 and v from 0 to 1, got k = {self.k} and v = {self.v}")
 
+    def live_features(self) -> tuple[str, ...]:
+        """Distances count every feature, so TDoA is used only if `use` names it."""
+        return tuple(name for name in super().live_features() if self.use or name != "tdoa")
+
     def kneighbors(self, scans: Scans) -> tuple[Floats, Ints]:
         """The (n, k) distances to each scan's nearest nodes, and their indices."""
         table = as_table(scans)

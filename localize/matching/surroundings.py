@@ -6,12 +6,14 @@ as the map, and wins only where the readings really point outside.
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from localize.matching.fingerprints import Fingerprints
+from localize.noise import Noise
 from scenes.radio.features import FEATURES, Kind
 from scenes.radio.receivers import SPEED_OF_LIGHT_M_PER_NS
 
@@ -22,9 +24,17 @@ OUTSIDE_ODDS = 0.03
 TELLING_KINDS = (Kind.RANGE, Kind.ARRIVAL, Kind.AZIMUTH)
 NEAREST_M = 1.5  # From the free cells. Nearer stations cannot be told from those just inside.
 FARTHEST_M = 25.0
-FALL_OFF_M = 8.0  # The prior falls by e over this distance, since the APs fade.
+FALL_OFF_M = 15.0  # The prior falls by e over this distance, since the APs fade.
+BEYOND = 0.2  # About the share of that prior which lies past FARTHEST_M.
 _NODES = 1500  # About this many keep the cost to a fraction of a fix's.
 _LEAST_SPACING_M = 1.0
+
+
+def outside_noise(inside: Mapping[str, Noise]) -> dict[str, Noise]:
+    """A station beyond the farthest nodes reads like one of them with all its ranges too long."""
+    return {
+        name: replace(own, slip=max(own.slip, BEYOND)) if own.slip else own for name, own in inside.items()
+    }
 
 
 def surroundings(fingerprints: Fingerprints) -> Fingerprints | None:

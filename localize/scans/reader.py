@@ -1,23 +1,20 @@
 """Scan files as loggers write them: wide or long, in other units, under other headings."""
 
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
 
-from localize.scans.codes import NOT_HEARD_DBM, without_codes, without_failures
+from localize.scans.codes import NOT_HEARD_DBM, without_codes, without_failures, without_stuck
 from localize.scans.formats import read_known_log
-from localize.scans.headings import NAMES, Headings, read_columns, with_floors
+from localize.scans.headings import NAMES, READINGS, Headings, read_columns, with_floors
 from localize.scans.long import scans_from_rows, with_features
 from localize.scans.positions import in_metres
-from localize.scans.table import ap_names
-from localize.scans.times import time_column
+from localize.scans.stations import one_spelling, with_devices, with_stations
+from localize.scans.table import FEATURES, ap_names, reading_columns
 from scenes._support.errors import InputError, about
 from scenes._support.files import PathLike
-from scenes._support.names import column_key, listing, name_key
-
-_DEVICE = re.compile(r"(tag|device|station|client|asset|badge|user|phone)(_?(id|name|mac|address))?")
+from scenes._support.names import listing, name_key
 
 
 def read_scans(
@@ -40,17 +37,25 @@ def read_scans(
     """
     if window_s is not None and not window_s >= 0.0:
         raise InputError(f"--window must be 0 s or more, got {window_s:g}")
-    headings, codes, notes = Headings(columns or {}, aps), [*not_heard, NOT_HEARD_DBM], list[str]()
+    headings = Headings(columns or {}, aps)
+    codes = [*not_heard, NOT_HEARD_DBM]
+    notes: list[str] = []
     table = read_known_log(Path(path)) or read_columns(path, headings, codes)
     scans = with_floors(table, headings, notes, named_floors=named_floors)
     with about(table.path):
         headings.check()
-        scans = scans.assign(**{name: _one_spelling(scans[name]) for name in NAMES if name in scans})
+        if unread := headings.unread(scans):
+            notes.append(f"not read, though they sound like readings: {listing(unread)}; --column names them")
+        if not (ap_names(scans) or "ap" in scans) and any(name in scans for name in READINGS):
+            raise InputError(
+                "has readings, but no column that names their AP; give it as in --column ap=Beacon"
+            )
+        scans = scans.assign(**{name: one_spelling(scans[name]) for name in NAMES if name in scans})
         if is_long := "ap" in scans and not ap_names(scans):
             scans = without_failures(with_features(scans, codes), notes)
         scans = without_codes(scans, not_heard, notes)
         if "walk" not in headings.patterns:
-            scans = _with_devices(scans, notes, is_long=is_long)
+            scans = with_devices(scans, notes, is_long=is_long)
         names = [name for name in scans["ap"].unique() if name] if is_long else ap_names(scans)
         if aps and (strangers := [name for name in names if name_key(name) not in headings.aps]):
             notes.append(
@@ -62,6 +67,11 @@ def read_scans(
                 ([name for name in names if name_key(name) in headings.aps] or names[:4]) if aps else names
             )
             scans = scans_from_rows(scans, wanted, window_s, notes)
+        scans = without_stuck(_one_column_per_ap(scans), notes)
+        if "walk" not in headings.patterns:
+            scans = with_stations(scans, notes)
+        elif "walk" not in scans and "walk" in with_stations(with_devices(scans, [], is_long=False), []):
+            scans = scans.assign(walk="")  # Or the tracker would part them after all.
         if crs:
             scans = in_metres(scans, crs, prefer_degrees="x" not in headings.patterns, notes=notes)
     scans = scans.reset_index(drop=True)
@@ -69,22 +79,11 @@ def read_scans(
     return scans
 
 
-def _one_spelling(names: pd.Series) -> pd.Series:
-    """Names that differ only in letter case, accents' encoding or outer spaces, as the first is spelt."""
-    first: dict[str, str] = {}
-    return names.map({name: first.setdefault(name_key(name), name.strip()) for name in names.unique()})
-
-
-def _with_devices(scans: pd.DataFrame, notes: list[str], *, is_long: bool) -> pd.DataFrame:
-    """Devices that share a walk, or that have none, get one each."""
-    for name in [name for name in scans if _DEVICE.fullmatch(column_key(name))]:
-        devices = _one_spelling(scans[name])
-        if is_long and scans["ap"].groupby(devices).nunique().max() == 1 < scans["ap"].nunique():
-            continue  # In a Bluetooth log, the "device" is the beacon.
-        if column_key(name).startswith(("phone", "user")) and not (is_long or time_column(scans)):
-            continue  # A survey says who took each scan, and nobody is followed.
-        walks = scans.get("walk", pd.Series("", scans.index))
-        if devices[devices != ""].groupby(walks).nunique().max() > 1:
-            scans = scans.assign(walk=(walks + " " + devices).str.strip(), **{name: devices})
-            notes.append(f"each {name} is a walk of its own; --column walk= turns that off")
+def _one_column_per_ap(scans: pd.DataFrame) -> pd.DataFrame:
+    """Join the columns that spell one AP's address in different ways."""
+    for feature in FEATURES:
+        firsts: dict[str, str] = {}
+        for ap, column in reading_columns(scans, feature).items():
+            if (first := firsts.setdefault(name_key(ap), column)) != column:
+                scans = scans.assign(**{first: scans[first].fillna(scans[column])}).drop(columns=column)
     return scans

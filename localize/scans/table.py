@@ -80,7 +80,8 @@ def readings(scans: pd.DataFrame, feature: str, aps: Sequence[str]) -> Floats:
     columns = {name_key(name): column for name, column in reading_columns(scans, feature).items()}
     found = {i: columns[name_key(ap)] for i, ap in enumerate(aps) if name_key(ap) in columns}
     values = np.full((len(scans), len(aps)), np.nan)
-    values[:, list(found)] = scans[list(found.values())].to_numpy(dtype=np.float64)
+    if found:
+        values[:, list(found)] = scans[list(found.values())].to_numpy(dtype=np.float64)
     values[np.isinf(values) | (values > (MAX_POWER_DBM if feature in POWERS else np.inf))] = np.nan
     if feature == TDOA and has_arrival_times(scans):
         return SPEED_OF_LIGHT_M_PER_NS * (values - np.fmin.reduce(values, axis=1, keepdims=True))

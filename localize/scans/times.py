@@ -1,6 +1,9 @@
 """A table's time column, however its logger or a spreadsheet wrote it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -47,6 +50,25 @@ def times_s(table: pd.DataFrame) -> Floats | None:
     return times.to_numpy(dtype=np.float64)[codes]
 
 
+def time_of(scan: Mapping[str, Any]) -> float:
+    """The time of one scan in seconds, or NaN. The usual forms are read without the cost of a table."""
+    stated = {column_key(str(key)): value for key, value in scan.items() if ":" not in str(key)}
+    key = next((key for key in TIME_COLUMNS if stated.get(key) is not None), None)
+    if key is None:
+        return np.nan
+    value = stated[key]
+    if isinstance(value, str) and "-" in value[1:] and not {"date", "day"} & stated.keys():
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(value)
+            return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    if isinstance(value, float | np.number) or (type(value) is int and value.bit_length() < 64):
+        number = float(value)
+        unix = [per_s for per_s in _UNITS_PER_S.values() if _UNIX_S[0] < number / per_s < _UNIX_S[1]]
+        return number / _UNITS_PER_S.get(key, unix[0] if unix else 1.0)
+    cells = {name: [str(stated[name])] for name in (key, "date", "day") if name in stated}
+    return float(np.asarray(times_s(pd.DataFrame(cells)))[0])
+
+
 def _units_per_s(times: pd.Series, name: str) -> float:
     """For distinct numbers with no stated unit: Unix time, or seconds unless they run too fast for that."""
     first, last = times.min(), times.max()
@@ -91,3 +113,23 @@ def _dates_s(cells: pd.Series, name: str) -> pd.Series:
     raise InputError(
         f"{name} = {cells[parts.index[0]]!r} may start with the day or the month; use YYYY-MM-DD"
     )
+
+
+def spread_ties(times: Floats) -> Floats:
+    """One walk's sorted times, with the scans that share a stamp spread evenly over the clock's tick.
+
+    A log that is stamped to the minute would otherwise hold a walker still for a minute, and then make it
+    jump.
+    """
+    stamps, firsts, counts = np.unique(times, return_index=True, return_counts=True)
+    if len(stamps) == len(times):
+        return times
+    if len(stamps) == 1:
+        return times + np.arange(len(times))
+    tick_s = np.diff(stamps).min()
+    steps_s = tick_s / counts
+    starts_s = stamps.copy()
+    # A walk begins and ends part of the way through a tick, at the pace of the fullest one.
+    steps_s[[0, -1]] = tick_s / counts.max()
+    starts_s[0] += tick_s - counts[0] * steps_s[0]
+    return starts_s.repeat(counts) + steps_s.repeat(counts) * (np.arange(len(times)) - firsts.repeat(counts))

@@ -21,7 +21,7 @@ def name_key(name: str) -> str:
         return ":".join(pair.zfill(2) for pair in re.split("[-:._ ]", key))
     if grouped := _GROUPED_MAC.fullmatch(key):
         return ":".join(re.findall(r"\w\w", grouped[1]))
-    return key
+    return re.sub(r"^(?:0x|dw)(?=[0-9a-f]{4}$)", "", key)  # As UWB kits write a short address.
 
 
 def column_key(name: str) -> str:

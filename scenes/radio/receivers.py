@@ -118,7 +118,7 @@ PROFILES = {
         _FTM,
         bandwidth_hz=499.2e6,
         threshold_db=20.0,
-        sensitivity_dbm=-95.0,
+        sensitivity_dbm=-106.0,  # A long preamble adds up many pulses, so very faint paths show.
         range_noise_m=0.1,
         clock_offset_ns=0.1,
         frequency_hz=BANDS_HZ["uwb"],

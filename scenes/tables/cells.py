@@ -15,6 +15,7 @@ _UNITS = {
     word: unit
     for unit, words in {
         "m": "x y z m range height",
+        "%": "percent",
         "mm": "mm",
         "cm": "cm",
         "ft": "ft",

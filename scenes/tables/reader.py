@@ -128,6 +128,10 @@ def _find_header(sheets: list[bytes], ours: Callable[[str], str | None], expecte
                 limits.check_columns(line.count(delimiter.encode()) + 1)
                 headings = _split(line, delimiter)
                 if len(headings) > best and (score := sum(bool(ours(text)) for text in headings)) > best:
+                    if score == 1 and any(
+                        re.fullmatch(r"-\d+([.,]\d+)?|\d+\.\d+", text) for text in headings
+                    ):
+                        continue  # A row of data, in which one cell happens to name an AP.
                     best, found = score, (headings, delimiter, number, sheet, lines.tell())
     if found is None:
         raise InputError(f"has no header with the columns that are read here, such as {', '.join(expected)}")
@@ -142,6 +146,9 @@ def _without_remarks(header: _Header, names: list[str]) -> bytes:
         return [name_key(cell).strip("()[]:") for cell in header.split(line)]
 
     body = header.body.rstrip().removesuffix(b"```")
+    if (first := header.headings[0].encode()) and first in body:  # Logs that were joined repeat their header.
+        repeats = re.compile(rb"(?m)^" + re.escape(first) + rb".*$")
+        body = repeats.sub(lambda line: b"" if header.split(line[0]) == header.headings else line[0], body)
     top = body.find(b"\n")
     if top < 0:
         return body

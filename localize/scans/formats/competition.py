@@ -1,8 +1,8 @@
 """The path files of the Indoor Location Competition 2.0."""
 
-import numpy as np
 import pandas as pd
 
+from localize.scans.formats import with_waypoints
 from scenes._support.errors import InputError
 
 SUFFIXES = (".txt",)
@@ -26,8 +26,4 @@ def read(text: str) -> pd.DataFrame | None:
             raise InputError(f"line {number}: this {kind} record is incomplete") from None
     rows = pd.DataFrame.from_dict(wifi, orient="index", columns=["time_s", "ap", "rssi", "seen_s"])
     rows = rows[rows["time_s"] - rows["seen_s"] <= STALE_S].drop_duplicates(["ap", "seen_s"])
-    if waypoints:
-        moments_s, *axes_m = np.transpose(sorted(waypoints))
-        for name, axis_m in zip("xy", axes_m, strict=True):
-            rows[name] = np.interp(rows["time_s"], moments_s, axis_m, left=np.nan, right=np.nan)
-    return rows.drop(columns="seen_s")
+    return with_waypoints(rows.drop(columns="seen_s"), waypoints, "xy")
