@@ -33,6 +33,7 @@ _IS_INTERPRETED = numba.config.DISABLE_JIT  # type: ignore[attr-defined]
 
 # A signed index costs a test for negative values at each use, and keeps loops from using vectors.
 unsigned = cast(Callable[[int], int], int if _IS_INTERPRETED else np.uint64)
+signed = cast(Callable[[int], int], int if _IS_INTERPRETED else np.int64)
 
 
 # Vector instructions turn floats only into 32-bit integers.

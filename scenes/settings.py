@@ -25,6 +25,7 @@ from scenes.radio.receivers import DEFAULT_FREQUENCY_HZ, PROFILES, Profile, pars
 
 MAX_REFLECTIONS = 12
 MAX_DIFFRACTIONS = 2
+LISTED_REFLECTIONS = 3  # Path lists are complete to this depth, unless --reflections says otherwise.
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -177,7 +178,12 @@ class Settings(StrictModel):
     )
 
     # Which paths count
-    reflections: int = Field(default=3, ge=0, le=MAX_REFLECTIONS, description="Most reflections per path.")
+    reflections: int | None = Field(
+        default=None,
+        ge=0,
+        le=MAX_REFLECTIONS,
+        description="Count only the paths with at most this many reflections. By default, all power counts.",
+    )
     diffractions: int = Field(default=1, ge=0, le=MAX_DIFFRACTIONS, description="Most diffractions per path.")
     diffracted_reflections: int = Field(
         default=1, ge=0, le=MAX_REFLECTIONS, description="Most reflections on a path that also diffracts."
@@ -195,12 +201,12 @@ class Settings(StrictModel):
         default=True,
         description="Whether wall thickness counts in delays; if false they follow length alone.",
     )
-    reverberation_ns: float = Field(
-        default=0.0,
+    reverberation_ns: float | None = Field(
+        default=None,
         alias="reverberation",
         ge=0,
         le=1e3,
-        description="Decay time of a diffuse tail, ns: 10 suits furnished rooms, and 0 is none.",
+        description="Decay time of the diffuse tail, ns; 0 is none. By default it suits each AP's room.",
     )
     diffuse_db: float = Field(
         default=0.0, ge=-60, le=20, description="The most that this tail has over the paths' power, dB."
@@ -217,6 +223,10 @@ class Settings(StrictModel):
     @property
     def states_frequency(self) -> bool:
         return "frequency_hz" in self.model_fields_set
+
+    @property
+    def listed_reflections(self) -> int:
+        return LISTED_REFLECTIONS if self.reflections is None else self.reflections
 
     def receiver(self) -> Profile:
         return parse_profile(self.profile)

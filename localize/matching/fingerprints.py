@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from localize.noise import Noise, noise_from_json
 from localize.scans.table import COLUMN_FEATURES, ap_names, reading_columns, readings, true_positions_m
-from raytrace.physics.diffuse import diffuse_ratio
+from raytrace.physics.diffuse import Tail, room_echo_limit_ns2, tail_share
 from scenes._support.arrays import Bools, Floats, Ints
 from scenes._support.errors import InputError
 from scenes.radio.receivers import Profile, parse_profile
@@ -53,7 +53,7 @@ class Fingerprints:
     # By feature, the (n_aps, n_nodes) share of scans that hear each AP.
     heard_shares: Mapping[str, Values] = field(default_factory=dict)
     radius_factor: float = 1.0  # What makes the posterior's 90% radius hold 90% of real fixes.
-    tail: tuple[float, float] = (0.0, 0.0)  # The reverberation, ns, and diffuse level, dB, that were traced.
+    tail: Tail = Tail()  # noqa: RUF009 (frozen). As traced, with its limit in mW where a gain would be.
     ap_profiles: Sequence[Profile] = ()  # One for each AP, where they differ.
     ap_heights_m: Floats | None = None  # (n_aps,): their z,
     heights_m: Mapping[int, float] = field(default_factory=dict)  # and by floor that of the nodes.
@@ -142,7 +142,7 @@ class Fingerprints:
             ],
             crs=radio_map.attrs.get("crs"),
             profile=parse_profile(settings.get("profile", "ideal")),
-            tail=(settings.get("reverberation", 0.0), settings.get("diffuse_db", 0.0)),
+            tail=_traced_tail(radio_map, settings),
         )
 
     @classmethod
@@ -187,10 +187,11 @@ class Fingerprints:
         """From the first path to the centre of the power, without any tail: no radio ranges on that."""
         if not {"first_arrival", "weighted_delay"} <= self.values.keys():
             return None
-        if not self.tail[0]:
-            return self.values["weighted_delay"]
-        ratio = diffuse_ratio(self.values["first_arrival"], 1e-9, *self.tail)
-        return (self.values["weighted_delay"] - self.tail[0] * ratio / (1.0 + ratio)).clip(0.0)
+        whole_mw = 10.0 ** (self.values["rssi"] / 10.0) if "rssi" in self.values else np.nan
+        share = tail_share(self.values["first_arrival"], whole_mw, self.tail)
+        return (
+            (self.values["weighted_delay"] - share * self.tail.reverberation_ns).clip(0.0).astype(np.float32)
+        )
 
     @cached_property
     def order(self) -> Ints:
@@ -237,3 +238,13 @@ class Fingerprints:
         keys = self._keys(self.positions_m, self.floors)
         order = np.argsort(keys, kind="stable")
         return keys[order], order
+
+
+def _traced_tail(radio_map: "xr.Dataset", settings: Mapping[str, Any]) -> Tail:
+    tail = Tail(settings.get("reverberation") or 0.0, settings.get("diffuse_db", 0.0))
+    if settings.get("reverberation") is not None or "ap_reverberation" not in radio_map.coords:
+        return tail
+    times_ns, frequencies_hz, powers_dbm = (
+        radio_map[name].to_numpy()[:, None] for name in ("ap_reverberation", "ap_frequency", "ap_power")
+    )
+    return Tail(times_ns, tail.diffuse_db, room_echo_limit_ns2(frequencies_hz) * 10.0 ** (powers_dbm / 10.0))

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from raytrace.physics.diffuse import Tail
 from scenes._support.arrays import Complexes, Floats, Ints
 
 if TYPE_CHECKING:
@@ -42,8 +43,7 @@ class Links(NamedTuple):
     frequency_hz: float
     ap_m: tuple[float, float, float]
     polarisations: tuple[str, str]  # Of the AP and of the receiver.
-    reverberation_ns: float
-    diffuse_db: float
+    tail: Tail
 
     def first_arrivals_ns(self) -> Floats:
         """Per link; infinite where there is no path."""
@@ -83,8 +83,8 @@ def tile_links(found: "TilePaths") -> Links:
         paths["departure"].copy(),
         paths["arrival"].copy(),
     )
-    tail = (site.settings.reverberation_ns, site.settings.diffuse_db)
-    return Links(rays, found.tracer.given_points_m[found.points], *_radio(site, found.ap), *tail)
+    tail = found.tracer.tails[found.ap]
+    return Links(rays, found.tracer.given_points_m[found.points], *_radio(site, found.ap), tail)
 
 
 def table_shape(paths: pd.DataFrame) -> tuple[list[str], int]:
@@ -113,9 +113,10 @@ def table_links(paths: pd.DataFrame) -> Iterator[tuple[int, Ints, Links]]:
         points, link = np.unique(point[rows], return_inverse=True)
         nowhere = np.zeros((len(rows), 3), np.float32)
         rays = Rays(link, amplitudes[rows], delays_ns[rows], nowhere, nowhere)
-        tail = (paths.attrs.get("reverberation_ns", 0.0), paths.attrs.get("diffuse_db", 0.0))
+        frequency_hz, ap_m, polarisations = radios.get(name, _UNKNOWN_RADIO)
+        tail = Tail(*paths.attrs.get("tails", {}).get(name, ()))
         yield (
             int(ap[rows[0]]),
             points,
-            Links(rays, points_m[points], *radios.get(name, _UNKNOWN_RADIO), *tail),
+            Links(rays, points_m[points], frequency_hz, ap_m, polarisations, tail),
         )

@@ -85,7 +85,7 @@ class Mimo:
                 aps=tuple(replace(site.aps[ap], antenna=antennas[ap][sent]) for ap in aps),
                 settings=settings.updated(rx_antenna=str(rx_antennas[received])),
             )
-            tracer = Tracer(polarised, points_m)
+            tracer = Tracer(polarised, points_m, lists=True)
             # The tracer's threads already fill the cores.
             with threadpool_limits(1, "blas"):
                 for row, tile, result in run(tracer, partial(reduce, self.some(aps))):

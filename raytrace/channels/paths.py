@@ -19,6 +19,7 @@ from scenes._support.progress import Progress
 from scenes.site.model import Site
 
 MAX_PATHS = 30_000_000  # Their table takes about 3 GB.
+REST_COLUMNS = ("rest_gain_db", "rest_delay_ns", "rest_spread_ns")
 _LETTERS = np.frombuffer(b"TRD", dtype=np.uint8)
 
 Columns = dict[str, NDArray[Any]]
@@ -35,13 +36,16 @@ def trace_paths(
 ) -> pd.DataFrame:
     """Every path to the (n, 3) points, ordered by AP, point and length.
 
+    The list is complete to `reflections`, 3 by default, within the dynamic range. Unless the site states
+    `reflections`, each row also has the power that reaches its link by all other paths, as `rest_gain_db`,
+    with the mean and spread of its delay. A link that only such paths reach lists the chief ones among them.
     With `vertices`, `mechanisms` spells out each path's transmissions, reflections and diffractions, as in
-    "TRD", and `vertices_m` holds the AP, the place of each of those, and the receiver.
-    With `velocities_m_per_s`, one for all points or one each, `doppler_hz` is positive where a path shortens.
+    "TRD", and `vertices_m` holds the AP, the place of each of those, and the receiver. With
+    `velocities_m_per_s`, one for all points or one each, `doppler_hz` is positive where a path shortens.
     `prune=False` skips every power bound. It gives the same paths slowly, and is there to check that.
     """
     points = as_points(points_m, "points_m")
-    tracer = Tracer(site, points, prune=prune)
+    tracer = Tracer(site, points, lists=True, prune=prune)
     parts, count = [], 0
     velocities = None if velocities_m_per_s is None else as_velocities(velocities_m_per_s, len(points))
     for _, _, part in run(tracer, partial(_tile_columns, vertices=vertices, velocities=velocities), progress):
@@ -54,10 +58,19 @@ def trace_paths(
     order = np.argsort(columns["ap"] * len(points) + columns["point"], kind="stable")
     table = pd.DataFrame({name: columns.pop(name)[order] for name in list(columns)}, copy=False)
     table["ap"] = pd.Categorical.from_codes(table["ap"], [ap.name for ap in site.aps])
-    tail = {"reverberation_ns": site.settings.reverberation_ns, "diffuse_db": site.settings.diffuse_db}
-    table.attrs = {"points": len(points)} | tail  # For the channels
+    tails = {ap.name: tail for ap, tail in zip(site.aps, tracer.tails, strict=True)}
+    table.attrs = {"points": len(points), "tails": tails}  # For the channels
     table.attrs |= end_attrs(site, points)
     return table
+
+
+def unlisted_shares(paths: pd.DataFrame) -> pd.Series:
+    """Per link of a list with `rest_gain_db`, the share of its traced power that is in no row."""
+    links = (10.0 ** (paths[["gain_db", "rest_gain_db"]] / 10.0)).groupby(
+        [paths["ap"], paths["point"]], observed=True
+    )
+    rest = links["rest_gain_db"].first()
+    return rest / (rest + links["gain_db"].sum())
 
 
 def direction_deg(vectors: NDArray[np.floating]) -> tuple[Floats, Floats]:
@@ -84,6 +97,10 @@ def _tile_columns(found: TilePaths, vertices: bool, velocities: Floats | None) -
     if velocities is not None:
         frequency_hz = found.tracer.site.frequency_hz(found.tracer.site.aps[found.ap])
         columns["doppler_hz"] = doppler_hz(paths["arrival"], velocities[columns["point"]], frequency_hz)
+    if found.tracer.site.settings.reflections is None:
+        with np.errstate(divide="ignore"):
+            rest = (10.0 * np.log10(found.rest.gain), 1e9 * found.rest.delay_s, 1e9 * found.rest.spread_s)
+        columns |= {name: values[paths["point"]] for name, values in zip(REST_COLUMNS, rest, strict=True)}
     if vertices:
         columns |= _events(found)
     # Rounded, so that paths of equal length keep their order however the last digit falls.

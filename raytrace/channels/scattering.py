@@ -47,31 +47,29 @@ def draw_seed(rng: np.random.Generator | None) -> int:
 def scattered_gains(links: Links) -> tuple[Floats, Floats]:
     """The delay in ns and the mean power gain of each wave, both as (n_links, n_waves)."""
     count, (link, amplitude, delays_ns, _, _) = len(links.points_m), links.paths
-    if not (links.reverberation_ns and len(link)):
+    if not (links.tail.reverberation_ns and len(link)):
         return np.zeros((count, 0)), np.zeros((count, 0))
     first_ns = links.first_arrivals_ns()
     straight_ns = np.linalg.norm(links.points_m - links.ap_m, axis=1) / SPEED_OF_LIGHT_M_PER_NS
     start_ns = np.minimum(straight_ns, first_ns)
     lags_ns, gains = delays_ns - start_ns[link], amplitude.real**2 + amplitude.imag**2
-    waves = int(_wave_at(lags_ns.max() - np.log(_FAINTEST) * links.reverberation_ns)) + 1
+    waves = int(_wave_at(lags_ns.max() - np.log(_FAINTEST) * links.tail.reverberation_ns)) + 1
     wave = _wave_at(lags_ns)
 
     # Each path's echo decays as exp(-lag / T). A wave gets what the echoes lose across its span of lags.
-    left = np.exp(np.minimum(lags_ns - _EDGES_NS[wave + 1], 0.0) / links.reverberation_ns)
+    left = np.exp(np.minimum(lags_ns - _EDGES_NS[wave + 1], 0.0) / links.tail.reverberation_ns)
     started, pending = (
         np.bincount(wave * count + link, weights, waves * count).reshape(waves, count)
         for weights in (gains, gains * left)
     )
     totals = started.sum(axis=0)
-    decays = np.exp(-np.diff(_EDGES_NS[: waves + 1]) / links.reverberation_ns)
+    decays = np.exp(-np.diff(_EDGES_NS[: waves + 1]) / links.tail.reverberation_ns)
     echoes: Any = started - pending
     for index in range(1, waves):
         pending[index] += decays[index] * pending[index - 1]
     echoes[1:] += (1.0 - decays[1:, None]) * pending[:-1]
     heard = totals > 0.0
-    echoes[:, heard] *= diffuse_ratio(
-        first_ns[heard], totals[heard], links.reverberation_ns, links.diffuse_db
-    )
+    echoes[:, heard] *= diffuse_ratio(first_ns[heard], totals[heard], links.tail)
     return start_ns[:, None] + _LAGS_NS[:waves], echoes.T
 
 

@@ -22,6 +22,7 @@ from scenes.site.flags import Scheduler, with_site
 if TYPE_CHECKING:
     from scenes.site.model import Site
 
+_MUCH_UNLISTED = 0.2  # Of a link's power: about 1 dB
 _POINTS_HELP = "A table of x,y and optionally z or floor."
 _MAP = MAP._replace(rule=f"{MAP.rule}; --points gives a table, and `raytrace plot` a picture")
 
@@ -95,6 +96,7 @@ def paths_command(
 
     import raytrace
     from raytrace.channels.motion import station_velocities
+    from raytrace.channels.paths import unlisted_shares
     from scenes.site.points import read_points
     from scenes.tables.writer import write_table
 
@@ -114,3 +116,8 @@ def paths_command(
     write_table(paths.join(passed, on="point"), output)
     say_notes(site.assumptions())
     say(f"Wrote {output}: {len(paths):,} paths")
+    if "rest_gain_db" in paths and ((shares := unlisted_shares(paths)) > _MUCH_UNLISTED).any():
+        say(
+            f"On {(shares > _MUCH_UNLISTED).sum():,} of {len(shares):,} links, over {_MUCH_UNLISTED:.0%} of"
+            f" the power lies outside the list (at most {shares.max():.0%}). The column rest_gain_db has it."
+        )

@@ -55,8 +55,8 @@ class _Job:
 def _worker_tracer(job: _Job) -> "Tracer":
     from raytrace.engine.tracer import Tracer
 
-    site, points_m, prune, tiles = job.arguments
-    return Tracer(site, points_m, prune=prune, tiles=tiles)
+    site, points_m, lists, prune, tiles = job.arguments
+    return Tracer(site, points_m, lists=lists, prune=prune, tiles=tiles)
 
 
 def _trace_tiles(
@@ -85,7 +85,9 @@ def run_on_cluster(
     size = min(-(-sum(map(len, work.values())) // calls_wanted), _MOST_TILES_PER_CALL)
     # As a task and not as scattered data, the job outlives any worker that holds it.
     job = client.submit(
-        _same, _Job((tracer.site, tracer.given_points_m, tracer.prune, tracer.tiles)), pure=False
+        _same,
+        _Job((tracer.site, tracer.given_points_m, tracer.lists, tracer.prune, tracer.tiles)),
+        pure=False,
     )
     calls = (
         client.submit(_trace_tiles, job, reduce, ap, tiles[start : start + size], pure=False)

@@ -2,15 +2,17 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
 from raytrace.engine.cluster import CLIENT, run_on_cluster
-from raytrace.engine.sources import Source
-from raytrace.engine.tracer import TilePaths, Tracer, load_kernels
+from raytrace.engine.compiling import load_kernels
+from raytrace.engine.tracer import Emitter, TilePaths, Tracer
 from scenes._support.progress import Progress
 
 T = TypeVar("T")
@@ -26,27 +28,46 @@ def run(
 ) -> Iterator[tuple[int, int, T]]:
     """Yield the AP, the tile and the reduced paths of every task that is not `done`, in any order."""
     aps, tiles = range(len(tracer.site.aps)), range(len(tracer.tiles))
-    work = {ap: left for ap in aps if (left := [tile for tile in tiles if (ap, tile) not in done])}
+    twins: dict[Hashable, list[int]] = {}
+    for ap in aps:
+        twins.setdefault(tracer.radio_key(ap), []).append(ap)
+    # Equal radios in one place are traced once, as the first of them.
+    groups = {group[0]: group for group in twins.values()}
+    work = {
+        first: left
+        for first, group in groups.items()
+        if (left := [tile for tile in tiles if any((ap, tile) not in done for ap in group)])
+    }
+    reduce_all = partial(_reduce_for_twins, reduce, groups)
     client = CLIENT.get()
-    results = (
-        run_on_cluster(client, tracer, reduce, work) if client else _run_on_threads(tracer, reduce, work)
+    traced = (
+        run_on_cluster(client, tracer, reduce_all, work)
+        if client
+        else _run_on_threads(tracer, reduce_all, work)
     )
+    results = ((ap, tile, part) for _, tile, parts in traced for ap, part in parts if (ap, tile) not in done)
     for count, result in enumerate(results, len(done) + 1):
         yield result
         if progress:
             progress(count, len(aps) * len(tiles))
 
 
+def _reduce_for_twins(
+    reduce: Callable[[TilePaths], T], groups: dict[int, list[int]], found: TilePaths
+) -> list[tuple[int, T]]:
+    return [(ap, reduce(replace(found, ap=ap))) for ap in groups[found.ap]]
+
+
 def _run_on_threads(
     tracer: Tracer, reduce: Callable[[TilePaths], T], work: dict[int, list[int]]
 ) -> Iterator[tuple[int, int, T]]:
-    load_kernels()
+    load_kernels(tracer)
     aps, threads = list(work), tracer.threads
     # Trees are large, so only as many are held as keep the threads busy.
-    ahead = -(-2 * threads // len(tracer.tiles))
+    ahead = max(-(-2 * threads // len(tracer.tiles)), 1 if tracer.grows_trees else threads)
     pool = ThreadPoolExecutor(threads)
 
-    def task(ap: int, source: Future[Source], tile: int) -> tuple[int, int, T]:
+    def task(ap: int, source: Future[Emitter], tile: int) -> tuple[int, int, T]:
         return ap, tile, reduce(tracer.trace(ap, source.result(), tile))
 
     try:
@@ -68,7 +89,7 @@ def _run_on_threads(
 
 def estimate_s(tracer: Tracer) -> float:
     """How long this machine would take over all tasks, from one AP's tree and a sample of its tiles."""
-    load_kernels()
+    load_kernels(tracer)
     distances_m = np.linalg.norm(tracer.aps_m - tracer.aps_m.mean(axis=0), axis=1)
     ap = int(np.argsort(distances_m)[len(distances_m) // 2])  # Neither central nor in a corner
     by_distance = np.argsort(
@@ -81,4 +102,8 @@ def estimate_s(tracer: Tracer) -> float:
     for tile in sample:
         tracer.trace(ap, source, tile)
     tiles_s = (time.perf_counter() - grown_s) * len(tracer.tiles) / len(sample)
-    return (grown_s - started_s + tiles_s) * len(tracer.aps_m) / tracer.threads
+    return (
+        (grown_s - started_s + tiles_s)
+        * len(set(map(tracer.radio_key, range(len(tracer.aps_m)))))
+        / tracer.threads
+    )

@@ -20,6 +20,7 @@ from raytrace.kernels.layout import (
     Records,
     Tree,
     Zbuffer,
+    grown,
 )
 from raytrace.kernels.tree import grow_tree
 from raytrace.physics.coefficients import slab_tables
@@ -31,7 +32,7 @@ from scenes.site.model import Site
 
 MAX_BEAMS = 8_000_000  # Per AP; about 5 GB. Ten storeys of 90 x 90 m take 5 million.
 BEAMS_PER_CALL = 4096  # Kernels cannot be interrupted, so each call is short.
-_LEAST_GAIN = 1e-100  # Even with no power cut, a path that carries nothing is no path.
+LEAST_GAIN = 1e-100  # Even with no power cut, a path that carries nothing is no path.
 _MAX_WAVES = 120_000_000  # In the Z-buffer; about 2 GB.
 _MANY_RECEIVERS = (
     300,
@@ -46,33 +47,31 @@ class Source(NamedTuple):
     azb: Zbuffer
 
 
-def grown(array: Records, used: int, room: int) -> Records:
-    """The array if it has this much room left, or else a larger copy. Untouched memory costs nothing."""
-    if len(array) >= used + room:
-        return array
-    larger = np.empty((3 * (used + room), *array.shape[1:]), array.dtype)
-    larger[:used].view(np.uint8)[:] = array[:used].view(np.uint8)  # Far faster than field by field.
-    return larger
-
-
 def _is_too_large(site: Site, beams: Records, done: int) -> bool:
     """Past the limit, or so far set to pass it that there is no need to wait."""
-    if len(beams) < MAX_BEAMS // 8 or beams[-1]["reflections"] >= site.settings.reflections - 2:
+    if len(beams) < MAX_BEAMS // 8 or beams[-1]["reflections"] >= site.settings.listed_reflections - 2:
         return len(beams) > MAX_BEAMS
     # Three generations at least are to come. Allow each beam half the children that those so far had.
     children = 0.5 * (len(beams) - done) / done
     return len(beams) + (len(beams) - done) * children * (1.0 + 0.5 * children) > MAX_BEAMS
 
 
-def direct_source(site: Site, ap: AccessPoint, position_m: Floats, prune: bool) -> Source:
-    """A source with the AP's own beam alone. `position_m` is where it is mounted, from the model's origin."""
+def radio_at(site: Site, ap: AccessPoint, position_m: Floats, prune: bool) -> tuple[Physics, Records]:
+    """An AP's physics and its own beam. `position_m` is where it is mounted, from the model's origin."""
     (nudge_m,) = nudges_m(position_m[None], is_ap=True)
     root = np.zeros(1, layout.BEAM)
     root["origin_m"], root["ap_z_m"] = position_m + nudge_m, position_m[2]
     root[["gain", "edge_gain", "last_edge_gain", "table_gain"]] = 1.0
     root[["parent", "facet", "edge", "table"]] = NONE
-    tree = Tree(root, np.zeros(0, layout.SIDE))
-    return Source(_physics(site, ap, nudge_m, prune), tree, _empty_zbuffer(site, ap, position_m[2]))
+    return _physics(site, ap, nudge_m, prune), root
+
+
+def direct_source(site: Site, ap: AccessPoint, physics: Physics, root: Records) -> Source:
+    """A source with the AP's own beam alone."""
+    tree = Tree(root.copy(), np.zeros(0, layout.SIDE))
+    return Source(
+        physics._replace(radio=physics.radio.copy()), tree, _empty_zbuffer(site, ap, root[0].ap_z_m)
+    )
 
 
 def grow_source(
@@ -90,7 +89,7 @@ def grow_source(
         if _is_too_large(site, tree.beams[: used[0]], done) or heights.waves_used > _MAX_WAVES:
             raise InputError(
                 f"AP {ap.name!r} needs over {MAX_BEAMS:,} beams; lower --reflections"
-                f" (now {site.settings.reflections}) or --diffractions, or raise --floor-dbm"
+                f" (now {site.settings.listed_reflections}) or --diffractions, or raise --floor-dbm"
             )
         tree = Tree(grown(tree.beams, used[0], room), grown(tree.sides, used[1], room * MAX_SIDES))
         azb = azb._replace(
@@ -121,11 +120,11 @@ def _physics(site: Site, ap: AccessPoint, nudge_m: Floats, prune: bool) -> Physi
     radio["wavenumber_per_m"] = 2.0 * np.pi / wavelength_m
     radio["peak_gain_m2"] = peak_gain * (wavelength_m / (4.0 * np.pi)) ** 2  # Friis (1946)
     radio["near_field_m"] = np.sqrt(peak_gain) * wavelength_m / 2.0
-    radio["floor_gain"] = max(10.0 ** ((settings.floor_dbm - ap.power_dbm) / 10.0), _LEAST_GAIN)
+    radio["floor_gain"] = max(10.0 ** ((settings.floor_dbm - ap.power_dbm) / 10.0), LEAST_GAIN)
     radio["range_ratio"] = 10.0 ** (-settings.dynamic_range_db / 10.0)
     radio["nudge_m"], radio["wall_delay"], radio["prune"] = nudge_m, settings.wall_delay, prune
-    radio["reflections"], radio["diffractions"] = settings.reflections, settings.diffractions
-    radio["diffracted_reflections"] = min(settings.diffracted_reflections, settings.reflections)
+    radio["reflections"], radio["diffractions"] = settings.listed_reflections, settings.diffractions
+    radio["diffracted_reflections"] = min(settings.diffracted_reflections, settings.listed_reflections)
     antennas = np.empty(2, layout.ANTENNA)
     antennas[:1], antennas[1:] = _antenna_record(ap.antenna), _antenna_record(rx_antenna)
     return Physics(radio, antennas, *slab_tables(model_of(site.building).slabs, frequency_hz))

@@ -36,12 +36,10 @@ def pack_tile(points_m: Floats) -> Records:
     return tile
 
 
-def start_tile(packed: Records, distances_m: Floats, floor_gain: float) -> Records:
+def start_tile(packed: Records, distances_m: Floats, cut_gain: Floats | float) -> Records:
     """A copy of a packed tile for one AP."""
     tile = aligned_zeros(1, TILE)
     tile.view(np.uint8)[:] = packed.view(np.uint8)
-    tile["distances_m"][0, : len(distances_m)], tile["cut_gain"][0, : len(distances_m)] = (
-        distances_m,
-        floor_gain,
-    )
+    tile["distances_m"][0, : len(distances_m)] = distances_m
+    tile["cut_gain"][0, : len(distances_m)] = cut_gain
     return tile

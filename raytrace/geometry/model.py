@@ -7,17 +7,18 @@ import numpy as np
 
 from raytrace.geometry.edges import find_edges
 from raytrace.geometry.facets import make_facets
+from raytrace.geometry.lattice import lattice_grid, make_lattice
 from raytrace.geometry.neighbours import bounding_box_m, compact_order
 from raytrace.geometry.packing import pack_facets
 from raytrace.geometry.plan_walls import PlanWalls, plan_walls
-from raytrace.kernels.layout import GRID, GROUP_SIZE, MAX_FACETS, Geometry, Records, Voxels
-from scenes._support.arrays import Floats
+from raytrace.geometry.voxels import BOX_MARGIN_M, voxelise
+from raytrace.kernels.layout import GROUP_SIZE, MAX_FACETS, Geometry, Records
+from raytrace.kernels.rays.records import Lattice
+from scenes._support.arrays import Floats, Ints
 from scenes._support.errors import InputError
 from scenes.building.model import Building, Storey
 
 MAX_SLABS = 4000  # Each has its own tables.
-_BOX_MARGIN_M = 1e-7
-_MIN_VOXEL_M = 1.5
 
 
 class MergedBuilding:
@@ -32,20 +33,29 @@ class MergedBuilding:
                 f" limits are {MAX_FACETS:,} and {MAX_SLABS:,}; crop it, or use fewer materials"
             )
         boxes_m = np.array([facet.box_m for facet in facets]).reshape(-1, 2, 3)
-        order = compact_order(boxes_m.mean(axis=1), (GROUP_SIZE,))
+        order = _by_place(boxes_m.reshape(-1, 6))
+        order = order[compact_order(boxes_m[order].mean(axis=1).round(3), (GROUP_SIZE,))]
         self.facets = [facets[index] for index in order]
-        self.boxes_m = boxes_m[order] + np.array([[-_BOX_MARGIN_M], [_BOX_MARGIN_M]])
+        self.boxes_m = boxes_m[order] + np.array([[-BOX_MARGIN_M], [BOX_MARGIN_M]])
         self.diagonal_m = float(np.hypot(*np.ptp(boxes_m[:, :, :2], axis=(0, 1)))) if facets else 0.0
         self._plain = pack_facets(self.facets, self.boxes_m)
         self._plan_walls: dict[Storey, PlanWalls] = {}
         self.voxels = voxelise(self._plain.facets, self.boxes_m)
+        # Receivers stand on every storey, even one whose walls are low or that has no ceiling.
+        corners_m = self.boxes_m.reshape(-1, 3) if facets else np.zeros((1, 3))
+        box_m = bounding_box_m(corners_m)
+        box_m[1, 2] = max(
+            box_m[1, 2], *(s.elevation_m + s.height_m - self.origin_m[2] for s in building.storeys)
+        )
+        self.lattice_grid = lattice_grid(box_m)
+        self._lattices: dict[bool, Lattice] = {}
 
     @cached_property
     def _edges(self) -> Records:
         edges = find_edges(self.facets)
         is_symmetric = np.array([True] + [slab == slab.flipped() for slab in self.slabs])
         edges["faces"] -= edges["faces"] % 2 * is_symmetric[edges["faces"] // 2]  # Saves a second lookup.
-        return edges
+        return edges[_by_place(edges["start_m"] + 0.5 * edges["length_m"][:, None] * edges["axis"])]
 
     def plan_walls(self, storey: Storey) -> PlanWalls:
         if storey not in self._plan_walls:
@@ -53,8 +63,18 @@ class MergedBuilding:
             self._plan_walls[storey] = plan_walls(self._plain, floor_m, floor_m + storey.height_m)
         return self._plan_walls[storey]
 
+    def lattice(self, *, with_edges: bool) -> Lattice:
+        if with_edges not in self._lattices:
+            self._lattices[with_edges] = make_lattice(self.geometry(with_edges=with_edges), self.lattice_grid)
+        return self._lattices[with_edges]
+
     def geometry(self, *, with_edges: bool) -> Geometry:
         return self._plain._replace(edges=self._edges) if with_edges else self._plain
+
+
+def _by_place(coordinates_m: Floats) -> Ints:
+    """An order that is not the file's, since the numbers of facets and edges steer the launched rays."""
+    return np.lexsort(coordinates_m.round(3).T)
 
 
 _MODELS: WeakKeyDictionary[Building, MergedBuilding] = WeakKeyDictionary()
@@ -64,28 +84,3 @@ def model_of(building: Building) -> MergedBuilding:
     if building not in _MODELS:
         _MODELS[building] = MergedBuilding(building)
     return _MODELS[building]
-
-
-def voxelise(facets: Records, boxes_m: Floats, voxels_per_facet: float = 2.0) -> Voxels:
-    """List each facet in the voxels that both its box and its plane touch."""
-    low_m, high_m = bounding_box_m(boxes_m.reshape(-1, 3)) if len(facets) else np.zeros((2, 3))
-    extent_m = np.maximum(high_m - low_m, _MIN_VOXEL_M)
-    size_m = _MIN_VOXEL_M
-    while np.maximum(extent_m // size_m, 1.0).prod() > max(voxels_per_facet * len(facets), 1.0):
-        size_m *= 1.1
-    shape = np.maximum(extent_m // size_m, 1.0).astype(np.int64)
-    sizes_m = extent_m / shape
-    first, last = np.clip((boxes_m - low_m) // sizes_m, 0, shape - 1).astype(np.int64).transpose(1, 0, 2)
-    spans = last - first + 1
-    counts = spans.prod(axis=1)
-    facet = np.repeat(np.arange(len(facets)), counts)
-    rest, z = np.divmod(np.arange(len(facet)) - np.repeat(counts.cumsum() - counts, counts), spans[facet, 2])
-    cells = first[facet] + np.column_stack([*np.divmod(rest, spans[facet, 1]), z])
-    normals = facets["normal"][facet]
-    heights_m = np.einsum("ij,ij->i", low_m + (cells + 0.5) * sizes_m, normals) - facets["offset_m"][facet]
-    touches = np.abs(heights_m) <= np.abs(normals) @ sizes_m / 2.0 + _BOX_MARGIN_M
-    voxel = ((cells[:, 0] * shape[2] + cells[:, 2]) * shape[1] + cells[:, 1])[touches]
-    order = np.argsort(voxel, kind="stable")
-    starts = np.searchsorted(voxel[order], np.arange(shape.prod() + 1))
-    grid = np.array([(low_m, 1.0 / sizes_m, shape)], dtype=GRID)
-    return Voxels(grid, starts.astype(np.uint32), facet[touches][order].astype(np.uint32))

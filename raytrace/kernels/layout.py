@@ -18,7 +18,7 @@ LANES = 8  # Loops over a packet run to a multiple of this, so that no scalar ta
 CLUSTER_SIZE = 32  # Neighbouring receivers that a beam can reject at once.
 TILE_CLUSTERS = 32
 TILE_SIZE = CLUSTER_SIZE * TILE_CLUSTERS
-MAX_STEPS = 14  # Reflections and diffractions on one path.
+MAX_STEPS = 30  # Reflections and diffractions on one path.
 MAX_CORNERS = 12  # Of a facet's convex outline, and so of a beam's cross-section.
 GROUP_SIZE = 16  # Neighbouring facets that a beam can reject at once.
 BOUND_BINS = 128  # Over the cosine of incidence.
@@ -40,26 +40,26 @@ NO_SLAB = 0  # A slab's front is an even "face" number from 2, and its back the 
 THROUGH, REFLECTED, DIFFRACTED = 0, 1, 2  # Mechanisms. The first two index the coefficient tables.
 
 
-def _record(**fields: Any) -> np.dtype[Any]:
+def record_type(**fields: Any) -> np.dtype[Any]:
     return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
 
 
 _ROW = PACKET_SIZE + LANES  # Rows a power of two apart would fight over the same cache sets.
-_VECTOR = ("f8", 3)
+VECTOR = ("f8", 3)
 _LANE = ("f8", _ROW)
 _VECTOR_LANE = ("f8", (3, _ROW))
 _INTEGER_LANE = ("i8", _ROW)
 
-BOX = _record(centre_m=_VECTOR, half_m=_VECTOR)
+BOX = record_type(centre_m=VECTOR, half_m=VECTOR)
 
 # A connected part of a plane. It is made of pieces, and a later piece covers an earlier one.
-FACET = _record(
-    normal=_VECTOR,
+FACET = record_type(
+    normal=VECTOR,
     offset_m="f8",
-    u=_VECTOR,
-    v=_VECTOR,
-    centre_m=_VECTOR,
-    half_m=_VECTOR,
+    u=VECTOR,
+    v=VECTOR,
+    centre_m=VECTOR,
+    half_m=VECTOR,
     plane="i4",
     face="i4",  # NONE if its pieces differ
     first_piece="i4",
@@ -70,21 +70,21 @@ FACET = _record(
 )
 
 # A trapezoid u0 <= u < u1 between two lines v = v0 + slope (u - u0). Half-open, so that pieces tile exactly.
-PIECE = _record(u0_m="f8", u1_m="f8", low_m="f8", low_slope="f8", high_m="f8", high_slope="f8", face="i8")
+PIECE = record_type(u0_m="f8", u1_m="f8", low_m="f8", low_slope="f8", high_m="f8", high_slope="f8", face="i8")
 
 # Angles round an edge run from `tangent`, which points into sheet 0, towards axis x tangent. Sheet 1 is at
 # `open_rad`, which is over pi. `faces` are the sides of the two sheets that look into that open sector.
-EDGE = _record(
-    start_m=_VECTOR,
-    axis=_VECTOR,
-    tangent=_VECTOR,
+EDGE = record_type(
+    start_m=VECTOR,
+    axis=VECTOR,
+    tangent=VECTOR,
     length_m="f8",
     open_rad="f8",
     faces=("i4", 2),
     planes=("i4", 2),
 )
 
-GRID = _record(corner_m=_VECTOR, voxels_per_m=_VECTOR, shape=("i8", 3))
+GRID = record_type(corner_m=VECTOR, voxels_per_m=VECTOR, shape=("i8", 3))
 
 
 class Geometry(NamedTuple):
@@ -104,25 +104,27 @@ class Voxels(NamedTuple):
 
 # What a slab does at one cosine of incidence: the real and imaginary parts of TE, those of (TM - TE) / sin²,
 # which is smooth head-on, and the delay in seconds. The steps lead to the next cosine.
-COEFFICIENT = _record(values=("f4", 5), steps=("f4", 5))
+COEFFICIENT = record_type(values=("f4", 5), steps=("f4", 5))
 
 # Most power per bin of the cosine. `reflected_above` covers that bin and all steeper ones.
-SLAB_BOUND = _record(
+SLAB_BOUND = record_type(
     gain=("f4", (2, BOUND_BINS + 1)),
     reflected_above=("f4", BOUND_BINS + 1),
     level_amplitude=("f4", (2, BOUND_BINS + 1)),  # Of a reflection, by slope: TM, and either polarisation
     most_through="f4",
 )
 
-ANTENNA = _record(axes=("f8", (3, 3)), theta="c16", phi="c16", has_pattern="?", amplitude=("f4", (181, 361)))
+ANTENNA = record_type(
+    axes=("f8", (3, 3)), theta="c16", phi="c16", has_pattern="?", amplitude=("f4", (181, 361))
+)
 
-RADIO = _record(
+RADIO = record_type(
     wavenumber_per_m="f8",
     peak_gain_m2="f8",  # Free space between the antennas' peaks, times distance squared
     near_field_m="f8",
     floor_gain="f8",
     range_ratio="f8",  # The dynamic range, as a gain below 1
-    nudge_m=_VECTOR,  # Of the AP
+    nudge_m=VECTOR,  # Of the AP
     reflections="i8",
     diffractions="i8",
     diffracted_reflections="i8",
@@ -142,9 +144,9 @@ class Physics(NamedTuple):
 
 # All rays that share a sequence of facets and edges. They seem to come from the stretch low_m to high_m of
 # the line origin_m + t axis: the mirror image of the last edge or, with no length, of the AP.
-BEAM = _record(
-    origin_m=_VECTOR,
-    axis=_VECTOR,
+BEAM = record_type(
+    origin_m=VECTOR,
+    axis=VECTOR,
     low_m="f8",
     high_m="f8",
     lead_m="f8",  # The least path length up to that source
@@ -165,7 +167,7 @@ BEAM = _record(
     diffractions="i1",
 )
 
-SIDE = _record(normal=_VECTOR, offset_m="f8")  # A beam lies where normal . x >= offset.
+SIDE = record_type(normal=VECTOR, offset_m="f8")  # A beam lies where normal . x >= offset.
 
 
 class Tree(NamedTuple):
@@ -174,7 +176,7 @@ class Tree(NamedTuple):
 
 
 # A vertical facet in plan: the points offset_m normal + u tangent. Its spans follow each other along u.
-WALL = _record(
+WALL = record_type(
     normal=("f8", 2),
     tangent=("f8", 2),
     offset_m="f8",
@@ -183,9 +185,9 @@ WALL = _record(
     first_span="i4",
     end_span="i4",
 )
-SPAN = _record(high_m="f8", kind="u4", is_open="?")  # Open: a ray can pass over, under or through.
+SPAN = record_type(high_m="f8", kind="u4", is_open="?")  # Open: a ray can pass over, under or through.
 
-HEIGHT_RANGE = _record(
+HEIGHT_RANGE = record_type(
     low_m="f8",
     high_m="f8",
     core_low_m="f8",  # The heights round the AP that are clear of slanted facets,
@@ -201,7 +203,7 @@ HEIGHT_RANGE = _record(
     waves_used="i8",
 )
 
-SECTOR_TABLE = _record(
+SECTOR_TABLE = record_type(
     source_m=("f8", 2),
     axes=("f8", (2, 2)),  # Turn a direction into the one in which its ray left the real source
     outward=("f8", 2),  # The sector table lies where outward . x > mirror_m.
@@ -221,10 +223,12 @@ SECTOR_TABLE = _record(
 )
 
 # A cell's waves are the one that starts it, then one behind each ring whose bit is set.
-CELL = _record(rings="u8", first_wave="u8")
+CELL = record_type(rings="u8", first_wave="u8")
 
 # One cell's walls while its sector table is made
-CELL_LIST = _record(wave=("f8", 4), rings="u8", slant_ring="i8", is_heard="?", matrices=("f4", (RINGS, 4)))
+CELL_LIST = record_type(
+    wave=("f8", 4), rings="u8", slant_ring="i8", is_heard="?", matrices=("f4", (RINGS, 4))
+)
 
 
 class Zbuffer(NamedTuple):
@@ -242,7 +246,7 @@ class Zbuffer(NamedTuple):
     lists: Records  # One CELL_LIST per cell
 
 
-TILE = _record(
+TILE = record_type(
     points_m=("f8", (3, TILE_SIZE)),  # Nudged; the last is repeated to fill its cluster
     nudges_m=("f8", (TILE_SIZE, 3)),
     distances_m=("f8", TILE_SIZE),  # In a straight line from the AP
@@ -250,13 +254,13 @@ TILE = _record(
     cluster_centres_m=("f8", (3, TILE_CLUSTERS)),
     cluster_halves_m=("f8", (3, TILE_CLUSTERS)),
     cluster_cut_gain=("f8", TILE_CLUSTERS),
-    centre_m=_VECTOR,
-    half_m=_VECTOR,
+    centre_m=VECTOR,
+    half_m=VECTOR,
     least_cut_gain="f8",
     count="i8",
 )
 
-PACKET = _record(
+PACKET = record_type(
     vertices_m=("f8", (MAX_STEPS + 2, 3, _ROW)),  # From the AP to the receiver
     lengths_m=("f8", (MAX_STEPS + 1, _ROW)),
     per_length_m=_LANE,  # Of the leg that was measured last
@@ -319,10 +323,10 @@ PACKET = _record(
 )
 
 # The nth crossing of each path of a packet on one leg.
-CROSSING = _record(fraction=_LANE, code=_INTEGER_LANE)
+CROSSING = record_type(fraction=_LANE, code=_INTEGER_LANE)
 
 # Per facet: the last walk that met it. The other two fields are a list of the present walk's finds.
-VISIT = _record(walk="i8", found="u4", order="f4")
+VISIT = record_type(walk="i8", found="u4", order="f4")
 
 
 class Scratch(NamedTuple):
@@ -333,7 +337,7 @@ class Scratch(NamedTuple):
 
 # `arrival` points from the receiver back along the path. Until a tile is finished, `amplitude` and `delay_s`
 # hold only what slabs, edges and spreading do, without the time of flight.
-PATH = _record(
+PATH = record_type(
     amplitude="c16",
     length_m="f8",
     delay_s="f8",
@@ -345,7 +349,7 @@ PATH = _record(
 )
 
 # Sums over the paths of one link. Delays are counted from the straight-line time, to keep their digits.
-LINK = _record(
+LINK = record_type(
     field="c16",
     gain="f8",
     delay_s="f8",
@@ -359,10 +363,19 @@ LINK = _record(
     line_of_sight="?",
 )
 
-EVENT = _record(point_m=_VECTOR, mechanism="i8", face="i8")  # An edge has the face of its sheet 0.
+EVENT = record_type(point_m=VECTOR, mechanism="i8", face="i8")  # An edge has the face of its sheet 0.
 
 
 def aligned_zeros(count: int, dtype: np.dtype[Any]) -> Records:
     """Records that start on a cache line, so that no vector straddles two."""
     memory = np.zeros(count * dtype.itemsize + 64, np.uint8)
     return memory[-memory.ctypes.data % 64 :][: count * dtype.itemsize].view(dtype)
+
+
+def grown(array: Records, used: int, room: int) -> Records:
+    """The array if it has this much room left, or else a larger copy. Untouched memory costs nothing."""
+    if len(array) >= used + room:
+        return array
+    larger = np.empty((3 * (used + room), *array.shape[1:]), array.dtype)
+    larger[:used].view(np.uint8)[:] = array[:used].view(np.uint8)  # Far faster than field by field.
+    return larger

@@ -73,12 +73,12 @@ def vertex_range_m(packet: Record, step: int, axis: int) -> tuple[float, float]:
 
 
 @inlined
-def _corners(piece: Record) -> Trapezoid:
+def trapezoid_of(piece: Record) -> Trapezoid:
     return (piece.u0_m, piece.u1_m, piece.low_m, piece.low_slope, piece.high_m, piece.high_slope)
 
 
 @inlined
-def _is_in(trapezoid: Trapezoid, u_m: float, v_m: float) -> bool:
+def is_in_piece(trapezoid: Trapezoid, u_m: float, v_m: float) -> bool:
     u0_m, u1_m, low_m, low_slope, high_m, high_slope = trapezoid
     return (
         (u_m >= u0_m)
@@ -113,10 +113,12 @@ def hit_facet(pieces: Records, facet: Record, packet: Record, leg: int) -> bool:
     """Meet the leg that was measured last with a facet, and fill the `hit_` rows. False if all miss."""
     plane, found = (vector(facet.normal), facet.offset_m, vector(facet.u), vector(facet.v)), 0
     if facet.end_piece == facet.first_piece + 1:
-        trapezoid, face = _corners(pieces[facet.first_piece]), pieces[facet.first_piece].face
+        trapezoid, face = trapezoid_of(pieces[facet.first_piece]), pieces[facet.first_piece].face
         for i in range(lanes(packet)):
             crosses, u_m, v_m, cosine = _meet_plane(plane, packet, leg, i)
-            packet.hit_code[i] = hit_code(face, cosine) if crosses & _is_in(trapezoid, u_m, v_m) else NO_SLAB
+            packet.hit_code[i] = (
+                hit_code(face, cosine) if crosses & is_in_piece(trapezoid, u_m, v_m) else NO_SLAB
+            )
             found |= packet.hit_code[i]
         return found != 0
 
@@ -130,10 +132,12 @@ def hit_facet(pieces: Records, facet: Record, packet: Record, leg: int) -> bool:
     for piece in pieces[facet.first_piece : facet.end_piece]:
         if piece.u1_m * _STEPS_PER_M < low - 1 or piece.u0_m * _STEPS_PER_M > high + 1:
             continue
-        trapezoid, face = _corners(piece), piece.face << FACE_SHIFT
+        trapezoid, face = trapezoid_of(piece), piece.face << FACE_SHIFT
         for i in range(lanes(packet)):
             # A plain select would become a masked store, which is slow.
-            mask = ((MAX_FACES - 1) << FACE_SHIFT) * _is_in(trapezoid, packet.hit_u_m[i], packet.hit_v_m[i])
+            mask = ((MAX_FACES - 1) << FACE_SHIFT) * is_in_piece(
+                trapezoid, packet.hit_u_m[i], packet.hit_v_m[i]
+            )
             packet.hit_code[i] = (face & mask) | (packet.hit_code[i] & ~mask)
             found |= mask
     return found != 0

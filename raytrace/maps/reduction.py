@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 
 from raytrace.channels.paths import direction_deg
 from raytrace.engine.executors import run
+from raytrace.engine.tails import ap_tails
 from raytrace.engine.tracer import TilePaths, Tracer
-from raytrace.kernels.layout import LINK, SPEED_OF_LIGHT_M_PER_S
-from raytrace.kernels.links import sum_links
+from raytrace.kernels.layout import SPEED_OF_LIGHT_M_PER_S
 from raytrace.maps.mapfile import feature_variables
 from raytrace.physics.detection import detected_delay_s
-from raytrace.physics.diffuse import diffuse_features
+from raytrace.physics.diffuse import with_tail
 from scenes._support.arrays import Floats, as_points
 from scenes._support.errors import InputError
 from scenes._support.progress import Progress
@@ -69,41 +69,38 @@ def feature_reducer(site: Site, profiles: Sequence[str] = ()) -> Callable[[TileP
 
 
 def _tile_features(found: TilePaths, others: dict[str, Profile]) -> Features:
-    settings = found.tracer.site.settings
-    raw = np.zeros(len(found.points), LINK)
-    raw["first_s"] = raw["second_s"] = np.inf
-    sum_links(found.tile, found.paths, raw)
-    links = _link_sums(found, raw, found.tracer.site.receiver(found.tracer.site.aps[found.ap]))
+    links = _link_sums(found, found.tracer.site.receiver(found.tracer.site.aps[found.ap]))
     features = {name: feature.formula(links) for name, feature in FEATURES.items()}
     for name, profile in others.items():
-        features[name] = _range_m(found, raw, links.arrival_s, profile)
-    if settings.reverberation_ns:
-        features |= diffuse_features(
-            features, links.power_dbm, settings.reverberation_ns, settings.diffuse_db
-        )
+        features[name] = _range_m(found, links.arrival_s, profile)
+    if (tail := found.tracer.tails[found.ap]).reverberation_ns:
+        features |= with_tail(features, links.power_dbm, tail)
     return features
 
 
-def _link_sums(found: TilePaths, raw: NDArray[np.void], receiver: Profile) -> LinkSums:
+def _link_sums(found: TilePaths, receiver: Profile) -> LinkSums:
     """From the kernel's LINK records to what the formulas of the features take."""
+    raw, rest = found.links, found.rest
     count = raw["count"]
+    straight_s = found.tile["distances_m"][0, : len(raw)] / SPEED_OF_LIGHT_M_PER_S
+    rest_lag_s = rest.delay_s - straight_s
     heard = np.where(count > 0, 1.0, np.nan)  # Makes a value NaN where nothing arrives.
-    gain = raw["gain"] * heard
+    gain = (raw["gain"] + rest.gain) * heard
     first_lag_s = raw["first_s"] * heard
-    arrival_s = found.tile["distances_m"][0, : len(raw)] / SPEED_OF_LIGHT_M_PER_S + first_lag_s
+    arrival_s = straight_s + first_lag_s
     strongest = found.paths[raw["strongest"]] if len(found.paths) else np.zeros(len(raw), found.paths.dtype)
     azimuth_deg, elevation_deg = direction_deg(strongest["arrival"])
     return LinkSums(
         power_dbm=found.tracer.site.aps[found.ap].power_dbm,
         gain=gain,
-        amplitude=np.abs(raw["field"]) * heard,
+        amplitude=np.hypot(np.abs(raw["field"]), np.sqrt(rest.gain)) * heard,
         arrival_s=arrival_s,
-        range_m=_range_m(found, raw, arrival_s, receiver),
+        range_m=_range_m(found, arrival_s, receiver),
         first_lag_s=first_lag_s,
         second_lag_s=np.where(count > 1, raw["second_s"], np.nan),
         mean_lag_s=raw["delay_s"] / (count * heard),
-        centre_lag_s=raw["gain_delay_s"] / gain,
-        square_lag_s2=raw["gain_delay_s2"] / gain,
+        centre_lag_s=(raw["gain_delay_s"] + rest.gain * rest_lag_s) / gain,
+        square_lag_s2=(raw["gain_delay_s2"] + rest.gain * (rest_lag_s**2 + rest.spread_s**2)) / gain,
         arrival_azimuth_deg=azimuth_deg * heard,
         arrival_elevation_deg=elevation_deg * heard,
         departure_azimuth_deg=direction_deg(strongest["departure"])[0] * heard,
@@ -112,10 +109,10 @@ def _link_sums(found: TilePaths, raw: NDArray[np.void], receiver: Profile) -> Li
     )
 
 
-def _range_m(found: TilePaths, raw: NDArray[np.void], arrival_s: Floats, profile: Profile) -> Floats:
+def _range_m(found: TilePaths, arrival_s: Floats, profile: Profile) -> Floats:
     if not profile.sees_every_path:
         power_dbm = found.tracer.site.aps[found.ap].power_dbm
-        arrival_s = detected_delay_s(found.paths, raw["strongest_gain"], power_dbm, profile)
+        arrival_s = detected_delay_s(found.paths, found.links["strongest_gain"], power_dbm, profile)
     return SPEED_OF_LIGHT_M_PER_S * arrival_s + profile.range_offset_m
 
 
@@ -127,6 +124,7 @@ def ap_coords(site: Site) -> dict[str, Any]:
         "ap": [ap.name for ap in site.aps],
         "ap_frequency": ("ap", [site.frequency_hz(ap) for ap in site.aps], {"units": "Hz"}),
         "ap_power": ("ap", [float(ap.power_dbm) for ap in site.aps], {"units": "dBm"}),
+        "ap_reverberation": ("ap", [tail.reverberation_ns for tail in ap_tails(site)], {"units": "ns"}),
         "ap_antenna": ("ap", [str(ap.antenna) for ap in site.aps]),
     } | {f"ap_{axis}": ("ap", positions_m[:, i], {"units": "m"}) for i, axis in enumerate("xyz")}
 

@@ -16,4 +16,4 @@ def test_a_walk_along_the_edge_of_a_map_of_odd_size_is_followed(method):
         .fit(analytic_map(aps, spacing_m=0.3, size_m=(9.3, 7.1)))
         .locate(analytic_scans(aps, walk_m, range=0.1))
     )
-    assert np.hypot(*(fixes[["x", "y"]].to_numpy() - walk_m).T).mean() < 1.0
+    assert np.hypot(*(fixes[["x_est", "y_est"]].to_numpy() - walk_m).T).mean() < 1.0

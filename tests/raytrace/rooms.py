@@ -12,7 +12,7 @@ LIGHT_M_PER_S = 299_792_458.0
 WAVELENGTH_M = LIGHT_M_PER_S / 2.4e9
 WAVENUMBER_PER_M = 2 * np.pi / WAVELENGTH_M
 FOIL = "metal:0.0001"  # Opaque, and too thin for its thickness to shift a phase.
-NO_CUTS = {"dynamic_range": np.inf, "floor_dbm": -np.inf}
+NO_CUTS = {"reflections": 3, "dynamic_range": np.inf, "floor_dbm": -np.inf}
 
 
 def walls(corners_m, material, bottom_m=0.0, top_m=3.0):

@@ -3,6 +3,7 @@
 import math
 
 from raytrace.jit import device, inlined
+from raytrace.kernels.em.slabs import Field, project
 from raytrace.kernels.layout import Record
 from raytrace.kernels.vectors import Vector, along, cross, dot, scaled, vector
 
@@ -34,3 +35,17 @@ def polarisation_axes(forward: Vector, left: Vector, direction: Vector) -> tuple
     scale = 1.0 / math.sqrt(x * x + y * y)
     phi = along(scaled(left, x * scale), forward, -y * scale)
     return cross(phi, direction), phi
+
+
+@inlined
+def picked_up(
+    antenna_axes: tuple[Vector, Vector], pickup: Field, field: Field, ray_axes: tuple[Vector, Vector, Vector]
+) -> complex:
+    """What an antenna with these x and y axes and this polarisation takes from a ray, its pattern aside.
+
+    `ray_axes` are the ray's direction and the two unit vectors that its field lies along.
+    """
+    direction, first, second = ray_axes
+    theta, phi = polarisation_axes(antenna_axes[0], antenna_axes[1], scaled(direction, -1.0))
+    amplitude = pickup[0] * project(field, dot(first, theta), dot(second, theta))
+    return amplitude + pickup[1] * project(field, dot(first, phi), dot(second, phi))

@@ -6,9 +6,9 @@ Table lookups have loops of their own, since they would keep the arithmetic from
 import math
 
 from raytrace.jit import device, double, inlined, unsigned
-from raytrace.kernels.em.antennas import pattern_amplitude, polarisation_axes
+from raytrace.kernels.em.antennas import pattern_amplitude, picked_up, polarisation_axes
 from raytrace.kernels.em.edge_fields import diffract_packet
-from raytrace.kernels.em.slabs import look_up_hit, power, project, scatter, times
+from raytrace.kernels.em.slabs import look_up_hit, power, scatter, times
 from raytrace.kernels.layout import (
     FACET_SHIFT,
     NONE,
@@ -55,10 +55,8 @@ def _receive(antenna: Record, packet: Record, adds: bool) -> None:
     _apply_pattern(antenna, packet, -1.0)
     forward, left, pickup = vector(antenna.axes[0]), vector(antenna.axes[1]), (antenna.theta, antenna.phi)
     for i in range(lanes(packet)):
-        theta, phi = polarisation_axes(forward, left, scaled(column(packet.direction, i), -1.0))
-        first, second, field = column(packet.first, i), column(packet.second, i), field_of(packet, i)
-        amplitude = pickup[0] * project(field, dot(first, theta), dot(second, theta))
-        amplitude += pickup[1] * project(field, dot(first, phi), dot(second, phi))
+        ray_axes = (column(packet.direction, i), column(packet.first, i), column(packet.second, i))
+        amplitude = picked_up((forward, left), pickup, field_of(packet, i), ray_axes)
         packet.amplitude[0, i] = amplitude.real + (packet.amplitude[0, i] if adds else 0.0)
         packet.amplitude[1, i] = amplitude.imag + (packet.amplitude[1, i] if adds else 0.0)
 

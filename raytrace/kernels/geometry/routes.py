@@ -124,17 +124,17 @@ def find_corners(geometry: Geometry, bounds: Records, beams: Records, packet: Re
         measure_leg(packet, step)
         if not hit_facet(geometry.pieces, facet, packet, step):
             return False
-        image_m = along(origin_m, axis, 0.5 * (beam.low_m + beam.high_m))
-        side = 1 << FACE_SHIFT if dot(vector(facet.normal), image_m) > facet.offset_m else 0
+        normal, offset_m, codes = vector(facet.normal), facet.offset_m, packet.codes[unsigned(step)]
+        for i in range(lanes(packet)):
+            is_behind = dot(normal, vertex_m(packet, step, i)) > offset_m
+            codes[i] = packet.hit_code[i] ^ (is_behind << FACE_SHIFT)
         is_alive = False
         for i in range(packet.count):
-            is_alive |= bound_hit(bounds, packet, i, packet.hit_code[i] ^ side, REFLECTED)
+            is_alive |= bound_hit(bounds, packet, i, codes[i], REFLECTED)
         if not is_alive:
             return False
         for axis_index in range(3):
             starts_m, ends_m = packet.vertices_m[step, axis_index], packet.vertices_m[step + 1, axis_index]
             for i in range(lanes(packet)):
                 starts_m[i] += (ends_m[i] - starts_m[i]) * packet.hit_fraction[i]
-        for i in range(lanes(packet)):
-            packet.codes[unsigned(step), i] = packet.hit_code[i] ^ side
     return True

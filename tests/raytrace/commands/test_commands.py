@@ -52,8 +52,8 @@ def test_flags_override_the_site_file(folder):
 
 def test_paths_and_scans_agree_and_keep_the_users_columns(folder):
     (folder / "points.csv").write_text("x,y,label,rssi:old\n3,3,=1+1,-40\n20,9,007,-50\n")
-    run("map office --points points.csv -o scans.csv")
-    run("paths office --points points.csv -o paths.csv --vertices")
+    run("map office --reflections 3 --points points.csv -o scans.csv")
+    run("paths office --reflections 3 --points points.csv -o paths.csv --vertices")
     scans, paths = (
         pd.read_csv("scans.csv", dtype={"label": str}),
         pd.read_csv("paths.csv", dtype={"label": str}),

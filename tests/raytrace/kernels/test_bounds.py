@@ -29,7 +29,7 @@ def test_power_bounds_lose_no_path_in_random_buildings(seed, diffractions):
 
 @pytest.mark.parametrize("name", ["office", "polytechnic"])
 def test_power_bounds_lose_no_path_on_a_patch_of_grid(name):
-    site = load_site(name, floor_dbm=-85)
+    site = load_site(name, reflections=3, floor_dbm=-85)
     site = replace(site, aps=site.aps[::4])
     corner_m = np.array(site.aps[1].position_m) * (1, 1, 0) + (2, 3, 1.2)
     points_m = corner_m + 0.4 * np.array([(x, y, 0) for x in range(12) for y in range(12)])
@@ -77,6 +77,7 @@ def test_the_z_buffer_loses_no_path_on_turned_floors_of_mixed_walls(seed):
     ap = site.aps[rng.integers(len(site.aps))]
     ap = replace(ap, position_m=tuple(turn.apply(ap.position_m)), antenna=parse_antenna(ANTENNAS[seed // 2]))
     settings = site.settings.updated(
+        reflections=3,
         rx_antenna=ANTENNAS[seed % 3],
         frequency=rng.choice([2.4e9, 5.2e9]),
         diffracted_reflections=1 + (seed == 2),
@@ -93,11 +94,12 @@ def test_the_z_buffer_loses_no_path_on_turned_floors_of_mixed_walls(seed):
 
 def test_the_z_buffer_keeps_the_tree_of_a_large_floor_small():
     site = generate_office(
-        70, 70, np.random.default_rng(0), diffractions=0, floor_dbm=-90, dynamic_range=np.inf
+        70, 70, np.random.default_rng(0), reflections=3, diffractions=0, floor_dbm=-90, dynamic_range=np.inf
     )
     site = replace(site, aps=site.aps[:1])
     pruned, whole = (
-        len(Tracer(site, np.ones((1, 3)), prune=prune).source(0).tree.beams) for prune in (True, False)
+        len(Tracer(site, np.ones((1, 3)), prune=prune).source(0).listing.tree.beams)
+        for prune in (True, False)
     )
     assert pruned < whole / 5
 
@@ -116,7 +118,9 @@ def test_the_z_buffer_loses_no_double_diffraction():
 @pytest.mark.parametrize("seed", range(8))
 def test_bounds_lose_no_path_between_storeys_with_stairwells_and_slanted_trim(seed):
     rng = np.random.default_rng(seed)
-    site = generate_office(24, 18, rng, storeys=3, floor_dbm=rng.uniform(-110, -80), dynamic_range=20)
+    site = generate_office(
+        24, 18, rng, storeys=3, reflections=3, floor_dbm=rng.uniform(-110, -80), dynamic_range=20
+    )
     turn = Rotation.from_euler("z", rng.uniform(0, 6) * (seed % 2))
     surfaces = []
     for s in site.building.surfaces:
@@ -144,11 +148,11 @@ def test_bounds_lose_no_path_between_storeys_with_stairwells_and_slanted_trim(se
 
 @pytest.mark.parametrize("dynamic_range", [0, 30])
 def test_strong_links_get_a_smaller_tree_and_the_same_paths(dynamic_range):
-    site = load_site("office", dynamic_range=dynamic_range)
+    site = load_site("office", reflections=3, dynamic_range=dynamic_range)
     site = replace(site, aps=site.aps[4:5])
     near_m = site.aps[0].position_m + np.array([(3.0, 1.0, -1.0), (-1.0, 2.0, -1.5)])
     with_far_m = np.vstack([near_m, (9e4, 0, 1)])  # That one hears nothing, which keeps the floor down.
-    near, with_far = (len(Tracer(site, m).source(0).tree.beams) for m in (near_m, with_far_m))
+    near, with_far = (len(Tracer(site, m).source(0).listing.tree.beams) for m in (near_m, with_far_m))
     assert near < with_far
     paths = raytrace.trace_paths(site, near_m)
     assert set(paths.point) == {0, 1}

@@ -1,0 +1,126 @@
+"""One tile's links from an AP's launched rays: all their power in sum, and their chief paths exactly.
+
+A link's sums are those of the zones round its receiver. Each zone's strongest routes are taken out and solved
+for the receiver itself, so that the beams and shadows which matter most are sharp and free of noise.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from raytrace.engine.launcher import RayField
+from raytrace.kernels import layout
+from raytrace.kernels.guided import solve_routes
+from raytrace.kernels.layout import (
+    MAX_STEPS,
+    NONE,
+    PACKET_SIZE,
+    Geometry,
+    Physics,
+    Records,
+    Scratch,
+    Voxels,
+    grown,
+)
+from raytrace.kernels.rays import records
+from raytrace.kernels.rays.gathering import MOST_CANDIDATES, MOST_PARTS, gather
+from raytrace.kernels.rays.records import Lattice
+from scenes._support.arrays import Floats, Ints
+
+# If a link's strongest solved path has less than this share of its power, the routes of zones up to this many
+# voxels away are tried too. That happens to a few links in a thousand, in the shadow of every route near
+# them.
+_LOST_SHARE = 0.003
+_FAR_REACH = 2
+_SOLVED_RANGE = 1e-3  # Paths this far below the strongest count in the sums, whatever --dynamic-range keeps.
+
+
+class RayScene(NamedTuple):
+    geometry: Geometry
+    voxels: Voxels
+    lattice: Lattice
+
+
+class Estimate(NamedTuple):
+    beams: Records
+    paths: Records  # Not yet finished: see PATH
+    sums: Floats  # (3, points): of gain times the lag in metres to the powers 0, 1 and 2
+
+
+class RouteSolver:
+    """The arrays that one thread works in. Each `Estimate` uses them, and so lasts until the next."""
+
+    def __init__(self, scene: RayScene, scratch: Scratch) -> None:
+        self._scene, self._scratch = scene, scratch
+        self._near = (np.empty(MOST_PARTS, np.uint32), np.empty(MOST_PARTS))
+        self._beams, self._paths = np.empty(MAX_STEPS, layout.BEAM), np.empty(0, layout.PATH)
+        self._progress = np.zeros(2, np.int64)
+
+    def estimate(self, physics: Physics, root: Records, rays: RayField, tile: Records) -> Estimate:
+        """`root` is the AP's own beam. The tile's cuts rise to the dynamic range of each link."""
+        count, stored = int(tile["count"][0]), self._scratch.packet["paths"]
+        range_ratio, radio = physics.radio[0].range_ratio, physics.radio.copy()
+        radio["range_ratio"] = min(range_ratio, _SOLVED_RANGE)
+        physics = physics._replace(radio=radio)
+        self._beams[:1], self._progress[1], stored[0] = root, 1, 0
+        sums = np.zeros((4, count))
+        self._solve(physics, rays, tile, np.arange(count), 1, sums)
+        sums = sums[:3] * radio[0].peak_gain_m2
+        lost = np.flatnonzero(
+            (self._strongest_gain(count) < _LOST_SHARE * sums[0]) & (sums[0] >= radio[0].floor_gain)
+        )
+        if len(lost):
+            paths = self._paths[: stored[0]]
+            kept = paths[~np.isin(paths["point"], lost)]
+            paths[: len(kept)], stored[0] = kept, len(kept)
+            self._solve(physics, rays, tile, lost, _FAR_REACH, np.zeros((4, count)))
+        if range_ratio > _SOLVED_RANGE:
+            cut_gain = tile["cut_gain"][0, :count]
+            np.maximum(cut_gain, self._strongest_gain(count) * range_ratio * (1.0 - 1e-12), out=cut_gain)
+        return Estimate(self._beams[: self._progress[1]], self._paths[: stored[0]], sums)
+
+    def _strongest_gain(self, count: int) -> Floats:
+        paths, strongest = self._paths[: self._scratch.packet["paths"][0]], np.zeros(count)
+        amplitude = paths["amplitude"]
+        np.maximum.at(strongest, paths["point"], amplitude.real**2 + amplitude.imag**2)
+        return strongest
+
+    def _solve(
+        self, physics: Physics, rays: RayField, tile: Records, points: Ints, reach: int, sums: Floats
+    ) -> None:
+        geometry, voxels, lattice = self._scene
+        room = len(points) * (MOST_CANDIDATES + 1)  # Little of it is ever touched.
+        candidates, keys = np.empty(room, records.CANDIDATE), np.empty(room, np.uint64)
+        # The direct path comes first. Its hash is 0, and it is in no zone's sums.
+        direct = candidates[: len(points)]
+        direct["turn"], direct["point"], direct["share"] = NONE, points, 1.0
+        keys[: len(points)] = np.arange(len(points))
+        found = (sums, candidates, keys)
+        keys = np.sort(
+            keys[
+                : gather(
+                    geometry,
+                    lattice,
+                    (rays.tallies, rays.slots, rays.turns),
+                    (tile, points),
+                    reach,
+                    self._near,
+                    found,
+                )
+            ]
+        )
+        self._progress[0] = 0
+        while self._progress[0] < len(keys):
+            self._beams = grown(self._beams, self._progress[1], 100 * MAX_STEPS)
+            self._paths = grown(self._paths, self._scratch.packet["paths"][0], len(keys) + PACKET_SIZE + 1)
+            solved = (self._beams, self._paths, sums)
+            solve_routes(
+                geometry,
+                voxels,
+                physics,
+                (rays.turns, candidates, keys),
+                tile,
+                self._scratch,
+                solved,
+                self._progress,
+            )

@@ -1,0 +1,194 @@
+"""Rays that leave an edge, drawn at random from its Keller cone.
+
+A ray that passes close to an edge samples the wave that lights it. With the weight W of `em.utd`, a length dl
+of edge under the intensity S sends the power |W|² S L dl dφ into the angle dφ round it, where L is UTD's
+distance parameter. That follows from the area of the diffracted ray tube, and is derived in docs/physics.md.
+"""
+
+import math
+
+from raytrace.jit import device, inlined, unsigned
+from raytrace.kernels.em.slabs import Field, power, project
+from raytrace.kernels.em.utd import (
+    TURN_RAD,
+    Bearings,
+    Cone,
+    edge_basis,
+    free_edge_field,
+    free_terms,
+    halve_bearings,
+    transition,
+    wedge_field,
+)
+from raytrace.kernels.layout import Geometry, Physics, Record, Records
+from raytrace.kernels.rays.population import (
+    aim,
+    heard_power,
+    lag_m,
+    lateness,
+    least_power,
+    log_turn,
+    push,
+    shuffled,
+    tally_near,
+    turned,
+)
+from raytrace.kernels.rays.records import CATCH_RADIUS_M, Lattice, Launch
+from raytrace.kernels.rays.walking import fraction, is_clear
+from raytrace.kernels.vectors import along, cross, dot, minus, scaled, smaller, vector
+
+RAYS_PER_CATCH = 3
+_NOMINAL_M = 3.0  # The distance from the edge for which a ray's field is worked out: about a room
+_LOBE_RAD = 0.2  # Half the width of the lobes round the shadow boundaries, in which rays are drawn more often
+_LOBE_SHARES = (0.35, 0.15)  # Of the rays, for the forward and the mirror boundary. The rest go any way.
+_LOBE_SPAN = math.atan(math.pi / _LOBE_RAD)
+_LOOK_AHEAD_M = 0.7  # Where a new ray's worth is judged: at the edge itself, light and shadow meet.
+_LEAST_SINE_SQUARED = 1e-4  # A ray along the edge lights none of it.
+
+
+@inlined
+def _reduced_m(before_m: float, after_m: float) -> float:
+    return before_m * after_m / (before_m + after_m)
+
+
+@inlined
+def diffracted_growth(ray: Record, length_m: float) -> tuple[float, float]:
+    """The factors on a diffracted ray's field squared, and on its power, at this length.
+
+    Both are 1 at the nominal distance. Far from a shadow boundary, the power stays the same.
+    """
+    reduced_m = _reduced_m(ray.edge_at_m, length_m - ray.edge_at_m)
+    growth = power(transition(ray.transition_per_root_m * math.sqrt(reduced_m))) * ray.per_nominal
+    return growth, growth * reduced_m / _reduced_m(ray.edge_at_m, _NOMINAL_M)
+
+
+@inlined
+def caught_at(edge: Record, ray: Record) -> tuple[float, float]:
+    """How far the ray goes before it comes within the catch radius, or -1; and the place along the edge."""
+    axis, direction = vector(edge.axis), vector(ray.direction)
+    offset_m, across = minus(vector(edge.start_m), vector(ray.start_m)), cross(direction, axis)
+    sine_squared, miss_m = dot(across, across), dot(offset_m, across)
+    depth_m2 = CATCH_RADIUS_M**2 * sine_squared - miss_m * miss_m
+    if depth_m2 <= 0.0 or sine_squared < _LEAST_SINE_SQUARED:
+        return -1.0, 0.0
+    place_m = dot(cross(offset_m, direction), across) / sine_squared
+    starts_on_it = edge.planes[0] == ray.planes[0] or edge.planes[1] == ray.planes[0]
+    if starts_on_it or not 0.0 < place_m < edge.length_m:
+        return -1.0, 0.0
+    return (dot(cross(offset_m, axis), across) - math.sqrt(depth_m2)) / sine_squared, place_m
+
+
+@inlined
+def _wrapped_rad(angle_rad: float) -> float:
+    return angle_rad - TURN_RAD * math.floor(angle_rad * (1.0 / TURN_RAD) + 0.5)
+
+
+@inlined
+def _lobe_density(offset_rad: float) -> float:
+    return _LOBE_RAD / (2.0 * _LOBE_SPAN * (_LOBE_RAD**2 + offset_rad**2))
+
+
+@inlined
+def _draw_bearing(draw: float, forward_rad: float, mirror_rad: float) -> tuple[float, float]:
+    """An angle round the edge, and the density with which it is drawn."""
+    forward, mirror = _LOBE_SHARES
+    anywhere = 1.0 - forward - mirror
+    bearing_rad = TURN_RAD * draw / anywhere
+    if draw >= anywhere:
+        is_mirror = draw >= anywhere + forward
+        place = (1.0 - draw) / mirror if is_mirror else (draw - anywhere) / forward
+        bearing_rad = _LOBE_RAD * math.tan(_LOBE_SPAN * (2.0 * place - 1.0))
+        bearing_rad += mirror_rad if is_mirror else forward_rad
+    density = forward * _lobe_density(_wrapped_rad(bearing_rad - forward_rad)) + anywhere / TURN_RAD
+    return bearing_rad, density + mirror * _lobe_density(_wrapped_rad(bearing_rad - mirror_rad))
+
+
+@inlined
+def _over_edge(coefficients: Records, edge: Record, field: Field, bearings: Bearings, cone: Cone) -> Field:
+    if edge.open_rad < TURN_RAD:
+        return wedge_field(coefficients, edge, field, bearings, cone)
+    halves = halve_bearings(bearings)
+    terms = free_terms(coefficients, (edge.faces[0] + 0, edge.faces[1] + 0), halves, cone)
+    return free_edge_field(terms, field, halves, cone)
+
+
+@device
+def diffract(
+    geometry: Geometry,
+    lattice: Lattice,
+    physics: Physics,
+    launch: Launch,
+    index: int,
+    catch: tuple[float, float],
+) -> None:
+    """Put on the stack what an edge makes of the ray, which it caught as `caught_at` says."""
+    run, ray, edge = launch.rounds[0], launch.stack[0], geometry.edges[unsigned(index)]
+    axis, tangent, direction = vector(edge.axis), vector(edge.tangent), vector(ray.direction)
+    point_m, planes = along(vector(edge.start_m), axis, catch[1]), (edge.planes[0] + 0, edge.planes[1] + 0)
+    if not is_clear(geometry, lattice, along(vector(ray.start_m), direction, catch[0]), point_m, planes):
+        return
+    length_m = ray.length_m + dot(minus(point_m, vector(ray.start_m)), direction)
+    if length_m <= 0.0:
+        return
+    soft, hard, sine = edge_basis(axis, direction)
+    first, second, field = vector(ray.first), vector(ray.second), (ray.field[0], ray.field[1])
+    field = (
+        project(field, dot(first, soft), dot(second, soft)),
+        project(field, dot(first, hard), dot(second, hard)),
+    )
+    across = cross(axis, tangent)
+    source = (-dot(direction, tangent) / sine, -dot(direction, across) / sine)
+    source_rad = math.atan2(-source[1], -source[0]) + math.pi
+
+    # The edge's own sheets hide a part of the catching cylinder from a source that lies near them.
+    to_first_rad, to_second_rad = source_rad, edge.open_rad - source_rad
+    if to_second_rad < 0.0:
+        to_first_rad, to_second_rad = TURN_RAD - source_rad, -to_second_rad
+    width_m = math.sin(smaller(to_first_rad, 0.5 * math.pi)) + math.sin(smaller(to_second_rad, 0.5 * math.pi))
+    width_m *= CATCH_RADIUS_M
+    forward_rad = source_rad + math.pi
+    mirrors_rad = (math.pi - source_rad, math.pi + 2.0 * edge.open_rad - source_rad)
+    mirror_rad = mirrors_rad[0] if to_first_rad < to_second_rad else mirrors_rad[1]
+
+    reduced_m, sharpness_per_root_m = (
+        _reduced_m(length_m, _NOMINAL_M),
+        math.sqrt(2.0 * physics.radio[0].wavenumber_per_m) * sine,
+    )
+    cone = Cone(dot(direction, axis), sine, sharpness_per_root_m * math.sqrt(reduced_m))
+    route, lateness_here = turned(ray.route, ~index), lateness(lag_m(run, ray, point_m, length_m))
+    draw = shuffled(ray.draw, route)
+    for child_index in range(RAYS_PER_CATCH):
+        bearing_rad, density = _draw_bearing((child_index + draw) / RAYS_PER_CATCH, forward_rad, mirror_rad)
+        bearings = (source[0], source[1], math.cos(bearing_rad), math.sin(bearing_rad))
+        outgoing = along(
+            along(scaled(axis, cone.cos), tangent, sine * bearings[2]), across, sine * bearings[3]
+        )
+        soft, hard, _ = edge_basis(axis, outgoing)
+        diffracted = _over_edge(physics.coefficients, edge, field, bearings, cone)
+        share = reduced_m * sine / (width_m * density * RAYS_PER_CATCH)
+        heard, worth = heard_power(physics.antennas[1], diffracted, (outgoing, soft, hard))
+        tally = tally_near(geometry.facets, lattice, launch.tallies, along(point_m, outgoing, _LOOK_AHEAD_M))
+        chance = smaller(
+            lateness_here
+            * worth
+            * share
+            * ray.solid_angle_sr
+            / least_power(run, tally, outgoing[2], length_m, ray.turns + 1),
+            1.0,
+        )
+        own_draw = fraction(draw * 61.803 + child_index * 0.382)
+        if not own_draw < chance:
+            continue
+        child = push(launch, ray, own_draw, chance)
+        aim(child, point_m, (outgoing, soft, hard))
+        child.field[0], child.field[1] = diffracted
+        child.heard, child.worth = heard, worth
+        child.solid_angle_sr *= share
+        child.length_m = child.edge_at_m = length_m
+        child.planes[0], child.planes[1] = planes
+        deficit_rad = abs(_wrapped_rad(bearing_rad - forward_rad))
+        for boundary_rad in mirrors_rad:
+            deficit_rad = smaller(deficit_rad, abs(_wrapped_rad(bearing_rad - boundary_rad)))
+        child.transition_per_root_m = sharpness_per_root_m * math.sin(0.5 * deficit_rad)
+        child.per_nominal = 1.0 / power(transition(child.transition_per_root_m * math.sqrt(reduced_m)))
+        log_turn(launch, child, route, ~index)
