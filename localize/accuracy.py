@@ -5,11 +5,12 @@ import pandas as pd
 
 from localize.scans.table import FEATURES, reading_columns
 from scenes._support.errors import InputError
+from scenes.radio.features import PDP
 
 
 def with_errors(scans: pd.DataFrame, fixes: pd.DataFrame) -> pd.DataFrame:
     """The scans' columns but the readings, then the fixes', then `error_m` if the scans have x and y."""
-    used = [column for feature in FEATURES for column in reading_columns(scans, feature).values()]
+    used = [column for feature in (*FEATURES, PDP) for column in reading_columns(scans, feature).values()]
     table = pd.concat(
         [scans.drop(columns=[*used, *fixes.columns, "error_m"], errors="ignore"), fixes], axis=1
     )

@@ -13,6 +13,7 @@ HEADINGS = {
     "scans": "stations",
     "fixed": "with a fix",
     "mean_m": "mean (m)",
+    "ci95_m": "± 95% over seeds (m)",
     "median_m": "median (m)",
     "p90_m": "90th percentile (m)",
     "std_m": "standard deviation (m)",

@@ -43,8 +43,14 @@ def ceiling_aps(site: Site, count: int, rng: np.random.Generator, *, even: bool)
     return tuple(aps)
 
 
-def with_plan_error(building: Building, size: float, rng: np.random.Generator) -> Building:
-    """The building as it might really be. Each axis is warped as a whole, so that joints stay closed."""
+def with_plan_error(
+    building: Building, size: float, rng: np.random.Generator, *, material_error: float | None = None
+) -> Building:
+    """The building as it might really be. Each axis is warped as a whole, so that joints stay closed.
+
+    `size` scales WALL_ERROR_M and, unless `material_error` is given, MATERIAL_ERROR.
+    """
+    material_error = size * MATERIAL_ERROR if material_error is None else material_error
     knots_m = [
         np.arange(low_m, high_m + _WARP_PITCH_M, _WARP_PITCH_M) for low_m, high_m in building.bounds_m.T[:2]
     ]
@@ -65,7 +71,7 @@ def with_plan_error(building: Building, size: float, rng: np.random.Generator) -
 
     # A few versions of each slab, since the tracer makes a table for every distinct one.
     slabs = {
-        slab: [_unlike(slab, size * MATERIAL_ERROR, rng) for _ in range(8)]
+        slab: [_unlike(slab, material_error, rng) for _ in range(8)]
         for slab in dict.fromkeys(surface.slab for surface in building.surfaces)
     }
     return replace(building, surfaces=tuple(map(changed, building.surfaces)))

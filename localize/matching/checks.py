@@ -22,6 +22,7 @@ from localize.matching.estimator import FIXED, Estimator
 from localize.matching.fingerprints import Values
 from localize.matching.kernels.simd import Singles
 from localize.matching.locator import NO_MATCH, OUTSIDE, Locator
+from localize.scans.profiles import profile_taps
 from localize.scans.table import (
     FEATURES,
     Scans,
@@ -31,10 +32,11 @@ from localize.scans.table import (
     reading_columns,
     wrapped,
 )
+from raytrace.channels.pdp import column_names
 from scenes._support.arrays import Bools, Floats
 from scenes._support.errors import InputError
 from scenes._support.names import name_key
-from scenes.radio.features import AZIMUTHS, POWERS, TDOA
+from scenes.radio.features import AZIMUTHS, PDP, POWERS, TDOA
 from scenes.radio.receivers import SPEED_OF_LIGHT_M_PER_NS
 
 SAMPLE_SCANS = 96  # More would find smaller faults, and cost time in proportion.
@@ -110,6 +112,12 @@ class Findings:
                     other = self.aps[repair.aps[1 - keys.index(name_key(ap))]] if repair.is_swap else ap
                     renamed[column] = f"{column.partition(':')[0]}:{other}"
                     scans[column] = repair.scale * scans[column] + repair.shift
+            for ap, columns in profile_taps(scans).items() if repair.is_swap else ():
+                if name_key(ap) in keys:
+                    other = self.aps[repair.aps[1 - keys.index(name_key(ap))]]
+                    renamed |= dict(
+                        zip(columns.values(), column_names(other, np.array(list(columns))), strict=True)
+                    )
             scans = scans.rename(columns=renamed)
         return scans
 
@@ -134,6 +142,7 @@ def examine(scans: pd.DataFrame, estimator: Estimator, features: tuple[str, ...]
     findings = Findings(locator.fingerprints_.aps)
     if not estimator.use:
         own = [name for name in FEATURES if name != TDOA or has_arrival_times(scans)]
+        own += [] if estimator.uses_pdp(scans) else [PDP]
         if unused := [name for name in own if name not in features and reading_columns(scans, name)]:
             findings.notes.append(
                 f"not used, since the map lacks it or --use must name it: {', '.join(unused)}"

@@ -4,13 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from localize.matching.fingerprints import Fingerprints
+from localize.scans.profiles import profile_taps
 from localize.scans.table import (
     FEATURES,
     Scans,
@@ -25,7 +26,7 @@ from scenes._support.errors import InputError, unknown
 from scenes._support.machine import cores
 from scenes._support.names import name_key
 from scenes.geo.projection import to_lonlat
-from scenes.radio.features import READINGS, TDOA
+from scenes.radio.features import PDP, READINGS, TDOA
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -44,6 +45,7 @@ class Estimator(ABC):
 
     use: str | Sequence[str] | None = None
     threads: int | None = None
+    takes_pdp: ClassVar[bool] = False
 
     def fit(self, source: "xr.Dataset | Fingerprints | Scans", positions_m: ArrayLike | None = None) -> Self:
         """Take a radio map, `Fingerprints`, or scans at known positions."""
@@ -69,7 +71,7 @@ class Estimator(ABC):
         """Those of `use`, or else all that a receiver may report: a live scan lists only what it heard."""
         self._check_fitted()
         mapped = self.fingerprints_.values
-        wanted = parse_features(self.use)
+        wanted = self._wanted()
         for feature in wanted:
             if column_feature(feature) not in mapped:
                 raise InputError(f"cannot use {feature}: the map has only {', '.join(mapped)}")
@@ -126,17 +128,21 @@ class Estimator(ABC):
             raise InputError("call fit with a radio map first")
 
     def features(self, scans: pd.DataFrame) -> tuple[str, ...]:
-        """The features that would be used for these scans."""
+        """The features of one number per AP that would be used for these scans. See also `uses_pdp`."""
         self._check_fitted()
+        wanted = self._wanted()
+        if PDP in parse_features(self.use) and not self.uses_pdp(scans):
+            raise InputError(f"cannot use pdp: no column such as pdp:{self.fingerprints_.aps[0]}:0")
         aps, mapped = self.fingerprints_.aps, self.fingerprints_.values
         keys = {name_key(name) for name in aps}
         scanned = {feature: list(reading_columns(scans, feature)) for feature in FEATURES}
         shared = [name for name in FEATURES if keys & set(map(name_key, scanned[name]))]
+        if self.uses_pdp(scans) and not (wanted or (shared and not self.use)):
+            return (next(iter(mapped)),)  # Profiles alone are matched, and this stays empty.
         if not shared:
             names = list(dict.fromkeys(name for names in scanned.values() for name in names))
             own = f"its APs are {_some(names)}" if names else f"it has no column such as rssi:{aps[0]}"
             raise InputError(f"shares no AP with the map: {own}, and the map's are {_some(aps)}")
-        wanted = parse_features(self.use)
         if {"range", TDOA} <= set(wanted) and not has_arrival_times(scans):
             raise InputError("range and tdoa read the same columns; use one of them")
         for feature in wanted:
@@ -150,6 +156,24 @@ class Estimator(ABC):
         if not usable:
             raise InputError(f"has {shared[0]}, but the map has only {', '.join(mapped)}")
         return wanted or tuple([name for name in usable if name in DEFAULT_FEATURES] or usable)
+
+    def uses_pdp(self, scans: pd.DataFrame) -> bool:
+        """Whether these scans' delay profiles would be matched."""
+        is_wanted = PDP in (parse_features(self.use) or (PDP,))
+        if not (self.takes_pdp and self.fingerprints_.delay_profiles and is_wanted):
+            return False
+        return not set(map(name_key, profile_taps(scans))).isdisjoint(map(name_key, self.fingerprints_.aps))
+
+    def _wanted(self) -> tuple[str, ...]:
+        """The features that `use` names, but for `pdp`."""
+        wanted = parse_features(self.use)
+        if PDP in wanted and not self.takes_pdp:
+            raise InputError("cannot use pdp: only the default method, posterior, matches delay profiles")
+        if PDP in wanted and not self.fingerprints_.delay_profiles:
+            raise InputError(
+                "cannot use pdp: the map has none; trace it as in --profile uwb,features=range+pdp"
+            )
+        return tuple(name for name in wanted if name != PDP)
 
     def _once(self, features: tuple[str, ...], prepare: Callable[[], Any]) -> Any:
         """What `prepare` returns, kept until the map, the features or the parameters change."""
@@ -181,8 +205,8 @@ def parse_features(use: str | Sequence[str] | None) -> tuple[str, ...]:
     names = use.split(",") if isinstance(use, str) else use or ()
     features = tuple(dict.fromkeys(name_key(name).replace("-", "_") for name in names if name.strip()))
     for feature in features:
-        if feature not in FEATURES:
-            raise unknown("feature", feature, FEATURES)
+        if feature not in (*FEATURES, PDP):
+            raise unknown("feature", feature, (*FEATURES, PDP))
     return features
 
 

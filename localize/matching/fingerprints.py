@@ -10,11 +10,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from localize.matching.delay_profiles import MappedProfiles
 from localize.noise import Noise, noise_from_json
 from localize.scans.table import COLUMN_FEATURES, ap_names, reading_columns, readings, true_positions_m
+from raytrace.channels.pdp import NO_PATH_DB
 from raytrace.physics.diffuse import Tail, room_echo_limit_ns2, tail_share
 from scenes._support.arrays import Bools, Floats, Ints
 from scenes._support.errors import InputError
+from scenes.radio.features import PDP
 from scenes.radio.receivers import Profile, parse_profile
 
 if TYPE_CHECKING:
@@ -57,6 +60,7 @@ class Fingerprints:
     ap_profiles: Sequence[Profile] = ()  # One for each AP, where they differ.
     ap_heights_m: Floats | None = None  # (n_aps,): their z,
     heights_m: Mapping[int, float] = field(default_factory=dict)  # and by floor that of the nodes.
+    delay_profiles: MappedProfiles | None = None
 
     def __post_init__(self) -> None:
         positions_m = np.asarray(self.positions_m, dtype=np.float64)
@@ -109,6 +113,12 @@ class Fingerprints:
         def by_feature(suffix: str) -> dict[str, Values]:
             return {name: at_nodes(name + suffix) for name in COLUMN_FEATURES if name + suffix in radio_map}
 
+        delay_profiles = None
+        if PDP in radio_map:
+            values_db = radio_map[PDP].transpose("ap", *dims, "lag_ns").to_numpy()[:, free]
+            values_db = np.nan_to_num(values_db, nan=NO_PATH_DB).astype(np.int8, order="C", copy=False)
+            delay_profiles = MappedProfiles(radio_map["lag_ns"].to_numpy(), values_db)
+
         ap_floors = floors[:1]
         ap_heights_m = None
         heights_m = {}
@@ -137,6 +147,7 @@ class Fingerprints:
             ap_floors=ap_floors,
             ap_heights_m=ap_heights_m,
             heights_m=heights_m,
+            delay_profiles=delay_profiles,
             ap_profiles=[
                 parse_profile(str(text)) for text in np.asarray(radio_map.coords.get("ap_profile", []))
             ],

@@ -6,13 +6,14 @@ errors, and a scan is refused if it fits no cell or if it fits the ground outsid
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from localize.matching import errors
-from localize.matching.estimator import FIXED, NOTHING_HEARD, Estimator
+from localize.matching.delay_profiles import MARGIN, ScannedProfiles
+from localize.matching.estimator import FIXED, NOTHING_HEARD, Estimator, parse_features
 from localize.matching.kernels.floor_plan import FloorPlan, floor_plan
 from localize.matching.kernels.posterior import FIX_COLUMNS, fix_block, new_workspace
 from localize.matching.kernels.simd import Singles
@@ -21,7 +22,7 @@ from localize.matching.surroundings import TELLING_KINDS, outside_noise, surroun
 from localize.noise import Noise
 from localize.scans.table import column_feature
 from scenes._support.arrays import Floats, Ints
-from scenes.radio.features import FEATURES
+from scenes.radio.features import FEATURES, PDP
 
 if TYPE_CHECKING:
     from scenes._support.progress import Progress
@@ -59,6 +60,7 @@ class Locator(Estimator):
     """
 
     noise: Mapping[str, Noise] | None = None
+    takes_pdp: ClassVar[bool] = True
 
     def likelihood(self, scans: pd.DataFrame) -> Likelihood:
         """The model behind the fixes of these scans, whose `blocks` gives every node's log-likelihood."""
@@ -78,8 +80,26 @@ class Locator(Estimator):
 
         return self._once(features, prepare)
 
-    def match(self, model: Model, readings: Singles, progress: "Progress | None" = None) -> Matches:
-        """Locate the (n_scans, n_features, n_aps) array that `Likelihood.readings` gives."""
+    def read(self, model: Model, scans: pd.DataFrame) -> tuple[Singles, ScannedProfiles | None]:
+        """What `match` takes from a table: the array of `Likelihood.readings`, and any delay profiles."""
+        readings = model.likelihood.readings(scans)
+        if parse_features(self.use) == (PDP,):
+            readings[:] = np.nan
+        mapped = self.fingerprints_.delay_profiles
+        has_profiles = mapped is not None and self.uses_pdp(scans)
+        return readings, ScannedProfiles(
+            mapped, scans, self.fingerprints_.aps
+        ) if mapped and has_profiles else None
+
+    def match(
+        self,
+        model: Model,
+        readings: Singles,
+        progress: "Progress | None" = None,
+        *,
+        profiles: ScannedProfiles | None = None,
+    ) -> Matches:
+        """Locate the scans that `read` gives."""
         likelihood = model.likelihood
         tiled_map = likelihood.tiled_map
         fixes = np.empty((len(readings), len(FIX_COLUMNS)))
@@ -94,6 +114,8 @@ class Locator(Estimator):
             if model.outside:
                 inside = evidence[rows] - likelihood.log_prior_mass
                 is_outside[rows] = model.outside.evidence(readings[rows], at_least=inside) > inside
+            if profiles:
+                _fix_with_profiles(model, readings, profiles, range(len(readings))[rows], fixes, slots)
 
         self._each_block(fix, len(readings), _BLOCK_VALUES // likelihood.tiles.values.size, progress)
         heard = np.isfinite(readings)
@@ -102,8 +124,9 @@ class Locator(Estimator):
         factor, shift_m = _map_errors(likelihood, heard, levels, nodes)
         fixes[:, -1] = np.hypot(self.fingerprints_.radius_factor * factor * fixes[:, -1], shift_m)
         misfit = _misfit(likelihood, heard.sum(axis=2), levels)
+        is_heard = heard.any(axis=(1, 2)) | (profiles.is_heard if profiles else False)
         status = np.select(
-            [~heard.any(axis=(1, 2)), misfit > MISFIT_LIMIT, is_outside],
+            [~is_heard, misfit > MISFIT_LIMIT, is_outside],
             [NOTHING_HEARD, NO_MATCH, OUTSIDE],
             FIXED,
         )
@@ -113,7 +136,8 @@ class Locator(Estimator):
         self, scans: pd.DataFrame, features: tuple[str, ...], progress: "Progress | None"
     ) -> pd.DataFrame:
         model = self.model(features)
-        matches = self.match(model, model.likelihood.readings(scans), progress)
+        readings, profiles = self.read(model, scans)
+        matches = self.match(model, readings, progress, profiles=profiles)
         return self._table(model, matches.fixes).assign(status=matches.status)
 
     @staticmethod
@@ -122,6 +146,28 @@ class Locator(Estimator):
         if model.plan.floors[0] == model.plan.floors[-1]:
             del table["floor_probability"]
         return table
+
+
+def _fix_with_profiles(
+    model: Model, readings: Singles, profiles: ScannedProfiles, rows: range, fixes: Floats, slots: Ints
+) -> None:
+    """Fix these scans again, each with its profiles' log-likelihood added to the prior.
+
+    That is never above 0, so the bounds by which the kernels skip nodes still hold.
+    """
+    likelihood = model.likelihood
+    tiles = likelihood.tiles._replace(log_prior=likelihood.tiles.log_prior.copy())
+    tiled_map = likelihood.tiled_map._replace(tiles=tiles)
+    work = new_workspace(tiled_map)
+    unused = (np.empty((1, readings.shape[1])), np.empty(1))
+    for part, block in likelihood.blocks(readings[rows.start : rows.stop], margin=MARGIN):
+        for row, scores in zip(rows[part], block, strict=True):
+            if profiles.is_heard[row]:
+                tiles.log_prior[:] = (
+                    likelihood.tiles.log_prior + profiles.scores(row, scores)[likelihood.nodes]
+                )
+                one = slice(row, row + 1)
+                fix_block(tiled_map, model.plan, readings[one], work, (fixes[one], *unused, slots[one]))
 
 
 def _telling(features: tuple[str, ...]) -> np.ndarray:

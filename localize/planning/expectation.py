@@ -16,6 +16,7 @@ import pandas as pd
 import xarray as xr
 
 import raytrace
+from localize.matching.delay_profiles import MappedProfiles
 from localize.matching.errors import stray_values
 from localize.matching.fingerprints import Fingerprints
 from localize.matching.kernels.crossing import crosses_wall
@@ -153,20 +154,26 @@ def simulated_errors_m(
 
     `nodes` are the map's free cells. A scan is from anywhere in its cell, so the grid's own error counts.
     """
-    from raytrace.maps.readings import simulate_readings
+    from raytrace.maps.readings import profile_columns, simulate_readings
 
     locator = Locator(threads=threads).fit(nodes)
     errors_m = np.empty(len(origins))
     truths = replace(nodes, values={name: nodes.values[name] for name in _TRUTHS if name in nodes.values})
     own_profiles = {name: radio_map[name].variable for name in ["ap_profile"] if name in radio_map.coords}
-    size = max(_BLOCK_READINGS // len(nodes.aps), 1)
+    per_ap = len(nodes.delay_profiles.lags_ns) if nodes.delay_profiles else 1
+    size = max(_BLOCK_READINGS // (len(nodes.aps) * per_ap), 1)
     for start in range(0, len(origins), size):
         block = origins[start : start + size]
         points_m, values = stray_values(truths, block, rng)
         truth = xr.Dataset({name: (("ap", "point"), array) for name, array in values.items()}, own_profiles)
         readings = simulate_readings(truth, nodes.profile, rng)
         columns = [f"{feature}:{ap}" for feature in readings for ap in nodes.aps]
-        table = pd.DataFrame(np.concatenate(list(readings.values())).T, columns=columns)
+        table = pd.DataFrame(np.reshape(list(readings.values()), (-1, len(block))).T, columns=columns)
+        if nodes.delay_profiles:
+            truth = truth.assign_coords(ap=list(nodes.aps), lag_ns=nodes.delay_profiles.lags_ns)
+            faded_db = _faded_profiles_db(nodes, nodes.delay_profiles, block, points_m, rng)
+            truth["faded_pdp"] = (("ap", "point", "lag_ns"), faded_db)
+            table = table.join(pd.DataFrame(profile_columns(truth, nodes.profile, readings, rng)))
 
         def located(done: int, total: int, start: int = start, count: int = len(block)) -> None:
             if progress:
@@ -175,6 +182,18 @@ def simulated_errors_m(
         fixes_m = locator.locate(table, located)[["x_est", "y_est"]].to_numpy()
         errors_m[start : start + size] = np.hypot(*(fixes_m - points_m).T)
     return errors_m
+
+
+def _faded_profiles_db(
+    nodes: Fingerprints, profiles: MappedProfiles, origins: Ints, points_m: Floats, rng: np.random.Generator
+) -> Floats:
+    """At points in the cells of `origins`, each between its cell's profile and the nearest other's."""
+    steps = (points_m - nodes.positions_m[origins]) / max(nodes.pitch_m, 1e-9)
+    shares = np.abs(steps).max(axis=1)
+    towards_m = nodes.pitch_m * np.sign(steps) * (np.abs(steps) == shares[:, None])
+    beside = nodes.nodes_at(nodes.positions_m[origins] + towards_m, nodes.floors[origins])
+    fading = max(profile.fading for profile in nodes.profiles)
+    return profiles.faded_db(origins, np.where(beside < 0, origins, beside), shares, fading, rng)
 
 
 def _diffusion(nodes: Fingerprints) -> "csr_array":

@@ -18,6 +18,7 @@ from scenes._support.errors import InputError, about, unknown
 from scenes._support.files import PathLike
 from scenes._support.names import column_key, name_key
 from scenes.geo import projection
+from scenes.radio.features import PDP
 from scenes.tables.cells import as_numbers, unit_pattern
 from scenes.tables.reader import Table, read_table
 
@@ -122,7 +123,7 @@ class Headings:
 
         def is_meant(name: str) -> bool:
             parts = [name, *(part for pair in _splits(name) for part in pair)]
-            is_ours = name.partition(":")[0].casefold() in (*READINGS, "pdp") or name.endswith("(unused)")
+            is_ours = name.partition(":")[0].casefold() in (*READINGS, PDP) or name.endswith("(unused)")
             return not is_ours and bool(
                 self.aps & set(map(name_key, parts)) or ":" in name or _READING_WORD.search(name)
             )
@@ -170,7 +171,7 @@ def read_columns(path: PathLike, headings: Headings, codes: Sequence[float]) -> 
     def read(rename: Callable[[str], str], numeric: Sequence[str], text: Sequence[str]) -> Table | None:
         try:
             return read_table(
-                path, numeric=(*POSITIONS, *numeric), text=text, prefixes=READINGS, rename=rename
+                path, numeric=(*POSITIONS, *numeric), text=text, prefixes=(*READINGS, PDP), rename=rename
             )
         except InputError as error:
             if "has no header" in str(error):
@@ -178,7 +179,7 @@ def read_columns(path: PathLike, headings: Headings, codes: Sequence[float]) -> 
             raise
 
     table = read(headings.own, (), ("walk", "time_s", "floor"))
-    if table and any(name.partition(":")[0] in READINGS and ":" in name for name in table.frame):
+    if table and any(name.partition(":")[0] in (*READINGS, PDP) and ":" in name for name in table.frame):
         return table
     if not (table := read(headings.foreign, (*READINGS, "value"), _LABELS)):
         raise InputError(

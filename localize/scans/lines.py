@@ -15,10 +15,11 @@ from typing import Any
 
 from localize.scans.codes import IMPOSSIBLE_DBM, IMPOSSIBLE_RANGE_M, NOT_HEARD_DBM, is_impossible
 from localize.scans.headings import READINGS, UNITS, Headings, Unit
+from localize.scans.profiles import tap_of
 from localize.scans.times import time_of
 from scenes._support.errors import InputError
 from scenes._support.names import column_key, name_key
-from scenes.radio.features import POWERS
+from scenes.radio.features import PDP, POWERS
 
 MAX_LINE_BYTES = 1_000_000
 
@@ -39,7 +40,10 @@ class LineReader:
         for key, value in self._flattened(_fields(line)):
             name = self._renamed(key)
             prefix, colon, ap = name.partition(":")
-            if not colon or prefix not in READINGS:
+            if colon and name_key(prefix) == PDP:
+                tap_of(name)  # A bad name is this line's fault.
+                scan[f"{PDP}:{ap}"] = self._reading(name, Unit(PDP), value)
+            elif not colon or prefix not in READINGS:
                 scan[name] = value
             elif name_key(ap) not in self._aps:
                 self.strangers += 1

@@ -1,5 +1,6 @@
 """The figures of a study: mean errors, error distributions and error maps."""
 
+import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -25,6 +26,7 @@ def label(labels: Mapping[str, Any]) -> str:
         str(value) if key in ("method", "metric", "profile") else f"{key} {value}"
         for key, value in labels.items()
     ]
+    words = [re.sub(r"^sklearn(\.\w+)*[.:](?=\w+(\(|$))", "", word) for word in words]  # The class is enough.
     return ", ".join(words).replace("$", r"\$") or "all stations"
 
 
@@ -38,17 +40,18 @@ def spanning(outcomes: Sequence[Outcome], count: int) -> list[Outcome]:
 
 def mean_errors(outcomes: Sequence[Outcome]) -> Figure:
     shown = spanning(outcomes, MAX_BARS)
-    errors_m = [outcome.fixes["error_m"] for outcome in shown]
+    means_m = [outcome.fixes["error_m"].mean() for outcome in shown]
     figure = Figure((9.0, 1.2 + 0.26 * len(shown)), layout="constrained")
-    axes, means_m = figure.add_subplot(), [errors.mean() for errors in errors_m]
+    axes = figure.add_subplot()
     bars = axes.barh(
-        range(len(shown)), means_m, xerr=[Z_95 * errors.sem() for errors in errors_m], color=COLOURS[0]
+        range(len(shown)), means_m, xerr=[outcome.interval_m() for outcome in shown], color=COLOURS[0]
     )
     axes.bar_label(bars, [f"{mean_m:.3g}" for mean_m in means_m], padding=3, fontsize=8)
     axes.set_yticks(
         range(len(shown)), [textwrap.shorten(label(outcome.case.labels), 80) for outcome in shown], fontsize=9
     )
-    axes.set(xlabel="mean error (m), with its 95% interval", ylim=(len(shown) - 0.4, -0.6))
+    over = "seeds" if shown[0].case.choices.seeds > 1 else "stations"
+    axes.set(xlabel=f"mean error (m), with its 95% interval over {over}", ylim=(len(shown) - 0.4, -0.6))
     axes.margins(x=0.1)
     return figure
 
@@ -71,17 +74,20 @@ def error_distributions(outcomes: Sequence[Outcome], names: Sequence[str] = ()) 
 
 
 def error_maps(outcomes: Sequence[Outcome], names: Sequence[str] = ()) -> Figure:
-    """Each station where it truly is, coloured by its error, on the floor with the most stations."""
+    """Each station where it truly is, coloured by its error, for the first seed and the fullest floor."""
     shown = outcomes if names else spanning(outcomes, MAX_MAPS)
     names = names or [label(outcome.case.labels) for outcome in shown]
-    columns, norm = min(len(shown), 2), LogNorm(*_error_range_m(shown, 0.05, 0.98))
-    rows, (width_m, depth_m) = -(-len(shown) // columns), np.ptp(shown[0].plan.positions_m, axis=0) + 1.0
+    columns = min(len(shown), 2)
+    rows = -(-len(shown) // columns)
+    norm = LogNorm(*_error_range_m(shown, 0.05, 0.98))
+    width_m, depth_m = np.ptp(shown[0].plan.positions_m, axis=0) + 1.0
     figure = Figure(
         (4.5 * columns + 1.0, rows * (0.8 + 4.0 * np.clip(depth_m / width_m, 0.3, 1.5))), layout="constrained"
     )
-    for index, (name, (_, fixes, plan)) in enumerate(zip(names, shown, strict=True), 1):
-        axes, floor = figure.add_subplot(rows, columns, index), int(fixes["floor"].mode()[0])
-        here = fixes[fixes["floor"] == floor]
+    for index, (name, (case, fixes, plan, _)) in enumerate(zip(names, shown, strict=True), 1):
+        axes = figure.add_subplot(rows, columns, index)
+        floor = int(fixes["floor"].mode()[0])
+        here = fixes[(fixes["floor"] == floor) & (fixes["seed"] == case.choices.seed)]
         size = np.clip(3e4 / len(here), 2.0, 40.0)
         dots = axes.scatter(
             here["x"], here["y"], size, here["error_m"].clip(1e-6), norm=norm, cmap="viridis", linewidths=0

@@ -8,14 +8,15 @@ import pandas as pd
 from localize.document import Document
 from localize.study import figures
 from localize.study.definition import Study
-from localize.study.paper import tables as paper_tables
-from localize.study.paper.report import add_paper
+from localize.study.paper.report import add_paper, paper_summary
 from localize.study.results import Results
 from scenes._support.errors import InputError
 from scenes._support.files import PathLike, check_output, whole_file
 from scenes.tables.writer import write_table
 
-TABLE_NAME, PAGE_NAME = "results.csv", "report.html"
+TABLE_NAME = "results.csv"
+SEEDS_NAME = "seeds.csv"
+PAGE_NAME = "report.html"
 
 
 def check_folder(study: Study, folder: Path) -> None:
@@ -23,14 +24,14 @@ def check_folder(study: Study, folder: Path) -> None:
     inputs = study.files()
     if not (nearest := next(path for path in (folder, *folder.parents) if path.exists())).is_dir():
         raise InputError(f"{nearest}: is a file; give a folder")
-    for name in (TABLE_NAME, PAGE_NAME) if folder.exists() else ():
+    for name in (TABLE_NAME, SEEDS_NAME, PAGE_NAME) if folder.exists() else ():
         check_output(folder / name, inputs)
 
 
 def summary(results: Results) -> dict[str, pd.DataFrame]:
     """The report's main tables, by title."""
     if results.study.is_paper:
-        return paper_tables.summary(results)
+        return paper_summary(results)
     return {results.study.title: results.table.drop(columns=["scans", "std_m"])}
 
 
@@ -48,6 +49,8 @@ def write_report(results: Results, folder: PathLike) -> Path:
     with ExitStack() as drafts:
         for name, content in page.files(PAGE_NAME).items():
             drafts.enter_context(whole_file(folder / name)).write_bytes(content)
+        if "ci95_m" in results.table:
+            write_table(results.by_seed, drafts.enter_context(whole_file(folder / SEEDS_NAME)))
         write_table(results.table, folder / TABLE_NAME)
     return folder / PAGE_NAME
 

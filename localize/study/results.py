@@ -1,7 +1,12 @@
-"""Running a study: each map is traced once, and every method is tried on the same stations."""
+"""Running a study: each map is traced once, and every method is tried on the same scans.
+
+A case with several seeds is run once for each. Its stations are pooled, and the spread of the seeds' mean
+errors gives its confidence interval, by Student's t. One seed is one wrong building, so an interval over
+its stations alone would be too narrow.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -9,124 +14,192 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.special import stdtrit
 
 import raytrace
 from localize.accuracy import error_summary, with_errors
 from localize.matching.estimator import parse_features
 from localize.matching.fingerprints import Fingerprints
-from localize.scans.table import COLUMN_FEATURES, column_feature, reading_columns
-from localize.simulation import with_plan_error
+from localize.scans.table import COLUMN_FEATURES, reading_columns
+from localize.simulation import MATERIAL_ERROR, WALL_ERROR_M, with_plan_error
 from localize.study.definition import Case, Study
+from localize.study.occupancy import in_use
 from scenes._support.errors import InputError, about
 from scenes._support.progress import Progress
 from scenes.radio.features import REPORTED
-from scenes.radio.receivers import parse_profile
+from scenes.radio.receivers import Profile, parse_profile
 from scenes.site.model import Site
 from scenes.site.stations import random_stations
 
+# With the seed, these pick a separate run of random numbers for each thing that is drawn.
+_PLAN_ERROR, _STATIONS, _NOISE, _OCCUPANCY, _TRAINING_PLACES, _TRAINING_NOISE = range(2, 8)
+
 
 class Outcome(NamedTuple):
+    """What one case gave."""
+
     case: Case
-    fixes: pd.DataFrame  # As from `with_errors`, one row per station.
-    plan: Fingerprints  # The map's nodes, walls and APs, without its values.
+    fixes: pd.DataFrame  # As from `with_errors`: one row per station, with its `seed`.
+    plan: Fingerprints  # The first seed's nodes, walls and APs. Only the paper's study keeps their values,
+    scans: pd.DataFrame | None = None  # and its scans.
+
+    def interval_m(self) -> float:
+        """Half the width of the 95% interval of the mean error: over seeds, or with one, over stations."""
+        errors_m = self.fixes["error_m"]
+        samples_m = errors_m.groupby(self.fixes["seed"]).mean() if self.case.choices.seeds > 1 else errors_m
+        return float(stdtrit(samples_m.count() - 1, 0.975) * samples_m.sem())
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Results:
+    """What `run_study` returns."""
+
     study: Study
     outcomes: tuple[Outcome, ...]  # In the order of the cases, less those whose receiver lacks a feature.
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """One row per outcome: its part, the swept keys, and the statistics of `error_summary`."""
-        labels = pd.DataFrame(
-            [{"part": case.part} | case.labels for case, _, _ in self.outcomes], dtype=object
+        """One row per outcome: its part, the swept keys, and the statistics of `error_summary`.
+
+        With several seeds, `ci95_m` is half the width of the mean error's 95% interval over them.
+        """
+        table = _summaries([(own.case, {}, own.fixes) for own in self.outcomes])
+        if any(own.case.choices.seeds > 1 for own in self.outcomes):
+            intervals_m = [
+                own.interval_m() if own.case.choices.seeds > 1 else np.nan for own in self.outcomes
+            ]
+            table.insert(table.columns.get_loc("mean_m") + 1, "ci95_m", intervals_m)
+        return table
+
+    @cached_property
+    def by_seed(self) -> pd.DataFrame:
+        """As `table`, with a row for each seed. Cases share their seeds, so rows can be compared in pairs."""
+        return _summaries(
+            [
+                (own.case, {"seed": seed}, fixes)
+                for own in self.outcomes
+                for seed, fixes in own.fixes.groupby("seed")
+            ]
         )
-        statistics = pd.DataFrame([error_summary(fixes) for _, fixes, _ in self.outcomes])
-        if statistics["right_floor"].min() == 1.0:
-            del statistics["right_floor"]
-        return labels.join(statistics.astype({"scans": int}))
 
     def _repr_html_(self) -> str:
         return self.table.to_html(index=False, na_rep="", float_format="{:.3f}".format)
 
 
+def _summaries(rows: list[tuple[Case, dict[str, object], pd.DataFrame]]) -> pd.DataFrame:
+    labels = pd.DataFrame([{"part": case.part} | case.labels | more for case, more, _ in rows], dtype=object)
+    statistics = pd.DataFrame([error_summary(fixes) for _, _, fixes in rows])
+    if statistics["right_floor"].min() == 1.0:
+        del statistics["right_floor"]
+    return labels.join(statistics.astype({"scans": int}))
+
+
 def run_study(study: Study, progress: Progress | None = None) -> Results:
-    """Trace, scan and locate every case. `write_report` draws the results."""
+    """Trace, scan and locate every case of a study from `load_study`. `write_report` draws the results."""
     groups = defaultdict(list)
-    for case in study.cases:
-        groups[case.scene_key()].append(case)
-    sites = {key: study.site(cases[0]) for key, cases in groups.items()}
+    for index, case in enumerate(study.cases):
+        for run in case.runs():
+            groups[run.scene_key(), _radio_key(study.site(run))].append((index, run))
+    total, done, by_case = sum(map(len, groups.values())), 0, defaultdict(list)
     with about(study.path):
-        outcomes, traced, done = {}, _Stations(study), 0
-        for key, cases in groups.items():
-            for case, outcome in zip(cases, _run_on_one_map(sites[key], cases, traced), strict=True):
-                outcomes[id(case)], done = outcome, done + 1
+        for group in groups.values():
+            indices, runs = zip(*group, strict=True)
+            for index, outcome in zip(indices, _run_on_one_map(study, list(runs)), strict=True):
+                if outcome:
+                    by_case[index].append(outcome)
                 if progress:
-                    progress(done, len(study.cases))
-        found = tuple(filter(None, (outcomes[id(case)] for case in study.cases)))
-        if not found:
+                    progress(done := done + 1, total)
+        if not by_case:
             raise InputError("no case can run, since no profile measures the features that are to be used")
-    return Results(study, found)
+    outcomes = []
+    for index, own in sorted(by_case.items()):
+        fixes = pd.concat([outcome.fixes for outcome in own], ignore_index=True)
+        outcomes.append(own[0]._replace(case=study.cases[index], fixes=fixes))
+    return Results(study, tuple(outcomes))
+
+
+def _radio_key(site: Site) -> str:
+    """Equal for receivers that can share a trace: they differ only in what they make of the same paths."""
+    radios = [(site.frequency_hz(ap), float(ap.power_dbm), ap.profile) for ap in site.aps]
+    is_own_trace = site.settings.receiver().has_pdp or any(ap.profile for ap in site.aps)
+    return repr((radios, site.settings.profile if is_own_trace else None))
+
+
+def _run_on_one_map(study: Study, runs: list[Case]) -> Iterator[Outcome | None]:
+    site = study.site(runs[0])
+    profiles = [study.site(run).settings.profile for run in runs]
+    others = [name for name in dict.fromkeys(profiles) if name != site.settings.profile]
+    radio_map = raytrace.trace_map(site, profiles=others)
+    first = Fingerprints.from_map(radio_map)
+    mapped = {site.settings.profile: first}
+    for name in others:
+        ranges = Fingerprints.from_map(radio_map.assign(range=radio_map[f"range:{name}"])).values["range"]
+        mapped[name] = replace(first, values={**first.values, "range": ranges}, profile=parse_profile(name))
+    plan = first if study.is_paper else replace(first, values={}, delay_profiles=None)
+    stations = _Stations(study, site, others)
+    for run, profile in zip(runs, profiles, strict=True):
+        scans = stations.scans(run, profile)
+        wanted = parse_features(run.choices.use or getattr(run.estimator(), "use", None))
+        if not all(reading_columns(scans, name) for name in wanted):
+            yield None
+            continue
+        estimator = run.estimator(stations.training(run, profile) if run.choices.training else None)
+        fixes = with_errors(scans[["x", "y", "floor"]], estimator.fit(mapped[profile]).locate(scans))
+        fixes = fixes.drop(columns="status").assign(seed=run.choices.seed)
+        yield Outcome(run, fixes, plan, scans if study.is_paper else None)
 
 
 class _Stations:
-    """Traces each set of stations once, with every receiver's range."""
+    """Traces each set of stations once for one map, with the range of each of the `profiles` too."""
 
-    def __init__(self, study: Study) -> None:
-        self.study = study
-        self.profiles = _profiles(study.cases)
-        self.traces: dict[str, xr.Dataset] = {}
+    def __init__(self, study: Study, site: Site, profiles: list[str]) -> None:
+        self.study, self.site, self.profiles = study, site, profiles
+        self._traces: dict[object, xr.Dataset] = {}
+        self._latest: dict[tuple[object, ...], pd.DataFrame] = {}
 
-    def scans(self, case: Case, site: Site) -> pd.DataFrame:
-        choices = case.choices
-        key = case.scene_key(ignoring=("spacing",)) + _station_key(case)
-        if key not in self.traces:
-            true = self.study.site(case, true=True)
-            if choices.plan_error:
-                rng = np.random.default_rng([choices.seed, 2])
-                true = replace(true, building=with_plan_error(true.building, choices.plan_error, rng))
-            points_m, floors = random_stations(
-                true, choices.stations, np.random.default_rng([choices.seed, 3])
-            )
-            self.traces[key] = raytrace.trace_points(true, points_m, profiles=self.profiles).assign_coords(
-                floor=("point", floors)
-            )
-        trace, profile = self.traces[key], case.settings.get("profile", site.settings.profile)
-        scans = raytrace.scan_table(trace, profile=profile, rng=np.random.default_rng([choices.seed, 4]))
-        exact = [
-            name
-            for name in COLUMN_FEATURES
-            if name not in REPORTED and parse_profile(profile) == parse_profile("ideal")
-        ]
-        extras = [trace[name].to_pandas().T.add_prefix(f"{name}:").reset_index(drop=True) for name in exact]
-        return pd.concat([scans.assign(floor=trace["floor"].to_numpy()), *extras], axis=1)
+    def scans(self, run: Case, profile: str) -> pd.DataFrame:
+        """At random places in the building as it really is."""
+        choices = run.choices
+        key = (choices.stations, choices.seed, choices.true_site, choices.differences())
+        if key not in self._traces:
+            self._traces[key] = self._trace(self._true_site(run), choices.stations, [choices.seed, _STATIONS])
+        if (key, profile) not in self._latest:
+            self._latest = {(key, profile): _read(self._traces[key], profile, [choices.seed, _NOISE])}
+        return self._latest[key, profile]
 
+    def training(self, run: Case, profile: str) -> pd.DataFrame:
+        """At other places, in the building as its plan has it."""
+        count, seed = run.choices.training or 0, run.choices.seed
+        if (count, seed) not in self._traces:
+            self._traces[count, seed] = self._trace(self.site, count, [seed, _TRAINING_PLACES])
+        return _read(self._traces[count, seed], profile, [seed, _TRAINING_NOISE])
 
-def _profiles(cases: Iterable[Case]) -> list[str]:
-    return list(dict.fromkeys(case.settings["profile"] for case in cases if "profile" in case.settings))
-
-
-def _station_key(case: Case) -> str:
-    return repr((case.choices.stations, case.choices.seed, case.choices.plan_error, case.choices.true_site))
-
-
-def _run_on_one_map(site: Site, cases: list[Case], stations: _Stations) -> Iterator[Outcome | None]:
-    profiles = _profiles(cases)
-    radio_map = raytrace.trace_map(site, profiles=profiles)
-    mapped: dict[str | None, Fingerprints] = {None: Fingerprints.from_map(radio_map)}
-    for name in profiles:
-        ranges = Fingerprints.from_map(radio_map.assign(range=radio_map[f"range:{name}"])).values["range"]
-        mapped[name] = replace(
-            mapped[None], values={**mapped[None].values, "range": ranges}, profile=parse_profile(name)
+    def _true_site(self, run: Case) -> Site:
+        choices = run.choices
+        true = replace(self.site, building=self.study.site(run, true=True).building)
+        if choices.furniture or choices.people or choices.doors:
+            rng = np.random.default_rng([choices.seed, _OCCUPANCY])
+            true = replace(true, building=in_use(true, choices.furniture, choices.people, choices.doors, rng))
+        wall_m = choices.plan_error * WALL_ERROR_M if choices.wall_error is None else choices.wall_error
+        material = (
+            choices.plan_error * MATERIAL_ERROR if choices.material_error is None else choices.material_error
         )
-    plan, key, scans = replace(mapped[None], values={}), None, pd.DataFrame()
-    for case in cases:
-        profile, estimator = case.settings.get("profile"), case.estimator()
-        if key != (profile, _station_key(case)):
-            key, scans = (profile, _station_key(case)), stations.scans(case, site)
-        if all(reading_columns(scans, column_feature(name)) for name in parse_features(estimator.use)):
-            fixes = estimator.fit(mapped[profile]).locate(scans)
-            yield Outcome(case, with_errors(scans[["x", "y", "floor"]], fixes).drop(columns="status"), plan)
-        else:
-            yield None
+        if wall_m or material:
+            rng = np.random.default_rng([choices.seed, _PLAN_ERROR])
+            wrong = with_plan_error(true.building, wall_m / WALL_ERROR_M, rng, material_error=material)
+            true = replace(true, building=wrong)
+        return true
+
+    def _trace(self, site: Site, count: int, seed: list[int]) -> xr.Dataset:
+        points_m, floors = random_stations(site, count, np.random.default_rng(seed))
+        return raytrace.trace_points(site, points_m, profiles=self.profiles).assign_coords(
+            floor=("point", floors)
+        )
+
+
+def _read(trace: xr.Dataset, profile: str, seed: list[int]) -> pd.DataFrame:
+    """A table of scans. The ideal receiver also reads the features that no real one reports."""
+    scans = raytrace.scan_table(trace, profile=profile, rng=np.random.default_rng(seed))
+    exact = [name for name in COLUMN_FEATURES if name not in REPORTED and parse_profile(profile) == Profile()]
+    extras = [trace[name].to_pandas().T.add_prefix(f"{name}:").reset_index(drop=True) for name in exact]
+    return pd.concat([scans, trace["floor"].to_series().reset_index(drop=True), *extras], axis=1)

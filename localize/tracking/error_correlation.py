@@ -47,7 +47,7 @@ class ErrorCorrelation:
         """Take in a scan's (n_features, n_aps) readings, its likeliest node and its own radius."""
         values = self.likelihood.fingerprints.values
         errors = []
-        self._least_share = float(self._grid_shares[np.isfinite(readings).any(axis=1)].max())
+        self._least_share = float(self._grid_shares[np.isfinite(readings).any(axis=1)].max(initial=0.0))
         for (name, noise), row in zip(self.likelihood.noise.items(), readings, strict=True):
             own = wrapped(row - values[column_feature(name)][:, node], name)
             if noise.offset and (heard := np.isfinite(own)).any():

@@ -25,6 +25,7 @@ from localize.scans.table import FEATURES
 from localize.tracking.tracker import Tracker
 from scenes._support.errors import InputError
 from scenes._support.names import listing
+from scenes.radio.features import PDP
 
 MAX_BATCH = 256  # More would save no time, and would hold back the first answers.
 FIRST_CHECK_SCANS = 8  # The next check comes after twice as many,
@@ -139,4 +140,4 @@ class Service:
 
 
 def _is_reading(name: str) -> bool:
-    return ":" in name and name.partition(":")[0] in FEATURES
+    return ":" in name and name.partition(":")[0] in (*FEATURES, PDP)

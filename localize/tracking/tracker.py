@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from localize.matching.delay_profiles import ScannedProfiles
 from localize.matching.estimator import FIXED
 from localize.matching.kernels.crossing import crosses_wall
 from localize.matching.locator import Locator, Matches
@@ -196,11 +197,11 @@ class Tracker(Locator):
     ) -> pd.DataFrame:
         """Take the scans in their order, each for its station."""
         model = self.model(features)
-        readings = model.likelihood.readings(scans)
-        singles = self.match(model, readings)
+        readings, profiles = self.read(model, scans)
+        singles = self.match(model, readings, profiles=profiles)
         track = _Track(singles.fixes.copy(), singles.status.astype(object), np.zeros(len(scans), dtype=bool))
         is_usable = singles.status == FIXED
-        scores = self._scores(model.likelihood.blocks(readings, margin=_MARGIN))
+        scores = self._scores(model.likelihood.blocks(readings, margin=_MARGIN), profiles)
         for _, run in itertools.groupby(range(len(scans)), lambda row: id(stations[row])):
             rows, history, found, pending = [], [], [], []
             for row in run:
@@ -230,11 +231,15 @@ class Tracker(Locator):
             status=track.status, coasted=~is_usable, jumped=track.jumped
         )
 
-    def _scores(self, blocks: Iterator[tuple[slice, np.ndarray]]) -> Iterator[Floats]:
+    def _scores(
+        self, blocks: Iterator[tuple[slice, np.ndarray]], profiles: ScannedProfiles | None
+    ) -> Iterator[Floats]:
         """Each scan's log-likelihood at every node. The motion has the prior already."""
         log_prior = self.fingerprints_.log_prior
-        for _, block in blocks:
-            for scores in block:
+        for rows, block in blocks:
+            for row, scores in enumerate(block, rows.start):
+                if profiles and profiles.is_heard[row]:
+                    scores = scores + profiles.scores(row, scores)
                 yield scores.astype(np.float64) if log_prior is None else scores - log_prior
 
     def _smoothed(self, station: _Station, steps: list[Step]) -> list[Estimate]:

@@ -48,7 +48,7 @@ def map_command(
     import pandas as pd
 
     import raytrace
-    from scenes.radio.features import READINGS
+    from scenes.radio.features import PDP, READINGS
     from scenes.site.points import read_points
     from scenes.site.stations import random_stations
     from scenes.tables.writer import write_table
@@ -74,7 +74,9 @@ def map_command(
         traced = raytrace.trace_points(site, points_m, progress=progress)
     scans = raytrace.scan_table(traced, rng=rng)
     # A table of measured scans can serve as the points, and its readings must not mix with the traced ones.
-    kept = [name for name in given if name.partition(":")[0].casefold() not in READINGS or ":" not in name]
+    kept = [
+        name for name in given if name.partition(":")[0].casefold() not in (*READINGS, PDP) or ":" not in name
+    ]
     write_table(given[kept].join(scans[scans.columns.difference(kept, sort=False)]), output)
     say_notes(site.assumptions())
     say(f"Wrote {output}: {len(scans):,} scans of {len(site.aps)} APs")

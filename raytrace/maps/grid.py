@@ -7,6 +7,7 @@ import shapely
 import xarray as xr
 from numpy.typing import NDArray
 
+from raytrace.maps.delay_profiles import with_map_profiles
 from raytrace.maps.mapfile import (
     FORMAT_VERSION,
     GRID_DIMS,
@@ -37,7 +38,8 @@ def trace_map(site: Site, *, profiles: Sequence[str] = (), progress: Progress | 
     points_m = grid_points_m(site)
     features = trace_features(site, points_m.reshape(-1, 3), progress, profiles)
     features = {name: array.reshape(-1, *points_m.shape[:3]) for name, array in features.items()}
-    return empty_map(site, points_m).assign(feature_variables(features, ("ap", *GRID_DIMS)))
+    radio_map = empty_map(site, points_m).assign(feature_variables(features, ("ap", *GRID_DIMS)))
+    return with_map_profiles(site, radio_map, progress)
 
 
 def empty_map(site: Site, points_m: Floats) -> xr.Dataset:

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from raytrace.channels import pdp
 from scenes._support.arrays import Floats
 from scenes._support.errors import InputError
-from scenes.radio.features import TDOA
+from scenes.radio.features import PDP, TDOA
 from scenes.radio.receivers import SPEED_OF_LIGHT_M_PER_NS, Profile, parse_profile
 
 _NOISY_MARGIN_DB = 10.0  # This far above the sensitivity, ranges have twice a strong signal's variance.
@@ -32,11 +33,31 @@ def scan_table(
         fingerprints = fingerprints.assign(range=fingerprints[f"range:{profile}"])
         fingerprints = fingerprints.drop_vars("ap_profile", errors="ignore")
     columns = {axis: fingerprints[axis].to_numpy() for axis in "xyz"}
-    for feature, rows in simulate_readings(fingerprints, receiver, rng or np.random.default_rng(0)).items():
+    rng = rng or np.random.default_rng(0)
+    readings = simulate_readings(fingerprints, receiver, rng)
+    for feature, rows in readings.items():
         columns |= {
             f"{feature}:{name}": row for name, row in zip(fingerprints["ap"].to_numpy(), rows, strict=True)
         }
-    return pd.DataFrame(columns)
+    return pd.DataFrame(columns | profile_columns(fingerprints, receiver, readings, rng))
+
+
+def profile_columns(
+    fingerprints: xr.Dataset, profile: Profile, readings: dict[str, Floats], rng: np.random.Generator
+) -> dict[str, Floats]:
+    """The columns `pdp:<ap>:<ns>` that go with the `readings` of `simulate_readings`, from `faded_pdp`."""
+    columns: dict[str, Floats] = {}
+    for row, name in enumerate(fingerprints["ap"].to_numpy() if f"faded_{PDP}" in fingerprints else ()):
+        link = fingerprints.isel(ap=row)
+        own = parse_profile(str(link["ap_profile"].item())) if "ap_profile" in link.coords else profile
+        if own.has_pdp:
+            rssi_dbm = link["rssi"].to_numpy().astype(np.float64)
+            read_db = pdp.with_noise(link[f"faded_{PDP}"].to_numpy(), rssi_dbm, own, rng.spawn(1)[0])
+            reading = readings[own.features[0]][row] if own.features else rssi_dbm
+            read_db = read_db.astype(np.float64).round(1)
+            read_db[np.isnan(reading) | (not own.features) & (rssi_dbm < own.sensitivity_dbm)] = np.nan
+            columns |= zip(pdp.column_names(name, link["lag_ns"].to_numpy()), read_db.T, strict=True)
+    return columns
 
 
 def simulate_readings(
@@ -58,7 +79,9 @@ def simulate_readings(
 
 
 def _one_radio(fingerprints: xr.Dataset, profile: Profile, rng: np.random.Generator) -> dict[str, Floats]:
-    true = {str(name): array.to_numpy().astype(np.float64) for name, array in fingerprints.data_vars.items()}
+    true = {
+        str(name): own.to_numpy().astype(np.float64) for name, own in fingerprints.items() if own.ndim == 2
+    }
     n_aps, n_points = true["rssi"].shape
     # One run of numbers per point, so that a scan does not depend on how many follow it.
     stored = [name for name in profile.features if name != TDOA]

@@ -14,6 +14,7 @@ from raytrace.engine.executors import run
 from raytrace.engine.tails import ap_tails
 from raytrace.engine.tracer import TilePaths, Tracer
 from raytrace.kernels.layout import SPEED_OF_LIGHT_M_PER_S
+from raytrace.maps.delay_profiles import with_point_profiles
 from raytrace.maps.mapfile import feature_variables
 from raytrace.physics.detection import detected_delay_s
 from raytrace.physics.diffuse import with_tail
@@ -40,7 +41,8 @@ def trace_points(
     check_size(site, len(points), "give fewer points")
     coords = {axis: ("point", points[:, i], {"units": "m"}) for i, axis in enumerate("xyz")}
     variables = feature_variables(trace_features(site, points, progress, profiles), ("ap", "point"))
-    return xr.Dataset(variables, ap_coords(site) | coords, site_attrs(site))
+    traced = xr.Dataset(variables, ap_coords(site) | coords, site_attrs(site))
+    return with_point_profiles(site, traced, progress)
 
 
 def check_size(site: Site, points: int, remedy: str, limit: int = MAX_LINKS) -> None:

@@ -15,6 +15,7 @@ import numpy as np
 from raytrace.engine.executors import estimate_s, run
 from raytrace.engine.tracer import Tracer
 from raytrace.maps.deferred_errors import DeferredErrorFile
+from raytrace.maps.delay_profiles import add_map_profiles
 from raytrace.maps.grid import count_cells, empty_map, grid_points_m
 from raytrace.maps.journal import job_name, open_journal
 from raytrace.maps.mapfile import GRID_DIMS, save_map
@@ -67,6 +68,7 @@ def write_map(
         with whole_file(path) as draft:
             save_map(frame, draft)
             _add_features(draft, journal, tracer, points_m.shape[:3])
+            add_map_profiles(site, frame, draft, progress)
     return {str(name): size for name, size in frame.sizes.items()}
 
 

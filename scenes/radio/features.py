@@ -166,3 +166,5 @@ REPORTED = tuple(name for name, feature in FEATURES.items() if feature.is_report
 # Arrival times with an unknown offset per scan, in ns. Maps need not store them: they are matched on `range`.
 TDOA = "tdoa"
 READINGS = (*REPORTED, *(name for name, feature in FEATURES.items() if feature.on_request), TDOA)
+# The power delay profile, which is many numbers per link. `raytrace.channels.pdp` defines it.
+PDP = "pdp"

@@ -8,13 +8,13 @@ from typing import Any
 
 from scenes._support.errors import InputError, unknown
 from scenes.radio.bands import BANDS_HZ, parse_frequency_hz
-from scenes.radio.features import FEATURES, READINGS, REPORTED
+from scenes.radio.features import FEATURES, PDP, READINGS, REPORTED
 
 SPEED_OF_LIGHT_M_PER_NS = 0.299792458
 DEFAULT_FREQUENCY_HZ = 2.4e9
 DEFAULT_POWER_DBM = 20.0
-_SIGNED = ("sensitivity_dbm", "power_dbm", "range_offset_m")
-_UNBOUNDED = ("bandwidth_hz", "threshold_db", "sensitivity_dbm")
+_SIGNED = ("sensitivity_dbm", "tap_noise_dbm", "power_dbm", "range_offset_m")
+_UNBOUNDED = ("bandwidth_hz", "threshold_db", "sensitivity_dbm", "tap_noise_dbm")
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,19 @@ class Profile:
     range_offset_m: float = 0.0  # What it adds to every range. Maps include it.
     frequency_hz: float = DEFAULT_FREQUENCY_HZ  # The usual carrier, for a site and an AP that state none.
     power_dbm: float = DEFAULT_POWER_DBM  # The usual transmit power, for an AP that states none.
+    tap_noise_dbm: float = -math.inf  # The noise in one tap of a `pdp`.
+    has_pdp: bool = (
+        False  # Set by naming `pdp` among the features, which then keep those of one number a link.
+    )
 
     def __post_init__(self) -> None:
+        if PDP in self.features:
+            vars(self).update(features=tuple(name for name in self.features if name != PDP), has_pdp=True)
+        if self.has_pdp and not 1e6 <= self.bandwidth_hz <= 1e10:
+            raise InputError("pdp needs a bandwidth_hz of 1e6 to 1e10, as the profiles ftm80 and uwb have")
         for feature in self.features:
             if feature not in READINGS:
-                raise unknown("feature", feature, READINGS)
+                raise unknown("feature", feature, (*READINGS, PDP))
         for name, value in vars(self).items():
             if name == "features":
                 continue
@@ -75,6 +83,7 @@ _FTM = Profile(
     gain_offset_db=4.0,
     range_step_m=0.01,
     clock_offset_ns=0.5,
+    tap_noise_dbm=-112.0,  # Thermal noise over a symbol of 3.2 µs, with a noise figure of 7 dB.
 )
 PROFILES = {
     "ideal": Profile(),
@@ -122,6 +131,7 @@ PROFILES = {
         range_noise_m=0.1,
         clock_offset_ns=0.1,
         frequency_hz=BANDS_HZ["uwb"],
+        tap_noise_dbm=-129.0,  # As on the weakest links of Kolakowski's flat, doi:10.5281/zenodo.4742391.
         power_dbm=-14.3,  # The legal limit of -41.3 dBm/MHz, over 500 MHz.
     ),
 }

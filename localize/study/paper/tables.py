@@ -1,4 +1,4 @@
-"""The paper's tables and findings beside ours."""
+"""The paper's tables and findings beside ours, from the outcomes of the bundled study."""
 
 from itertools import product
 from typing import Any
@@ -26,7 +26,8 @@ TABLE_2 = {
     "manhattan": (0.2378, 0.2259),
     "euclidean": (0.2504, 0.2367),
 }
-STATIONS_1, STATIONS_2 = 99, 100
+STATIONS_1 = 99  # Behind the paper's Table 1,
+STATIONS_2 = 100  # and its Table 2.
 GROSS_M = 2.0  # The paper gives no threshold.
 
 
@@ -95,7 +96,7 @@ def table_2(results: Results) -> pd.DataFrame:
         rows.append(
             {
                 "metric": metric,
-                "fix": ("nearest", "equation 6")[place],
+                "fix": ("nearest", "4 nearest")[place],
                 "paper (m)": f"{theirs[place]:.3f}",
                 f"ours, {STATIONS_2} stations (m)": f"{errors_m[:STATIONS_2].mean():.3f}",
                 f"ours, {len(errors_m):,} (m)": _interval(errors_m),
@@ -180,15 +181,3 @@ def receivers(results: Results) -> pd.DataFrame:
 
 def part_table(results: Results, part: str) -> pd.DataFrame:
     return results.table[results.table["part"] == part].drop(columns="part").dropna(axis=1, how="all")
-
-
-def summary(results: Results) -> dict[str, pd.DataFrame]:
-    """The report's main tables, by title."""
-    exact = part_table(results, "TDoA")[["site", "spacing", "mean_m"]]
-    return {
-        "Table 1, on the office": table_1(results),
-        "Table 2, on the polytechnic": table_2(results),
-        "Findings": findings(results),
-        "The default method on TDoA, with no noise (not the paper's input)": exact,
-        "Noisy receivers, on the office": receivers(results),
-    }

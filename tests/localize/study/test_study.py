@@ -33,13 +33,13 @@ def test_each_map_is_traced_once_and_the_seed_fixes_the_result(tmp_path, monkeyp
     monkeypatch.setattr(
         raytrace, "trace_map", lambda site, **more: traced.append(site) or trace_map(site, **more)
     )
-    text = SMALL + 'aps = [4, 9]\nprofile = ["rssi", "uwb"]\nuse = ["rssi", "range"]\n'
+    text = SMALL + 'aps = [4, 9]\nprofile = ["rssi", "ftm160"]\nuse = ["rssi", "range"]\n'
     text += 'method = ["posterior", "nearest"]\nk = [1, 4]\n'
     table = run_study(load_study(study_file(tmp_path, text))).table
     assert [len(site.aps) for site in traced] == [4, 9]
     assert len(table) == 2 * 3 * 3  # An RSSI receiver has no range, and the posterior no k.
     means_m = table[table["method"] == "posterior"].set_index(["profile", "use", "aps"])["mean_m"]
-    assert means_m["uwb", "range", 9] < means_m["rssi", "rssi", 9] < means_m["rssi", "rssi", 4]
+    assert means_m["ftm160", "range", 9] < means_m["rssi", "rssi", 9] < means_m["rssi", "rssi", 4]
     pd.testing.assert_frame_equal(run_study(load_study(study_file(tmp_path, text))).table, table)
     assert not run_study(load_study(study_file(tmp_path, text + "seed = 1"))).table.equals(table)
 
@@ -83,6 +83,13 @@ def test_the_report_stands_alone_and_keeps_text_as_text(tmp_path):
         (SMALL + "aps = 12", 'the site has 9; write "even:12"'),
         (SMALL + "aps = 'none.csv'", "none.csv: cannot be read"),
         (SMALL + "k = 4", "k is for the methods"),
+        (SMALL + "method = 'mine.py:Matcher'", "there is no file"),
+        (SMALL + "method = 'sklearn.neighbours.KNeighborsRegressor'", "No module named 'sklearn.neighbours'"),
+        (SMALL + "method = 'sklearn.svm.SVR(C=math.pi)'", "arguments must be plain values"),
+        (SMALL + "method = 'sklearn.svm.SVR(C=-1)'", "failed: InvalidParameterError"),
+        (SMALL + "method = 'math.sqrt(4)'", "is no estimator"),
+        (SMALL + "training = 100", "training is for methods of your own"),
+        (SMALL + "doors = 2", "doors: input should be less than or equal to 1"),
         (SMALL + "profile = 'rssi'\nuse = 'range'", "no case can run"),
         (SMALL + f"seed = {list(range(100))}\nheight = {list(range(100))}", "more than 5,000 cases"),
     ],
@@ -165,9 +172,17 @@ def test_the_paper_is_reproduced_and_beaten(tmp_path, monkeypatch):
     assert (
         ours["mean_m"] < parts["Receivers, nearest fingerprint"].groupby(ours.index.names)["mean_m"].min()
     ).all()
-    assert ours["within_radius"].drop("uwb").between(0.85, 0.95).all()
+    assert ours["within_radius"].drop("uwb,power_dbm=20").between(0.85, 0.95).all()
     # No scan shows a wall's delay to be wrong, so UWB's radius allows for it even where it is right.
-    assert (ours["within_radius"]["uwb"] >= 0.85).all()
+    assert (ours["within_radius"]["uwb,power_dbm=20"] >= 0.85).all()
     assert (ours["fixed"] >= 0.98).all()
     assert re.search(r"Delay beats hybrid, which beats power +yes", result.stdout)
-    assert "TDoA is a different input" in (tmp_path / "report.html").read_text()
+    page = (tmp_path / "report.html").read_text()
+    assert "TDoA is a different input" in page
+    assert "Σ (p / D) / Σ (1 / D)" in page
+    # The readings are searched by other code than the tables, and must agree where they coincide.
+    reading_m = re.search(r"coherent +dB +delay in ns +(\S+)", result.stdout)[1]
+    assert float(reading_m) == pytest.approx(means_m["hybrid"][0.4, "2.4GHz"], rel=0.07)
+    reading_m = re.search(r"mean excess delay +of the map +(\S+)", result.stdout)[1]
+    table_2_m = parts["Table 2"].set_index(["metric", "k"])["mean_m"]
+    assert float(reading_m) == pytest.approx(table_2_m["mahalanobis", 1], rel=0.07)
