@@ -66,7 +66,8 @@ def agreement() -> None:
                 for part in (slice(None), 128)
             )
             print(
-                f"{reflections} reflections, Sionna {label}: {carrier:.2%} apart at the carrier, {whole:.2%} in all"
+                f"{reflections} reflections, Sionna {label}: {carrier:.2%} apart at the carrier, {whole:.2%}"
+                " in all"
             )
 
 

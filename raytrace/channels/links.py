@@ -11,12 +11,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from raytrace.physics.diffuse import Tail
+from raytrace.physics.rest import Rest
 from scenes._support.arrays import Complexes, Floats, Ints
 
 if TYPE_CHECKING:
     from raytrace.engine.tracer import TilePaths
     from scenes.site.model import Site
 
+REST_COLUMNS = ("rest_gain_db", "rest_delay_ns", "rest_spread_ns")
 _BLOCK_POINTS = 1024  # A path list is taken this many points at a time, which keeps memory small.
 _UNKNOWN_RADIO = (2.4e9, (0.0, 0.0, 0.0), ("vertical", "vertical"))
 _FAR_APART_M = 1e4
@@ -44,6 +46,7 @@ class Links(NamedTuple):
     ap_m: tuple[float, float, float]
     polarisations: tuple[str, str]  # Of the AP and of the receiver.
     tail: Tail
+    rest: Rest  # The power of the paths that are not listed.
 
     def first_arrivals_ns(self) -> Floats:
         """Per link; infinite where there is no path."""
@@ -84,7 +87,7 @@ def tile_links(found: "TilePaths") -> Links:
         paths["arrival"].copy(),
     )
     tail = found.tracer.tails[found.ap]
-    return Links(rays, found.tracer.given_points_m[found.points], *_radio(site, found.ap), tail)
+    return Links(rays, found.tracer.given_points_m[found.points], *_radio(site, found.ap), tail, found.rest)
 
 
 def table_shape(paths: pd.DataFrame) -> tuple[list[str], int]:
@@ -96,7 +99,7 @@ def table_shape(paths: pd.DataFrame) -> tuple[list[str], int]:
 def table_links(paths: pd.DataFrame) -> Iterator[tuple[int, Ints, Links]]:
     """The links of a path list that have a path, in blocks: each an AP's index, some points and their links.
 
-    The rays have no directions. A list that has lost its `attrs` has no tail, and unrelated points.
+    The rays have no directions. A list that has lost its `attrs` has no diffuse tail, and unrelated points.
     """
     names, count = table_shape(paths)
     points_m = np.array(paths.attrs.get("points_m", ()))
@@ -106,17 +109,18 @@ def table_links(paths: pd.DataFrame) -> Iterator[tuple[int, Ints, Links]]:
     ap, point = pd.Categorical(paths["ap"]).codes.astype(np.int64), paths["point"].to_numpy()
     amplitudes = 10.0 ** (paths["gain_db"].to_numpy() / 20.0) * np.exp(1j * paths["phase_rad"].to_numpy())
     delays_ns = paths["delay_ns"].to_numpy()
+    rests = paths.reindex(columns=REST_COLUMNS).to_numpy(dtype=np.float64)
+    rests = np.where(np.isfinite(rests).all(axis=1, keepdims=True), rests, (-np.inf, 0.0, 0.0))
     order = np.argsort(ap * count + point, kind="stable")
     blocks = (ap * count + point // _BLOCK_POINTS)[order]
     for rows in np.split(order, np.flatnonzero(np.diff(blocks)) + 1) if len(order) else ():
         name = names[ap[rows[0]]]
-        points, link = np.unique(point[rows], return_inverse=True)
+        points, firsts, link = np.unique(point[rows], return_index=True, return_inverse=True)
         nowhere = np.zeros((len(rows), 3), np.float32)
         rays = Rays(link, amplitudes[rows], delays_ns[rows], nowhere, nowhere)
         frequency_hz, ap_m, polarisations = radios.get(name, _UNKNOWN_RADIO)
         tail = Tail(*paths.attrs.get("tails", {}).get(name, ()))
-        yield (
-            int(ap[rows[0]]),
-            points,
-            Links(rays, points_m[points], frequency_hz, ap_m, polarisations, tail),
-        )
+        gain_db, delay_ns, spread_ns = rests[rows[firsts]].T
+        rest = Rest(10.0 ** (gain_db / 10.0), 1e-9 * delay_ns, 1e-9 * spread_ns)
+        links = Links(rays, points_m[points], frequency_hz, ap_m, polarisations, tail, rest)
+        yield int(ap[rows[0]]), points, links

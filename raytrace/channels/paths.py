@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from raytrace.channels.links import end_attrs
+from raytrace.channels.links import REST_COLUMNS, end_attrs
 from raytrace.channels.motion import as_velocities, doppler_hz
 from raytrace.engine.executors import run
 from raytrace.engine.tracer import TilePaths, Tracer
@@ -19,7 +19,6 @@ from scenes._support.progress import Progress
 from scenes.site.model import Site
 
 MAX_PATHS = 30_000_000  # Their table takes about 3 GB.
-REST_COLUMNS = ("rest_gain_db", "rest_delay_ns", "rest_spread_ns")
 _LETTERS = np.frombuffer(b"TRD", dtype=np.uint8)
 
 Columns = dict[str, NDArray[Any]]

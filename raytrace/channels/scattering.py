@@ -1,19 +1,20 @@
 """The part of a channel that is known only by its power over delay, as a field that is consistent in space.
 
-That part is the diffuse tail. It is made of a fixed set of plane waves, the same at every point. Each has
-its own lag after the straight line from the AP, its own directions at both ends, and a random phase. A link
-sets only their powers. So the field changes smoothly as either end moves, and an array sees each wave
-from one direction. The directions cover the sphere evenly, which makes the correlation of the field over a
-distance d equal to the mean of exp(jkd cos θ) over the sphere, sin(kd) / kd.
+That part is the rest of the paths, which are too many to list, and the diffuse tail. It is made of a fixed
+set of plane waves, the same at every point. Each has its own lag after the straight line from the AP, its own
+directions at both ends, and a random phase. A link sets only their powers. So the field changes smoothly as
+either end moves, and an array sees each wave from one direction. The directions cover the sphere evenly, so
+the field's correlation over a distance d is the mean of exp(jkd cos θ) over the sphere, sin(kd) / kd.
 """
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from raytrace.channels.links import Links, Rays
 from raytrace.physics.diffuse import diffuse_ratio
+from raytrace.physics.rest import rest_gamma
 from scenes._support.arrays import Floats
 from scenes.radio.antennas import POLARISATIONS
 from scenes.radio.receivers import SPEED_OF_LIGHT_M_PER_NS
@@ -46,31 +47,63 @@ def draw_seed(rng: np.random.Generator | None) -> int:
 
 def scattered_gains(links: Links) -> tuple[Floats, Floats]:
     """The delay in ns and the mean power gain of each wave, both as (n_links, n_waves)."""
-    count, (link, amplitude, delays_ns, _, _) = len(links.points_m), links.paths
-    if not (links.tail.reverberation_ns and len(link)):
+    count = len(links.points_m)
+    has_rest = links.rest.gain > 0.0
+    if not (len(links.paths.link) and (links.tail.reverberation_ns or has_rest.any())):
         return np.zeros((count, 0)), np.zeros((count, 0))
     first_ns = links.first_arrivals_ns()
     straight_ns = np.linalg.norm(links.points_m - links.ap_m, axis=1) / SPEED_OF_LIGHT_M_PER_NS
     start_ns = np.minimum(straight_ns, first_ns)
-    lags_ns, gains = delays_ns - start_ns[link], amplitude.real**2 + amplitude.imag**2
-    waves = int(_wave_at(lags_ns.max() - np.log(_FAINTEST) * links.tail.reverberation_ns)) + 1
-    wave = _wave_at(lags_ns)
+    lags_ns = links.paths.delay_ns - start_ns[links.paths.link]
+    shape, scale_ns = rest_gamma(first_ns, 1e9 * links.rest.delay_s, 1e9 * links.rest.spread_s)
+    # Under 1e-4 of a gamma distribution lies past this.
+    length_ns = scale_ns * (shape + 4.0 * np.sqrt(shape) + 5.0)
+    last_ns = max(lags_ns.max(), (first_ns - start_ns + length_ns).max(initial=0.0, where=has_rest))
+    waves = int(_wave_at(last_ns - np.log(_FAINTEST) * links.tail.reverberation_ns)) + 1
+    gains = np.zeros((waves, count))
+    if has_rest.any():
+        shares = _rest_shares(*(part[has_rest] for part in (first_ns - start_ns, shape, scale_ns, length_ns)))
+        gains[: len(shares), has_rest] = shares * links.rest.gain[has_rest]
+    if links.tail.reverberation_ns:
+        gains += _echoes(links, lags_ns, first_ns, gains)
+    return start_ns[:, None] + _LAGS_NS[:waves], gains.T
 
-    # Each path's echo decays as exp(-lag / T). A wave gets what the echoes lose across its span of lags.
-    left = np.exp(np.minimum(lags_ns - _EDGES_NS[wave + 1], 0.0) / links.tail.reverberation_ns)
-    started, pending = (
-        np.bincount(wave * count + link, weights, waves * count).reshape(waves, count)
-        for weights in (gains, gains * left)
-    )
-    totals = started.sum(axis=0)
-    decays = np.exp(-np.diff(_EDGES_NS[: waves + 1]) / links.tail.reverberation_ns)
-    echoes: Any = started - pending
+
+def _rest_shares(first_lag_ns: Floats, shape: Floats, scale_ns: Floats, length_ns: Floats) -> Floats:
+    """The (n_waves, n_links) shares of each link's rest, which has a gamma density after the first path."""
+    waves = int(_wave_at((first_lag_ns + length_ns).max())) + 1
+    edges_ns = np.clip(_EDGES_NS[: waves + 1, None] - first_lag_ns, 0.0, length_ns)
+    widths_ns = np.diff(edges_ns, axis=0)
+    middles_ns = np.maximum(edges_ns[1:] - widths_ns / 2.0, 1e-9)
+    logs = np.where(widths_ns > 0.0, (shape - 1.0) * np.log(middles_ns) - middles_ns / scale_ns, -np.inf)
+    shares = np.exp((logs - logs.max(axis=0)).astype(np.float32)) * widths_ns
+    # With a shape under 1 the density is infinite at the start, so the first wave takes its exact integral.
+    steep = np.minimum(shape, 1.0)
+    shares[_wave_at(first_lag_ns), np.arange(len(shape))] *= 2.0 ** (steep - 1.0) / steep
+    return shares / shares.sum(axis=0)
+
+
+def _echoes(links: Links, lags_ns: Floats, first_ns: Floats, rest_gains: Floats) -> Floats:
+    """The diffuse tail of the paths and of the rest, in the (n_waves, n_links) shape of `rest_gains`.
+
+    Each echo decays as exp(-lag / T). A wave gets what the echoes lose across its span of lags.
+    """
+    (waves, count), (link, amplitude) = rest_gains.shape, links.paths[:2]
+    decay_ns, wave = links.tail.reverberation_ns, _wave_at(lags_ns)
+    gains = amplitude.real**2 + amplitude.imag**2
+    decays = np.exp(-np.diff(_EDGES_NS[: waves + 1]) / decay_ns)[:, None]
+    left = np.exp(np.minimum(lags_ns - _EDGES_NS[wave + 1], 0.0) / decay_ns)
+    started = rest_gains + np.bincount(wave * count + link, gains, waves * count).reshape(waves, count)
+    pending = rest_gains * np.sqrt(decays)
+    pending += np.bincount(wave * count + link, gains * left, waves * count).reshape(waves, count)
+    echoes = started - pending
     for index in range(1, waves):
         pending[index] += decays[index] * pending[index - 1]
-    echoes[1:] += (1.0 - decays[1:, None]) * pending[:-1]
+    echoes[1:] += (1.0 - decays[1:]) * pending[:-1]
+    totals, ratios = started.sum(axis=0), np.zeros(count)
     heard = totals > 0.0
-    echoes[:, heard] *= diffuse_ratio(first_ns[heard], totals[heard], links.tail)
-    return start_ns[:, None] + _LAGS_NS[:waves], echoes.T
+    ratios[heard] = diffuse_ratio(first_ns[heard], totals[heard], links.tail)
+    return np.maximum(echoes, 0.0) * ratios
 
 
 def scattered_rays(links: Links, seed: int) -> Rays:

@@ -128,7 +128,9 @@ def _trace(
     settings = settings.updated(
         **{key: cut for key, cut in cuts.items() if key not in settings.model_fields_set}
     )
-    tracer = Tracer(replace(site, aps=tuple(site.aps[ap] for ap in aps), settings=settings), points_m)
+    tracer = Tracer(
+        replace(site, aps=tuple(site.aps[ap] for ap in aps), settings=settings), points_m, lists=True
+    )
     for row, tile, profiles_db in run(tracer, partial(_tile_profiles, with_faded=with_faded), progress):
         yield aps[row], tracer.tiles[tile], profiles_db
 

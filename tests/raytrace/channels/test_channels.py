@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import raytrace
+from raytrace.channels.paths import unlisted_shares
 from tests.raytrace import rooms
 
 ROOM = rooms.box(6, 5, 3, rooms.FOIL)
@@ -50,3 +51,21 @@ def test_a_path_table_read_back_from_csv_gives_the_same_channel(paths, tmp_path)
     paths.to_csv(tmp_path / "paths.csv")
     read_back = raytrace.impulse_response(pd.read_csv(tmp_path / "paths.csv"), 20e6)
     np.testing.assert_allclose(read_back, raytrace.impulse_response(paths, 20e6))
+
+
+def test_at_the_defaults_channels_hold_the_rest_and_the_tail_that_a_map_counts():
+    hall = rooms.box(12, 9, 4, "concrete")
+    site = rooms.site(hall, (2, 2, 3), reflections=None, dynamic_range=15)
+    points_m = [(10, 7, 1.2), (5, 3, 1.2), (11, 1, 2)]
+    found, paths = raytrace.trace_points(site, points_m), raytrace.trace_paths(site, points_m)
+    profile = raytrace.power_delay_profile(paths, 1e9, np.arange(-20.0, 500.0))
+    power = profile.sum("delay")
+    mean_ns = (profile * profile.delay).sum("delay") / power
+    spread_ns = np.sqrt((profile * (profile.delay - mean_ns) ** 2).sum("delay") / power)
+    assert unlisted_shares(paths).min() > 0.04  # So that leaving the rest out would show.
+    np.testing.assert_allclose(20 + 10 * np.log10(power), found.rssi, atol=0.05)
+    np.testing.assert_allclose(mean_ns, found.first_arrival + found.weighted_delay, rtol=0.01)
+    np.testing.assert_allclose(spread_ns, found.delay_spread, rtol=0.05)
+    data = raytrace.trace_channels(site, points_m)
+    plain = raytrace.frequency_response(paths, data.offset_hz)
+    np.testing.assert_allclose((data.csi_real + 1j * data.csi_imag).squeeze(), plain.squeeze(), atol=1e-7)
