@@ -58,7 +58,8 @@ def test_at_the_defaults_channels_hold_the_rest_and_the_tail_that_a_map_counts()
     site = rooms.site(hall, (2, 2, 3), reflections=None, dynamic_range=15)
     points_m = [(10, 7, 1.2), (5, 3, 1.2), (11, 1, 2)]
     found, paths = raytrace.trace_points(site, points_m), raytrace.trace_paths(site, points_m)
-    profile = raytrace.power_delay_profile(paths, 1e9, np.arange(-20.0, 500.0))
+    # So wide a band that the pulse's skirts add nothing to the spread.
+    profile = raytrace.power_delay_profile(paths, 1e10, np.arange(0.0, 300.0, 0.1))
     power = profile.sum("delay")
     mean_ns = (profile * profile.delay).sum("delay") / power
     spread_ns = np.sqrt((profile * (profile.delay - mean_ns) ** 2).sum("delay") / power)
