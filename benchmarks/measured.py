@@ -1,101 +1,136 @@
-"""Error against survey size on real measurements, for the calibrated trace and for each baseline.
+"""Errors on real measurements, by what the user has, for the traced map and for each baseline.
 
-    python -m benchmarks.measured ../shared [--only ble-flat ...] [--sizes 0 30 all] [-o measured]
+    python -m benchmarks.measured ../shared [--only ble-flat ...] [--cases none all] [--draws 3] [-o measured]
 
-Surveys are drawn from the training files, and errors are those of the test files. A size is a number of
-scans or, for sod-hcxy, of points. Runs into one folder add up, and each redraws the figure.
+Maps are made from the training files, and errors are those of the test files. Runs into one folder add up,
+and each redraws the figure. The cases are:
+
+    none         no scans at all
+    unsurveyed   the training scans, without their positions
+    shuffled     the same in random order, without walks, times or devices
+    30           30 surveyed scans
+    30-withheld  the same, without the APs' positions
+    all          the whole survey
+    aps          the whole survey without the APs' positions: the errors of the APs that are found
 """
 
 import argparse
+import math
 import time
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from matplotlib.figure import Figure
 
 import raytrace
-from benchmarks.baselines import NAMES, Baselines
-from benchmarks.measured_sites import MEASURED, measured_site
-from localize import (
-    Fingerprints,
-    Locator,
-    Tracker,
-    calibrate,
-    error_summary,
-    read_scans,
-    survey_map,
-    with_errors,
-)
+from benchmarks.baselines import Baselines
+from benchmarks.measured_sites import MEASURED, measured_scans, measured_site, without_ap_positions
+from localize import Fingerprints, Locator, Tracker, calibrate, error_summary, survey_map, with_errors
+from localize.calibration.ap_search import ApSearch
+from localize.calibration.places import Survey
 from raytrace.plots.drawing import COLOURS
 
-DRAWS = {  # By survey size.
-    "ble-flat": {"0": 1, "10": 10, "30": 10, "100": 3, "all": 1},
-    "intel-ftm": {"0": 1, "10": 3, "30": 10, "100": 3, "all": 1},
-    "sod-hcxy": {"0": 1, "38": 10, "all": 1},
-    "ujiindoorloc": {"all": 1},
-}
+CASES = ("none", "unsurveyed", "shuffled", "30", "30-withheld", "all", "aps")
 OURS = "ray traced"
+METHODS = (OURS, "distance", "walls", "survey alone")
+_DRAWN = {"none": "no\nscans", "unsurveyed": "no\npositions", "30": "30\nsurveyed", "all": "all\nsurveyed"}
 
 
-def draw(train: pd.DataFrame, name: str, size: str, seed: int) -> pd.DataFrame:
-    if size == "all":
-        return train
-    units = train.groupby(["x", "y"]).ngroup() if name == "sod-hcxy" else train.index.to_series()
-    return train[units.isin(np.random.default_rng(seed).choice(units.unique(), int(size), replace=False))]
+class DataSet:
+    """One site's scans, and its plain map once that is needed."""
 
+    def __init__(self, shared: Path, name: str) -> None:
+        self.name = name
+        self.train = measured_scans(shared, name, "train")
+        self.test = measured_scans(shared, name, "test")
+        self.site = measured_site(shared, name) if name in MEASURED else None
 
-def results(shared: Path, name: str, sizes: list[str]) -> Iterator[dict]:
-    train, test = (
-        read_scans(next((shared / "measured" / name).glob(f"{part}.csv*"))) for part in ("train", "test")
-    )
+    @cached_property
+    def traced(self) -> xr.Dataset:
+        return raytrace.trace_map(self.site)
 
-    def errors(method: str, radio_map: object, locator: Locator | None = None, **more: float) -> dict:
-        summary = error_summary(with_errors(test, (locator or Locator()).fit(radio_map).locate(test)))
-        return {"data": name, "size": size, "seed": seed, "method": method} | summary | more
+    @cached_property
+    def baselines(self) -> Baselines:
+        return Baselines(self.site, Fingerprints.from_map(self.traced), self.train)
 
-    if name in MEASURED:
-        site, feature = measured_site(shared, name), MEASURED[name][0]
-        raytrace.trace_points(site, [site.aps[0].position_m])  # Not to time compiling.
-        start_s = time.process_time()
-        traced = raytrace.trace_map(site)
-        trace_s = time.process_time() - start_s
-        baselines = Baselines(site, Fingerprints.from_map(traced), feature)
-    draws = [(size, seed) for size in sizes for seed in range(DRAWS[name].get(size, 0))]
-    for size, seed in draws:
-        scans = None if size == "0" else draw(train, name, size, seed)
-        if scans is not None:
-            yield errors("survey alone", survey_map(scans))
-        if name not in MEASURED:
-            continue
-        for walls, method in enumerate(NAMES[feature]):
-            yield errors(method, baselines.fingerprints(walls=bool(walls), scans=scans))
-        start_s = time.process_time()
-        radio_map = traced if scans is None else calibrate(site, scans, traced=traced).radio_map
-        yield errors(OURS, radio_map, cost_in_maps=1.0 + (time.process_time() - start_s) / trace_s)
-        if "log_prior" in radio_map and size == "all":
-            yield errors(f"{OURS}, no prior", radio_map.drop_vars("log_prior"))
-        if "time_s" in test and size in ("0", "all"):
-            yield errors(f"{OURS}, tracked", radio_map, Tracker())
-            yield errors(f"{OURS}, tracked live", radio_map, Tracker(smooth=False))
+    def errors(
+        self, radio_map: xr.Dataset | Fingerprints, locator: Locator | None = None
+    ) -> dict[str, float]:
+        fixes = with_errors(self.test, (locator or Locator()).fit(radio_map).locate(self.test))
+        return error_summary(fixes) | {"median_radius_m": fixes["radius_m"].median()}
+
+    def results(self, case: str, seed: int) -> Iterator[tuple[str, dict[str, float]]]:
+        """By method."""
+        survey = unsurveyed = None
+        if case.startswith("30"):
+            survey = self.train.iloc[np.random.default_rng(seed).choice(len(self.train), 30, replace=False)]
+        elif case == "all":
+            survey = self.train
+        elif case != "none":
+            unsurveyed = self.train.drop(columns=["x", "y", "z", "floor"], errors="ignore")
+        if case == "shuffled":
+            unsurveyed = unsurveyed.filter(like=":").drop_duplicates().sample(frac=1.0, random_state=seed)
+        has_aps = bool(self.site and self.site.aps)
+        if survey is not None and (case != "30-withheld" or not has_aps):
+            yield "survey alone", self.errors(survey_map(survey))
+        if self.site and (case == "30-withheld" or (case == "all" and not has_aps)):
+            yield OURS, self.errors(calibrate(without_ap_positions(self.site), survey).radio_map)
+        elif has_aps and case == "aps":
+            yield OURS, self._ap_errors()
+        elif has_aps:
+            radio_map = self.traced
+            if case != "none":
+                radio_map = calibrate(self.site, survey, unsurveyed=unsurveyed, traced=radio_map).radio_map
+            yield OURS, self.errors(radio_map)
+            if "time_s" in self.test and case in ("none", "unsurveyed", "all"):
+                yield f"{OURS}, tracked", self.errors(radio_map, Tracker())
+            if case != "shuffled":
+                for method in ("distance", "walls"):
+                    yield (
+                        method,
+                        self.errors(self.baselines.fingerprints(method == "walls", survey, unsurveyed)),
+                    )
+
+    def _ap_errors(self) -> dict[str, float]:
+        site, floor = without_ap_positions(self.site), self.site.building.storeys[0].floor
+        survey = Survey.of(self.train.assign(floor=floor), [ap.name for ap in self.site.aps])
+        found = ApSearch(site, site.unplaced, survey, None).found
+        errors_m = np.array(
+            [
+                math.dist(ours.position_m[:2], true.position_m[:2])
+                for ours, true in zip(found.aps, self.site.aps, strict=True)
+            ]
+        )
+        return {
+            "mean_m": errors_m.mean(),
+            "median_m": np.median(errors_m),
+            "within_radius": np.mean(errors_m <= found.radii_m),
+            "places": found.groups.max() + 1,
+        }
 
 
 def figure(table: pd.DataFrame) -> Figure:
-    names = [name for name in MEASURED if name in set(table["data"])]
-    picture = Figure(figsize=(3.8 * len(names), 3.4), layout="constrained")
-    for axes, name in zip(picture.subplots(1, len(names), squeeze=False)[0], names, strict=True):
-        means_m = table[table["data"] == name].pivot_table("mean_m", "size", "method").reindex(DRAWS[name])
-        methods = (OURS, *NAMES[MEASURED[name][0]], "survey alone")
-        for method, colour, marker in zip(methods, COLOURS, "os^D", strict=False):
+    names = [name for name in MEASURED if ((table["data"] == name) & (table["case"] == "none")).any()]
+    picture = Figure(figsize=(10.5, 3.0 * math.ceil(len(names) / 3)), layout="constrained")
+    for index, name in enumerate(names):
+        axes = picture.add_subplot(math.ceil(len(names) / 3), 3, index + 1)
+        means_m = table[table["data"] == name].pivot_table("mean_m", "case", "method").reindex(_DRAWN)
+        for method, colour, marker in zip(METHODS, COLOURS, "os^D", strict=False):
             if method in means_m:
-                axes.plot(
-                    means_m.index, means_m[method], color=colour, marker=marker, markersize=4, label=method
-                )
-        unit = "points" if name == "sod-hcxy" else "scans"
-        axes.set(title=name, xlabel=f"{unit} surveyed", ylabel="mean error (m)", ylim=(0, None))
+                style = {
+                    "color": colour,
+                    "marker": marker,
+                    "markersize": 4,
+                    "zorder": 3 if method == OURS else 2,
+                }
+                axes.plot(list(_DRAWN.values()), means_m[method], label=method, **style)
+        axes.set(title=name, ylabel="mean error (m)", ylim=(0, None))
         axes.grid(alpha=0.3)
-        axes.legend(frameon=False, fontsize="small")
+    picture.axes[0].legend(frameon=False, fontsize="small")
     return picture
 
 
@@ -103,22 +138,34 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
+    names = [*MEASURED, "ujiindoorloc"]
     parser.add_argument("shared", type=Path)
-    parser.add_argument("--only", nargs="+", choices=DRAWS, default=list(DRAWS))
-    parser.add_argument("--sizes", nargs="+", default=["0", "10", "30", "38", "100", "all"])
+    parser.add_argument("--only", nargs="+", choices=names, default=names)
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=CASES)
+    parser.add_argument("--draws", type=int, default=3, help="of 30 scans")
     parser.add_argument("-o", "--output", type=Path, default=Path("measured"))
     arguments = parser.parse_args()
     arguments.output.mkdir(parents=True, exist_ok=True)
-    file, keys = arguments.output / "results.csv", ["data", "size", "method"]
-    table = pd.read_csv(file, dtype={"size": str}) if file.exists() else pd.DataFrame()
+    file, keys = arguments.output / "results.csv", ["data", "case", "method"]
+    table = pd.read_csv(file, dtype={"case": str}) if file.exists() else pd.DataFrame()
     for name in arguments.only:
-        for row in results(arguments.shared, name, arguments.sizes):
-            table = pd.concat([table, pd.DataFrame([row])]).drop_duplicates([*keys, "seed"], keep="last")
-            table.to_csv(file, index=False)
-    shown = table.columns.intersection(["mean_m", "fixed", "within_radius", "right_floor", "cost_in_maps"])
+        data = DataSet(arguments.shared, name)
+        for case in arguments.cases:
+            for seed in range(arguments.draws if case.startswith("30") else 1):
+                started_s = time.process_time()
+                for method, errors in data.results(case, seed):
+                    row = {"data": name, "case": case, "method": method, "seed": seed} | errors
+                    row["cpu_s"], started_s = time.process_time() - started_s, time.process_time()
+                    table = pd.concat([table, pd.DataFrame([row])]).drop_duplicates(
+                        [*keys, "seed"], keep="last"
+                    )
+                    table.to_csv(file, index=False)
+    shown = table.columns.intersection(
+        ["mean_m", "median_m", "fixed", "within_radius", "median_radius_m", "cpu_s"]
+    )
     summary = table[table["data"].isin(arguments.only)].groupby(keys, sort=False)[shown].mean()
     print(summary.to_string(na_rep="", float_format="{:.3f}".format))
-    if table["data"].isin(MEASURED).any():
+    if (table["case"] == "none").any():
         raytrace.save_figure(figure(table), arguments.output / "survey-size.png")
 
 

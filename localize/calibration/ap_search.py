@@ -33,8 +33,9 @@ LEARNING_ROUNDS = 6
 LEARNING_APS = 120  # The laws are learnt from a sample of this many.
 SAMPLES = 32  # Of each posterior.
 NEAR_M = 3.0  # APs hang where people go, so the prior falls past this distance from the survey.
-NEARNESS = 1.5  # As this power of the distance.
-RADIUS_FACTOR = 1.3  # The laws leave out antennas and heights, so posteriors are too narrow by this much.
+NEARNESS = 2.5  # As this power of the distance.
+WALL_ODDS = 4.0  # A place by a wall or a column is this much likelier, on top of any other.
+RADIUS_FACTOR = 1.5  # The laws leave out antennas and heights, so posteriors are too narrow by this much.
 _BLOCK_APS = 256
 
 
@@ -55,7 +56,8 @@ class ApSearch:
     ) -> None:
         self.site = site
         self.radios = radios
-        self.is_surveyed = bool(survey.is_surveyed.all())
+        # With many places, a few fewer would put the APs where they are.
+        self.rests_on_few_places = survey.is_surveyed.all() and survey.squares(SHARED_M).max() < PLACES
         self.features = [name for name in link_laws.FEATURES if name in survey.values]
         if not self.features:
             raise InputError(f"APs cannot be found from {', '.join(survey.values)}; give their positions")
@@ -68,7 +70,7 @@ class ApSearch:
         height_m = float(np.median(known_m)) if known_m else USUAL_HEIGHT_M
         places_m, floors = self._places(survey)[1:]
         self.candidates = Candidates.trace(
-            site, places_m, floors, np.median(frequencies_hz), height_m, progress
+            site, places_m, floors, np.median(frequencies_hz), height_m, "range" in self.features, progress
         )
         self._laws: dict[str, Law] = {}
         self._groups: Ints | None = None
@@ -93,6 +95,7 @@ class ApSearch:
         terms = {name: terms_of(name, candidates, places_m, traced) for name in heard}
         gaps_m = KDTree(places_m).query(candidates.points_m)[0]
         log_prior = -NEARNESS * np.log(np.hypot(1.0, gaps_m / max(NEAR_M, usual_gap_m(places.points_m))))
+        log_prior += np.log1p(WALL_ODDS * candidates.is_by_wall)
         if not self._laws:
             self._learn(heard, terms, log_prior, rng)
         scores = self._scores(heard, terms)
@@ -168,7 +171,8 @@ class ApSearch:
         distances_m = cdist(lattice.points_m[samples], lattice.points_m[samples])
         middle = distances_m.sum(axis=1).argmin()
         point_m = lattice.points_m[samples[middle]]
-        if np.quantile(distances_m[middle], CONFIDENCE) < 1.1 * lattice.pitch_m:
+        is_close = np.quantile(distances_m[middle], CONFIDENCE) < 1.1 * lattice.pitch_m
+        if is_close and self.features != ["rssi"]:  # Power alone is never so exact.
             lattice, own = (
                 lattice.around(point_m, lattice.floors[samples[middle]]),
                 np.flatnonzero(self._groups == group),

@@ -10,12 +10,14 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import shapely
 from scipy.spatial import KDTree
 
+from localize.calibration.links import with_short_paths
 from localize.matching.fingerprints import Fingerprints, Values, stacked_m
 from raytrace.maps.grid import empty_map, grid_points_m
 from raytrace.maps.reduction import trace_points
-from scenes._support.arrays import Floats, Ints
+from scenes._support.arrays import Bools, Floats, Ints
 from scenes._support.progress import Progress
 from scenes.radio.access_points import AccessPoint
 from scenes.radio.receivers import SPEED_OF_LIGHT_M_PER_NS
@@ -23,9 +25,10 @@ from scenes.site.model import Site
 
 CANDIDATES = 5000  # About this many, on a lattice, which
 LEAST_PITCH_M = 0.4  # is no finer than this. Where readings allow, the search refines it.
-TRACED_PLACES = 40  # Each costs about as much as an AP's map.
+TRACED_PLACES = 40  # Each takes about a tenth of the time of an AP's map.
 USUAL_HEIGHT_M = 2.4  # Of an AP above its floor, unless its table says.
 MAX_SHADOW_DB = 35.0  # A deeper shadow is filled by paths that the plan does not show.
+BY_WALL_M = 0.7  # From its centre line.
 MAX_DETOUR_M = 30.0
 
 
@@ -57,6 +60,7 @@ class Candidates:
     traced_m: Floats  # The places, as from `stacked_m`.
     shadows_db: Values
     detours_m: Values
+    is_by_wall: Bools
 
     @classmethod
     def trace(
@@ -66,6 +70,7 @@ class Candidates:
         place_floors: Ints,
         frequency_hz: float,
         height_m: float,
+        for_ranges: bool,
         progress: Progress | None,
     ) -> Self:
         """From a spread-out choice of the (n, 3) places, to candidates at this height on every floor."""
@@ -78,14 +83,21 @@ class Candidates:
         stacked = stacked_m(places_m[:, :2], place_floors)
         chosen = _spread_out(stacked, TRACED_PLACES)
         sources = [AccessPoint(f"place {i}", tuple(places_m[i]), frequency_hz, 20.0) for i in chosen]
-        settings = site.settings.updated(rx_antenna="isotropic")
+        settings = with_short_paths(site, for_ranges=for_ranges).settings.updated(rx_antenna="isotropic")
         links = trace_points(Site(site.building, tuple(sources), settings), points_m, progress=progress)
         distances_m = np.linalg.norm(places_m[chosen, None] - points_m, axis=2).clip(0.3)
         wavelength_m = 1e9 * SPEED_OF_LIGHT_M_PER_NS / frequency_hz
         free_dbm = 20.0 - 20.0 * np.log10(4.0 * np.pi * distances_m / wavelength_m)  # Friis's law
         shadows_db = np.fmin(free_dbm - links["rssi"].to_numpy(), MAX_SHADOW_DB)
         detours_m = np.fmin(links["range"].to_numpy() - distances_m, MAX_DETOUR_M).clip(0.0)
-        return cls(points_m, cells.floors, pitch_m, stacked[chosen], shadows_db, detours_m)
+        is_by_wall = np.zeros(len(cells), dtype=bool)
+        for floor, walls_m in cells.walls_m.items():
+            walls = shapely.STRtree(shapely.linestrings(walls_m[:, :4].reshape(-1, 2, 2)))
+            near = walls.query(shapely.points(cells.positions_m), "dwithin", max(0.75 * pitch_m, BY_WALL_M))[
+                0
+            ]
+            is_by_wall[near[cells.floors[near] == floor]] = True
+        return cls(points_m, cells.floors, pitch_m, stacked[chosen], shadows_db, detours_m, is_by_wall)
 
     def nearest_traced(self, places_m: Floats) -> Ints:
         """For places as from `stacked_m`."""
@@ -100,7 +112,7 @@ class Candidates:
         parents = KDTree(stacked_m(self.points_m[:, :2], self.floors)).query(
             stacked_m(points_m[:, :2], floors)
         )[1]
-        walls = (self.shadows_db[:, parents], self.detours_m[:, parents])
+        walls = (self.shadows_db[:, parents], self.detours_m[:, parents], self.is_by_wall[parents])
         return type(self)(points_m, floors, pitch_m, self.traced_m, *walls)
 
 

@@ -8,11 +8,13 @@ import pandas as pd
 from localize.calibration.candidates import coarse_cells
 from localize.calibration.places import MAX_STRAY_M, Survey, interpolation
 from localize.calibration.validation import MAX_SCANS
+from localize.matching.checks import Findings, examine
 from localize.matching.estimator import FIXED, NOTHING_HEARD
 from localize.matching.fingerprints import Fingerprints, stacked_m
 from localize.matching.locator import Locator
 from scenes._support.errors import InputError
 from scenes.geo import projection
+from scenes.radio.features import AZIMUTHS
 from scenes.site.model import Site
 
 MAX_RANGE_SLOPE = 2.4  # Walls stretch ranges by up to a half, and feet make them 3.3 times as long.
@@ -58,7 +60,20 @@ def locatable(
 ) -> pd.DataFrame:
     """The scans that get a fix on the map that learning starts from. The others would only mislead it."""
     scans = scans.drop(columns=["z", *projection.COLUMNS], errors="ignore")
-    status = Locator(threads=threads).fit(start).locate(scans)["status"]
+    locator = Locator(threads=threads).fit(start)
+    try:
+        findings = examine(scans, locator, locator.features(scans))
+    except InputError as error:  # Its advice is for locating.
+        raise InputError(str(error).partition("--no-check")[0].strip(" .;")) from None
+    status = locator.locate(findings.repaired(scans))["status"]
+    # Units and names are put right. Offsets and odd APs stay, since those are what there is to learn.
+    slips = [
+        own
+        for own in findings.repairs
+        if own.is_swap or (not own.aps and (own.scale != 1.0 or own.feature in AZIMUTHS))
+    ]
+    scans = Findings(findings.aps, slips).repaired(scans)
+    notes += [own.note for own in slips]
     is_fixed, is_heard = (status == FIXED).to_numpy(), (status != NOTHING_HEARD).to_numpy()
     if is_fixed.sum() < max(0.5 * is_heard.sum(), _LEAST_SCANS):
         raise InputError(

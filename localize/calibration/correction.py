@@ -29,6 +29,7 @@ OTHER_DEVICE = 0.05  # The chance that a scan's gain has nothing to do with the 
 LEAST_OFFSET_DB = 6.0  # Phones differ by this much, even if the survey used only one.
 LEAST_LEVEL = 0.03  # Of the usual one: what is left of the grid's own error when a survey has no noise.
 RANGE_CORE = 0.8  # Range errors have long tails, so the usual one is below their standard deviation.
+LEAST_RANGE_STEPS = 0.15  # With a level under this share of the spacing, the right cell would fit too badly.
 # Part of the smooth field of a power is the surveyor's: which way the body faced, and which doors were open.
 # No survey can tell that part from the building's, so it is assumed.
 PASSING_SHARE = 0.4  # Of the field's variance,
@@ -216,12 +217,12 @@ class Correction:
             variances += expected.variances * (1.0 - field.explained)
         return values, np.sqrt(variances).clip(LEAST_LEVEL * DEFAULT_NOISE[self.feature].level)
 
-    def noise(self, levels: Values) -> tuple[Noise, Values]:
+    def noise(self, levels: Values, pitch_m: float) -> tuple[Noise, Values]:
         """The noise of a reading, from the `levels` of `predict`, and each cell's factor on its level."""
         usual = DEFAULT_NOISE[self.feature]
         level = float(np.median(self.at_links(levels))) if len(self.ap) else usual.level
-        core = RANGE_CORE if self.feature == "range" else 1.0
-        noise = replace(usual, level=core * level, doubt=DOUBT, late=0.0, exact=Noise.exact)
+        core = max(RANGE_CORE * level, LEAST_RANGE_STEPS * pitch_m) if self.feature == "range" else level
+        noise = replace(usual, level=core, doubt=DOUBT, late=0.0, exact=Noise.exact)
         if self.feature in POWERS:
             noise = replace(noise, offset=max(2.0 * self.common, LEAST_OFFSET_DB), slip=OTHER_DEVICE)
         else:

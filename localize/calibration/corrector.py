@@ -59,7 +59,7 @@ class Corrector:
         values, factors, noise, shares = dict(self.base.values), {}, {}, {}
         for name, correction in self.corrections.items():
             values[name], levels = correction.predict(nodes_m, doubts)
-            noise[name], factors[name] = correction.noise(levels)
+            noise[name], factors[name] = correction.noise(levels, self.base.pitch_m)
             is_patchy = np.isfinite(self.survey.values[name]).mean() < NEARLY_ALL
             if not self.base.values or (name in POWERS and is_patchy):
                 shares[name] = self._heard_shares(name, values[name], np.isfinite(doubts))

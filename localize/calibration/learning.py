@@ -7,7 +7,7 @@ A stage ends when the scans' likelihood stops rising, which needs no true positi
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ from localize.matching.likelihood import Likelihood
 from localize.matching.locator import Locator
 from raytrace.jit import kernel
 from scenes._support.arrays import Floats, Ints
+from scenes._support.progress import Progress
 from scenes.radio.features import POWERS
 
 DRAWS = 32  # Places drawn for each scan, among which its walk then chooses.
@@ -32,8 +33,8 @@ ROUND_SCANS = 1500
 ROUND_PLACES = 150
 MOST_SCANS = 12_000  # In the last draw, which the finished map is fitted to.
 SHARED_ROUNDS = 3  # At most.
-LOCAL_ROUNDS = 6
-SETTLED = 0.01  # A stage ends when a round gains less log-likelihood than this, in nats per reading.
+LOCAL_ROUNDS = 10
+SETTLED = 0.02  # A stage ends when two rounds gain less log-likelihood than this, in nats per reading.
 # The next two keep the map from drifting. They were chosen on the measured sites' training scans.
 TEMPER = 0.6  # On the log-likelihoods, since the scans of a walk repeat each other's errors.
 CAUTION = 0.4  # On the sizes that the shared trends may have.
@@ -66,19 +67,19 @@ def cautious(expected: Mapping[str, Expectation]) -> dict[str, Expectation]:
 
 
 class Learner:
-    """`scans` have no positions. `survey`, if any, has them, and takes part in every fit."""
+    """`scans` have no positions, and are first placed on the map `start`. Any `survey` joins every fit."""
 
-    def __init__(self, scans: Survey, survey: Survey | None, on_round: Callable[[], None]) -> None:
+    def __init__(self, scans: Survey, survey: Survey | None, start: Fingerprints) -> None:
         self.scans = scans
         self.survey = survey
         self.walks = Walks.of(scans)
-        self.rounds = 0
-        self.has_settled = False
-        self._on_round = on_round
+        self._rounds = 0
+        self._has_settled = False
         self._rng = np.random.default_rng(0)
-        self._crowd: Crowd | None = None
+        self._crowd = Crowd(start)
+        self.guess = self._first = self._guess(start)
 
-    def guess(self, fingerprints: Fingerprints, most: int = ROUND_SCANS) -> Guess:
+    def _guess(self, fingerprints: Fingerprints, most: int = ROUND_SCANS) -> Guess:
         """The expectation step, for about this many of the scans."""
         walks = self.walks.sample(most)
         scans = self.scans.take(walks.rows)
@@ -95,7 +96,6 @@ class Learner:
         drawn = nodes[np.arange(len(scans)), chosen]
         offsets_m = fingerprints.positions_m[nodes]
         offsets_m -= np.einsum("sd,sdk->sk", weights, offsets_m)[:, None]
-        self._on_round()
         return Guess(
             replace(scans, points_m=fingerprints.positions_m[drawn], floors=fingerprints.floors[drawn]),
             np.bincount(nodes.ravel(), weights.ravel(), len(fingerprints)).astype(np.float64),
@@ -104,29 +104,58 @@ class Learner:
             float(np.mean(gains != 0.0)),
         )
 
-    def with_survey(self, guess: Guess) -> Survey:
-        return guess.scans if self.survey is None else self.survey.joined(guess.scans)
+    @property
+    def placed(self) -> Survey:
+        """The survey, and then the other scans where they now seem to be."""
+        return self.guess.scans if self.survey is None else self.survey.joined(self.guess.scans)
 
-    def log_prior(self, cells: Fingerprints, guess: Guess) -> Floats:
-        self._crowd = self._crowd or Crowd(cells)
-        return self._crowd.log_prior(guess.masses)
+    def features(self, cells: Fingerprints) -> list[str]:
+        """Those that the scans have of these APs."""
+        return list(self.placed.of_aps(cells.aps).values)
+
+    def log_prior(self) -> Floats:
+        """Where stations tend to be, by the present guess."""
+        return self._crowd.log_prior(self.guess.masses)
 
     def settle(
-        self, base: Fingerprints, expected: Mapping[str, Expectation], guess: Guess, *, local: bool
-    ) -> Guess:
-        """Rounds from this guess on. After the `local` ones, all the scans are placed."""
-        corrector, expected = None, cautious(expected)
-        for turn in range(LOCAL_ROUNDS if local else SHARED_ROUNDS):
-            scans = self.with_survey(guess).of_aps(base.aps)
+        self,
+        base: Fingerprints,
+        expected: Mapping[str, Expectation],
+        progress: Progress | None,
+        *,
+        local: bool,
+    ) -> None:
+        """Run the rounds of one stage. After the `local` one, all the scans are placed."""
+        corrector = None
+        expected = cautious(expected)
+        history = []
+        for turn in range(most := LOCAL_ROUNDS if local else SHARED_ROUNDS):
             like = corrector if turn % 3 else None  # The sizes change slowly.
-            corrector = Corrector(base, expected, scans, like=like, max_places=ROUND_PLACES)
-            fingerprints = replace(corrector.fingerprints(local=local), log_prior=self.log_prior(base, guess))
-            earlier, guess = guess, self.guess(fingerprints)
-            self.rounds += 1
-            self.has_settled = turn > 0 and guess.log_likelihood < earlier.log_likelihood + SETTLED
-            if self.has_settled:
+            corrector = Corrector(
+                base, expected, self.placed.of_aps(base.aps), like=like, max_places=ROUND_PLACES
+            )
+            fingerprints = replace(corrector.fingerprints(local=local), log_prior=self.log_prior())
+            self.guess = self._guess(fingerprints)
+            history.append(self.guess.log_likelihood)
+            self._rounds += 1
+            if progress:
+                progress(turn + 1, most)
+            self._has_settled = turn > 1 and history[-1] < history[-3] + SETTLED
+            if self._has_settled:
                 break
-        return self.guess(fingerprints, MOST_SCANS) if local and len(self.walks.rows) > ROUND_SCANS else guess
+        if local and len(self.walks.rows) > ROUND_SCANS:
+            self.guess = self._guess(fingerprints, MOST_SCANS)
+
+    def account(self) -> dict[str, float]:
+        """How the learning went."""
+        return {
+            "scans": len(self.guess.scans),
+            "rounds": self._rounds,
+            "settled": self._has_settled,
+            "in_walks": self.guess.in_walks,
+            "spread_before_m": self._first.spread_m,
+            "spread_after_m": self.guess.spread_m,
+        }
 
 
 @kernel

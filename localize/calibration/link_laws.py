@@ -27,6 +27,7 @@ RANGE_SCALE_M = 15.0  # A range this long has twice the variance of a short one.
 MOST_HEARD = 0.85
 FAINT_SHARE = 0.15
 FADE_OUT_DB = 6.0
+SILENCE_WORTH = 0.5  # Of a reading. An AP that one scan misses is often missed by the next ones too.
 _POWER_STEPS_DB = np.array([-16.0, -8.0, 0.0, 8.0, 16.0])  # At which the unheard places are scored.
 # The usual weights of the terms, and their standard deviations. Those of a power are per decade of distance,
 # per dB of traced shadow and per metre. Those of a range are per metre of distance and of detour, and per dB.
@@ -102,7 +103,7 @@ class Law:
         squares -= sums * offsets
         scores = -0.5 * (counts + FREEDOM) * np.log(squares)
         if self.feature == "rssi" and heard.misses.any():
-            scores += self._silence(heard, predicted, offsets)
+            scores += SILENCE_WORTH * self._silence(heard, predicted, offsets)
         return scores
 
     def _silence(self, heard: Heard, predicted: Floats, offsets: Floats) -> Values:

@@ -1,7 +1,7 @@
 """The paths of the surveyed links, kept so that other wall losses and thresholds need no new trace."""
 
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -10,13 +10,25 @@ from raytrace.channels.paths import tile_events
 from raytrace.engine.executors import run
 from raytrace.engine.tracer import TilePaths, Tracer
 from raytrace.kernels.layout import SPEED_OF_LIGHT_M_PER_S, THROUGH, Records
-from raytrace.maps.reduction import trace_points
 from raytrace.physics.detection import detected_delay_s
 from scenes._support.arrays import Bools, Floats
 from scenes.site.model import Site
 
 MAX_LINKS = 2**16 - 1  # A path numbers its receiver in 16 bits.
+REFLECTIONS = 2
 _SPARE_RANGE_DB = 6.0  # So that paths which a lighter wall would lift over the cut are there.
+
+
+def with_short_paths(site: Site, *, for_ranges: bool) -> Site:
+    """The site, set to list a few exact paths a link, unless its own settings already limit them.
+
+    They show how a link changes with the walls or with an AP's place, for a small part of a full trace's
+    time. Only ranges need diffraction for that, since a first arrival often comes round a corner.
+    """
+    if site.settings.reflections is not None:
+        return site
+    diffractions = site.settings.diffractions if for_ranges else 0
+    return replace(site, settings=site.settings.updated(reflections=REFLECTIONS, diffractions=diffractions))
 
 
 def _keep(found: TilePaths, wanted: Bools) -> tuple[Records, sparse.csr_array, np.ndarray]:
@@ -49,22 +61,14 @@ class Links:
         self._paths["point"] = self._link
         self._sent_mw = 10.0 ** (np.array([ap.power_dbm for ap in site.aps])[self.ap] / 10.0)
         self._powers_mw = np.abs(self._paths["amplitude"]) ** 2 * self._sent_mw[self._link]
-        self._listed_mw = np.add.reduceat(self._powers_mw, self._starts) + 1e-30
-        self._points_m = points_m
-
-    @cached_property
-    def _levels_dbm(self) -> Floats:
-        """All of each link's power. The listed paths may hold only a part."""
-        levels_dbm = trace_points(self.site, self._points_m)["rssi"].to_numpy()[self.ap, self.point]
-        return np.where(np.isnan(levels_dbm), 10.0 * np.log10(self._listed_mw), levels_dbm)
 
     def powers_mw(self, extra_db: Floats) -> Floats:
         """Of each path, if each of `slabs` lost this much more."""
         return self._powers_mw * np.exp(self.crossings @ (extra_db * (-np.log(10.0) / 10.0))) + 1e-30
 
     def rssi_dbm(self, powers_mw: Floats) -> Floats:
-        """The power that is not listed is taken to change as the listed paths do."""
-        return self._levels_dbm + 10.0 * np.log10(np.add.reduceat(powers_mw, self._starts) / self._listed_mw)
+        """Of the listed paths alone."""
+        return 10.0 * np.log10(np.add.reduceat(powers_mw, self._starts))
 
     def range_m(self, powers_mw: Floats, threshold_db: float, late: float) -> Floats:
         """The detected range, moved by the share `late` towards the centre of the power."""

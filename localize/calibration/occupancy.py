@@ -52,6 +52,7 @@ class Occupancy:
     def __init__(self, cells: Fingerprints, places_m: Floats) -> None:
         self._cells = cells
         self._crowd = Crowd(cells)
+        self._regions = csgraph.connected_components(self._crowd.lengths_m, directed=False)[1]
         nodes = cells.tree.query(places_m)[1]
         # Each part of the survey is foretold from the rest, to weigh the scales and an even spread.
         parts = np.random.default_rng(0).permutation(len(nodes)) % _PARTS
@@ -62,11 +63,13 @@ class Occupancy:
         self._share = MOST_SHARE * expit(np.log(self._weights @ foretold).sum() - EVIDENCE)
 
     def _densities(self, nodes: Ints) -> Floats:
-        """(n_scales + 1, n_nodes), each with a mean of 1. The last is even."""
-        densities = np.ones((len(_SPREADS_M) + 1, len(self._cells)))
+        """Rows with a mean of 1: one for each spread, all that can be walked to, and the whole floor."""
+        densities = np.ones((len(_SPREADS_M) + 2, len(self._cells)))
         if len(nodes):
             route = joining_route(self._crowd.lengths_m, nodes).astype(np.float64)
-            densities[:-1] = self._crowd.densities(route, _SPREADS_M)
+            densities[:-2] = self._crowd.densities(route, _SPREADS_M)
+            is_open = np.isin(self._regions, self._regions[nodes])
+            densities[-2] = is_open / is_open.mean()
         return densities
 
     def log_prior(self, places_m: Floats) -> Floats:

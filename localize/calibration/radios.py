@@ -16,8 +16,8 @@ from scenes._support.arrays import Floats, Ints
 from scenes._support.names import name_key
 
 # The prior odds that a radio is with another, shared out over all the others; and those of related names.
-SHARING_ODDS = 0.5
-OTHER_BAND_ODDS = 2.0
+SHARING_ODDS = 0.1
+OTHER_BAND_ODDS = 0.5
 RELATED_ODDS = 10.0
 TWIN_SPREAD_DB = 2.2  # One transmitter's network names differ by less. Separate fading gives over 4 dB.
 TWIN_SHARE = 0.5  # They are heard together in at least this share of the scans that hear either,

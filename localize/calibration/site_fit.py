@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from localize.calibration.kriging import shared_errors
-from localize.calibration.links import MAX_LINKS, Links
+from localize.calibration.links import MAX_LINKS, Links, with_short_paths
 from localize.calibration.moves import MISPLACED_M, Evidence, likelier_position_m, misfit
 from localize.calibration.places import PLACE_M, Survey, heights_m
 from localize.calibration.walls import MAX_LOSS_DB, WallGroup, wall_groups, with_losses
@@ -44,16 +44,22 @@ class SiteFit:
     WALL_COLUMNS = ("kind", "material", "planned_db", "fitted_db", "std_db")
 
 
-def fit_site(site: Site, survey: Survey, fixed: Collection[str], progress: Progress) -> SiteFit:
+def fit_site(
+    site: Site, survey: Survey, mapped_dbm: Floats, fixed: Collection[str], progress: Progress
+) -> SiteFit:
     """The APs named in `fixed` stay where they are, and only surveyed scans move the others.
 
-    AP powers are left to the correction, which sees every scan.
+    `mapped_dbm` is the (n_scans, n_aps) power on the site's map, or NaN. AP powers are left to the
+    correction, which sees every scan.
     """
     frequency_hz = float(np.median([site.frequency_hz(ap) for ap in site.aps]))
     groups = wall_groups(site.building, frequency_hz)
+    count = min(MAX_POINTS, MAX_LINKS // len(site.aps))
     points_m, readings, is_surveyed = _sample(
-        survey, heights_m(site, survey), min(MAX_POINTS, MAX_LINKS // len(site.aps))
+        replace(survey, values=survey.values | {"mapped": mapped_dbm}), heights_m(site, survey), count
     )
+    mapped_dbm = readings.pop("mapped")
+    listing = with_short_paths(site, for_ranges="range" in readings)
     stated_db = site.settings.receiver().threshold_db
     centre = np.array(
         [
@@ -66,10 +72,14 @@ def fit_site(site: Site, survey: Survey, fixed: Collection[str], progress: Progr
     pinned, stds_db = np.array([ap.name in fixed for ap in aps]), _prior_stds(centre)
     for turn in range(ROUNDS if readings else 0):
         progress(turn, ROUNDS)
-        current = replace(site, building=with_losses(site.building, groups, values[:-2].tolist()), aps=aps)
+        current = replace(listing, building=with_losses(site.building, groups, values[:-2].tolist()), aps=aps)
         problem = _Problem(current, groups, values, points_m, readings)
         if not len(problem.links.ap):
             break
+        if turn == 0 and "rssi" in readings and (listing is not site or site.settings.reverberation_ns):
+            # The map has power that the listed paths lack. It is taken to change as they do.
+            readings["rssi"] = readings["rssi"] - problem.unlisted_db(mapped_dbm)
+            problem.read(readings)
         traced, values = values, problem.search(centre)
         stds_db = problem.stds(values, centre)
         misfits = problem.ap_misfits(values)
@@ -123,7 +133,7 @@ def _sample(survey: Survey, z_m: Floats, count: int) -> tuple[Floats, dict[str, 
         return pd.DataFrame(values).groupby(places).mean().to_numpy()[chosen]
 
     readings: dict[str, Floats] = {
-        name: means(survey.values[name]).T for name in ("rssi", "range") if name in survey.values
+        name: means(survey.values[name]).T for name in ("rssi", "range", "mapped") if name in survey.values
     }
     return means(np.column_stack([survey.points_m, z_m])), readings, is_surveyed[chosen]
 
@@ -143,13 +153,23 @@ class _Problem:
         self.links = links = Links(
             site, points_m, np.any([np.isfinite(own) for own in readings.values()], axis=0)
         )
-        self.readings = {name: values[links.ap, links.point] for name, values in readings.items()}
+        self.read(readings)
         self.weight = 1.0 / math.sqrt(1.0 + len(points_m) / INDEPENDENT_POINTS)
         numbers = {face: i for i, slab in enumerate(links.slabs) for face in (slab, slab.flipped())}
         self.columns = [
             [numbers[group.slab(slab, loss_db)] for slab in group.slabs]
             for group, loss_db in zip(groups, traced, strict=False)
         ]
+
+    def read(self, readings: dict[str, Floats]) -> None:
+        """Take these (n_aps, n_points) readings."""
+        self.readings = {name: values[self.links.ap, self.links.point] for name, values in readings.items()}
+
+    def unlisted_db(self, mapped_dbm: Floats) -> Floats:
+        """By how much the map's (n_aps, n_points) powers exceed those of the listed paths; 0 if unknown."""
+        listed_dbm = np.full(mapped_dbm.shape, np.nan)
+        listed_dbm[self.links.ap, self.links.point] = self.links.rssi_dbm(self._powers_mw(self.traced))
+        return np.nan_to_num(mapped_dbm - listed_dbm)
 
     def _powers_mw(self, values: Floats) -> Floats:
         extra_db = np.zeros(len(self.links.slabs))

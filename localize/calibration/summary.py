@@ -47,11 +47,14 @@ def describe_fit(calibration: "Calibration") -> list[str]:
 
 def describe_quality(radio_map: xr.Dataset) -> list[str]:
     """The noise levels and the cross-validated errors that a fitted map carries."""
-    noise, validation = noise_from_json(radio_map.attrs["noise"]), json.loads(radio_map.attrs["validation"])
+    noise, validation = (
+        noise_from_json(radio_map.attrs.get("noise", "{}")),
+        json.loads(radio_map.attrs["validation"]),
+    )
     levels = [
         f"{name} {own.level:.2f} {FEATURES[name].units.replace('dBm', 'dB')}" for name, own in noise.items()
     ]
-    lines = [f"noise: {', '.join(levels)}"]
+    lines = [f"noise: {', '.join(levels)}"] if levels else []
     if learning := json.loads(radio_map.attrs.get("learning", "{}")):
         ending = "until they fitted no better" if learning["settled"] else "which is the limit"
         lines += [

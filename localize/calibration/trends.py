@@ -73,7 +73,9 @@ def expect_from_map(fingerprints: Fingerprints, feature: str, samples_m: Floats 
         expected = replace(expected, values=_filled(fingerprints, feature), scales=scales)
     if feature in _DIFFUSED and {*_DIFFUSED, *POWERS, "first_arrival"} <= fingerprints.values.keys():
         tailed = diffuse_features(fingerprints.values, _AMPLE_DBM, FURNISHED_NS)[feature]
-        expected.trends["diffuse tail"] = (np.nan_to_num(tailed - expected.values).astype(np.float32), 1.0)
+        expected.trends["another tail"] = (np.nan_to_num(tailed - expected.values).astype(np.float32), 1.0)
+        tail_ns = fingerprints.values["weighted_delay"] - np.asarray(fingerprints.ray_lags_ns())
+        expected.trends["the map's own tail"] = (np.nan_to_num(tail_ns), 1.0)
     if fingerprints.ap_positions_m is None:
         return expected
     geometry = _Geometry(fingerprints, samples_m)

@@ -5,8 +5,9 @@ or there are too few, squares of the floor are held out instead.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +36,13 @@ class Validation(NamedTuple):
 
     before: dict[str, float]
     after: dict[str, float]
+
+    @property
+    def shows_harm(self) -> bool:
+        """Whether the error rose by over two standard errors."""
+        if not (self.before and self.after):
+            return False
+        return self.after["mean_m"] - self.before["mean_m"] > 2.0 * self.after["sem_m"]
 
 
 class Trust(NamedTuple):
@@ -76,8 +84,7 @@ def cross_validate(
     parts: dict[float, list[pd.DataFrame]] = {independence: [] for independence in INDEPENDENCES}
     for fold in np.unique(folds[chosen]):
         held, rows = map_from(folds != fold), chosen[folds[chosen] == fold]
-        for independence, own in parts.items():
-            fixes = _fixes(Trust(independence, 1.0).put_on(held), survey, rows, threads)
+        for own, fixes in zip(parts.values(), _trials(held, survey.table.iloc[rows], threads), strict=True):
             own.append(fixes.assign(square=squares[rows]))
     trials = {independence: pd.concat(own, ignore_index=True) for independence, own in parts.items()}
     independence = max(trials, key=lambda trial: _sure_gain_m(trials[1.0], trials[trial]))
@@ -103,6 +110,17 @@ def _overlap(survey: Survey, folds: Ints, near_m: float) -> bool:
     points_m = stacked_m(survey.points_m, survey.floors)
     gaps_m = [KDTree(points_m[folds != fold]).query(points_m[folds == fold])[0] for fold in np.unique(folds)]
     return bool(np.median(np.concatenate(gaps_m)) <= near_m)
+
+
+def _trials(fingerprints: Fingerprints, scans: pd.DataFrame, threads: int | None) -> Iterator[pd.DataFrame]:
+    """The fixes at each of INDEPENDENCES. The map is made ready for matching only once."""
+    locator = Locator(threads=threads).fit(fingerprints)
+    model = locator.model(locator.features(scans))
+    weights = [own.tiled_map.model["independence"] for own in (model.likelihood, model.outside) if own]
+    for earlier, independence in pairwise((1.0, *INDEPENDENCES)):
+        for own in weights:
+            own *= independence / earlier
+        yield with_errors(scans, locator.locate(scans))
 
 
 def _fixes(fingerprints: Fingerprints, survey: Survey, rows: Ints, threads: int | None) -> pd.DataFrame:

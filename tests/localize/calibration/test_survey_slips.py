@@ -1,13 +1,17 @@
 """Surveys as people get them wrong: each gives the right map, or a message that names the slip."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import raytrace
-from localize import Locator, Tracker, calibrate, error_summary, survey_map, with_errors
-from scenes import AccessPoint, Building, InputError, Settings, Site, Storey, Surface, parse_slab
+from localize import Locator, Tracker, calibrate, error_summary, read_scans, survey_map, with_errors
+from scenes import AccessPoint, Building, InputError, Settings, Site, Storey, Surface, load_site, parse_slab
 from tests.localize.analytic import analytic_scans, ap_ring, random_points
 from tests.localize.calibration.test_calibration import APS_M, flat, scans_of, summary, two_floors
+
+CASES = Path(__file__).parents[2] / "data" / "scans"
 
 
 @pytest.mark.parametrize("per_metre", [1000, 100, 3.28])
@@ -75,3 +79,19 @@ def test_an_ap_whose_ranges_come_round_a_corner_is_not_moved_there():
     for way_m, flag in ((0.0, "seems misplaced"), (4.0, "fits badly")):
         found = calibrate(flat("plasterboard:0.02"), scans.assign(**scans[["range:AP4"]] + way_m))
         assert found.aps["flag"].tolist() == ["", "", "", "", flag, ""]
+
+
+def test_the_threshold_that_a_profile_states_is_kept_when_the_ranges_agree():
+    site = load_site(CASES / "site.toml", profile="uwb", frequency="uwb", spacing=1)
+    found = calibrate(site, read_scans(CASES / "p_survey.csv"))
+    assert found.threshold_db == found.site.settings.receiver().threshold_db == 20.0
+    fixes = summary(found.radio_map, read_scans(CASES / "p_scans.csv"))
+    assert fixes["fixed"] == 1.0
+    assert fixes["mean_m"] < 0.16  # The plain map gives 0.12 m.
+
+
+def test_an_ap_behind_a_screen_that_the_plan_lacks_is_not_moved():
+    site = load_site(CASES / "site.toml", profile="ftm80", spacing=1)
+    found = calibrate(site, read_scans(CASES / "q_survey.csv"))
+    assert found.aps["moved_m"].max() == 0.0
+    assert set(found.aps["flag"]) <= {"", "fits badly"}
