@@ -11,6 +11,7 @@ import xarray as xr
 from numpy.typing import NDArray
 
 from raytrace.maps.deferred_errors import DeferredErrorFile
+from raytrace.maps.grid_mapping import with_grid_mapping
 from scenes._support.errors import InputError, about
 from scenes._support.files import PathLike, whole_file
 from scenes.building.model import storey_indices
@@ -73,7 +74,9 @@ def map_walls_m(radio_map: xr.Dataset, floor_index: int) -> NDArray[np.float64]:
 def save_map(radio_map: xr.Dataset, path: PathLike) -> None:
     """Write the map whole, or leave what was there."""
     with whole_file(path) as draft, DeferredErrorFile(draft, "w+") as file:
-        radio_map.assign_attrs({VERSION_ATTRIBUTE: FORMAT_VERSION}).to_netcdf(file, engine="h5netcdf")
+        with_grid_mapping(radio_map).assign_attrs({VERSION_ATTRIBUTE: FORMAT_VERSION}).to_netcdf(
+            file, engine="h5netcdf"
+        )
 
 
 def load_map(path: PathLike, features: Collection[str] | None = None) -> xr.Dataset:

@@ -14,6 +14,7 @@ from scenes.radio.antennas import AZIMUTH_DEG, ZENITH_DEG, Antenna, Pattern, nam
 
 DIPOLE_GAIN_DBI = 2.15
 MAX_GAIN_DBI = 60.0
+POLE_DEG = 15.0  # Within this of straight up or down, a pattern from two cuts closes to one value.
 _OPTIONS = {"azimuth": "azimuth_deg", "tilt": "tilt_deg", "roll": "roll_deg"}
 _OPTIONS |= {"polarisation": "polarisation", "polarization": "polarisation"}
 
@@ -83,8 +84,9 @@ def _msi_gain_dbi(text: str) -> Floats:
     for line_number, line in enumerate(text.casefold().splitlines(), start=1):
         word, rest = [*line.split(maxsplit=1), "", ""][:2]
         with about(f"line {line_number}"):
-            if word == "gain":
-                peak_dbi = _number(rest.split("db")[0], "GAIN") + (0.0 if "dbi" in rest else DIPOLE_GAIN_DBI)
+            if gain := re.fullmatch(r"\s*gain\b(.*)", line):
+                number = re.sub(r"[(\[]?db[id]?[)\]]?|[:=]", "", gain[1]).strip()
+                peak_dbi = _number(number, "GAIN") + (0.0 if "dbi" in line else DIPOLE_GAIN_DBI)
             elif word in ("horizontal", "vertical"):
                 cuts[word], counts[word] = [], _number(rest, word.upper())
             elif cuts and word and not word[0].isalpha():
@@ -101,10 +103,13 @@ def _msi_gain_dbi(text: str) -> Floats:
         angles_deg, losses_db = np.array(cuts[name]).T
         return np.asarray(np.interp(angle_deg, angles_deg, losses_db, period=360.0))
 
-    # Blend the front and back of the vertical cut, and add how the horizontal cut differs from that
-    # blend. The difference fades towards the poles, where azimuth means nothing.
-    down_deg, back = ZENITH_DEG - 90.0, np.abs(AZIMUTH_DEG) / 180.0
+    # The losses of the two cuts add, up to the deepest in either, as those of the sector pattern do. Behind
+    # the antenna the back of the vertical cut takes over, and close to the poles azimuth ceases to matter.
+    down_deg = ZENITH_DEG - 90.0
+    back = np.clip(np.abs(AZIMUTH_DEG) / 90.0 - 1.0, 0.0, 1.0)
     vertical_db = (1.0 - back) * loss_db("vertical", down_deg) + back * loss_db("vertical", 180.0 - down_deg)
-    blend_db = (1.0 - back) * loss_db("horizontal", 0.0) + back * loss_db("horizontal", 180.0)
-    sideways_db = (loss_db("horizontal", -AZIMUTH_DEG) - blend_db) * np.cos(np.radians(down_deg))
-    return np.asarray(peak_dbi - np.maximum(vertical_db + sideways_db, 0.0))
+    crossing_db = (1.0 - back) * loss_db("horizontal", 0.0) + back * loss_db("horizontal", 180.0)
+    fade = np.minimum((90.0 - np.abs(down_deg)) / POLE_DEG, 1.0)
+    total_db = vertical_db + (loss_db("horizontal", -AZIMUTH_DEG) - crossing_db) * fade
+    deepest_db = max(loss for cut in cuts.values() for _, loss in cut)
+    return np.asarray(peak_dbi - np.clip(total_db, 0.0, deepest_db))

@@ -28,6 +28,7 @@ from scenes.settings import Settings
 
 MAX_ADDED_APART_M = 20.0  # An annexe across a yard is nearer.
 _SAVE_AS = {
+    **dict.fromkeys((".pgm", ".png", ".jpg"), "DXF or, for a robot's map, name its YAML file"),
     **dict.fromkeys((".dwg", ".dgn", ".pdf", ".svg"), "DXF"),
     **dict.fromkeys((".rvt", ".pln"), "IFC"),
     **dict.fromkeys(

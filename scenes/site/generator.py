@@ -8,6 +8,7 @@ import shapely
 
 from scenes._support.arrays import Floats
 from scenes._support.errors import InputError
+from scenes.building.floors import AP_DROP_M
 from scenes.building.model import Building, Storey, Surface
 from scenes.geo.units import MAX_EXTENT_M
 from scenes.radio.access_points import AccessPoint
@@ -21,7 +22,6 @@ CORRIDOR_M = 2.2
 ROOM_WIDTH_M = 4.8
 DOOR_WIDTH_M, DOOR_HEIGHT_M = 0.9, 2.1
 AP_PITCH_M = 9.6
-AP_DROP_M = 0.4
 AP_CLEARANCE_M = 0.3
 
 

@@ -1,9 +1,15 @@
-"""The elements of an IFC file, as triangles with their kinds and layers."""
+"""The elements of an IFC file, as triangles with their kinds and layers.
+
+IfcOpenShell cuts the openings and makes the triangles. Furniture is most of a model's triangles, so its
+shapes are only built if they are asked for.
+"""
 
 import zipfile
 from codecs import BOM_UTF8
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +20,11 @@ from scenes._support.errors import InputError, parsing
 from scenes._support.files import decode
 from scenes._support.limits import MAX_PLAN_BYTES, bounded, check_archive
 from scenes._support.machine import cores
+from scenes.building.model import FURNISHINGS
+from scenes.readers.ifc.materials import Layers, leaf_of, made_of
+from scenes.repair.candidates import MAX_SOLID_M
 from scenes.repair.labels import Label, material_in, role_in
+from scenes.repair.panels import area_vectors
 
 # A slab's kind follows from its height.
 _KINDS = {
@@ -26,6 +36,7 @@ _KINDS = {
     "IfcColumn": "column",
     "IfcSlab": "",
     "IfcRoof": "ceiling",
+    "IfcFurnishingElement": "furniture",
 }
 _NOT_MATTER = (
     "IfcSpatialStructureElement",
@@ -34,14 +45,15 @@ _NOT_MATTER = (
     "IfcGrid",
     "IfcVirtualElement",
 )
-_CORES = ("concrete", "brick")
-MIN_LAYER_M = 0.0005
-CURVE_SAG_M, CURVE_ANGLE_RAD = 0.03, 0.8
+SUSPENDED = "suspended ceiling"  # Not traced, but APs must hang under it.
+# A curved wall is cut into flat pieces this coarsely, since each piece costs tracing time.
+CURVE_SAG_M = 0.03
+CURVE_ANGLE_RAD = 0.8
 
 
 class Element(NamedTuple):
     label: Label
-    layers: tuple[tuple[str, float], ...]  # Each material's name and thickness, m.
+    layers: Layers
     triangles_m: Floats
 
 
@@ -51,11 +63,15 @@ class Model(NamedTuple):
     unit_m: float
     left_out: Counter[str]
     unreadable: int
+    ceilings: list[Element]
+    furniture: dict[
+        Label, tuple[int, Callable[[], list[Element]]]
+    ]  # How many of each type, and their shapes.
 
 
 def read_model(path: Path) -> Model:
     try:
-        import ifcopenshell.geom
+        import ifcopenshell
         import ifcopenshell.util.element as relations
         from ifcopenshell.util import placement, unit
     except ImportError:
@@ -81,37 +97,67 @@ def read_model(path: Path) -> Model:
                     left_out[product.is_a()] += 1
                 else:
                     wanted[product] = kind
-        options: Any = ifcopenshell.geom.settings()
-        options.set("use-world-coords", True)
-        options.set("mesher-linear-deflection", CURVE_SAG_M)
-        options.set("mesher-angular-deflection", CURVE_ANGLE_RAD)
-        shapes: Any = (
-            ifcopenshell.geom.iterator(options, file, cores(), include=list(wanted)) if wanted else ()
-        )
-        meshes = dict(
-            bounded(
-                (
-                    shape.id,
-                    np.reshape(shape.geometry.verts, (-1, 3))[np.reshape(shape.geometry.faces, (-1, 3))],
-                )
-                for shape in shapes
-                if shape.geometry.faces
-            )
-        )
-        elements = []
-        for product, kind in wanted.items():
-            if product.id() in meshes:
-                label, layers = _materials(relations.get_material(product), unit_m)
-                label = replace(label, kind=kind, names=(*label.names, *_names(product, relations)))
-                if label.front and product.ObjectPlacement:
-                    front = placement.get_local_placement(product.ObjectPlacement)[:3, :3] @ label.front
-                    label = replace(label, front=tuple(front.round(3) + 0.0))
-                elements.append(Element(label, layers, meshes[product.id()]))
+        pieces = defaultdict(list)
+        for product in [product for product, kind in wanted.items() if kind in FURNISHINGS]:
+            pieces[Label(wanted.pop(product), _names(product, relations))].append(product)
+        elements = _elements(file, wanted, unit_m)
         elevations_m = [
             unit_m * float(placement.get_storey_elevation(storey))
             for storey in file.by_type("IfcBuildingStorey")
         ]
-    return Model(elements, sorted(elevations_m), unit_m, left_out, len(wanted) - len(elements))
+    built = [element for element in elements if element.label.kind != SUSPENDED]
+    ceilings = [element for element in elements if element.label.kind == SUSPENDED]
+    left_out += Counter({"IfcCovering": len(ceilings)})
+    furniture = {
+        label: (len(products), partial(_elements, file, dict.fromkeys(products, label.kind), unit_m))
+        for label, products in pieces.items()
+    }
+    return Model(
+        built, sorted(elevations_m), unit_m, left_out, len(wanted) - len(elements), ceilings, furniture
+    )
+
+
+def _elements(file: Any, kinds: dict[Any, str], unit_m: float) -> list[Element]:
+    """The products that have a shape, with their materials."""
+    import ifcopenshell.geom
+    import ifcopenshell.util.element as relations
+    from ifcopenshell.util import placement
+
+    options: Any = ifcopenshell.geom.settings()
+    options.set("use-world-coords", True)
+    options.set("mesher-linear-deflection", CURVE_SAG_M)
+    options.set("mesher-angular-deflection", CURVE_ANGLE_RAD)
+    shapes: Any = ifcopenshell.geom.iterator(options, file, cores(), include=list(kinds)) if kinds else ()
+    triangulated = (
+        (shape.id, np.reshape(shape.geometry.verts, (-1, 3))[np.reshape(shape.geometry.faces, (-1, 3))])
+        for shape in shapes
+        if shape.geometry.faces
+    )
+    meshes, elements = dict(bounded(triangulated)), []
+    for product, kind in kinds.items():
+        if (triangles_m := meshes.get(product.id())) is None:
+            continue
+        material, layers = relations.get_material(product), Layers()
+        if kind in ("door", "window") and not (material and material.is_a("IfcMaterialLayerSet")):
+            label = leaf_of(material, relations.get_pset(product, "Pset_DoorCommon", "GlazingAreaFraction"))
+        else:
+            label, layers = made_of(
+                material, unit_m, 0.0 if kind in ("column", *FURNISHINGS) else _depth_m(triangles_m)
+            )
+        label = replace(label, kind=kind, names=(*label.names, *_names(product, relations)))
+        if label.front and product.ObjectPlacement:
+            front = placement.get_local_placement(product.ObjectPlacement)[:3, :3] @ label.front
+            label = replace(label, front=tuple(front.round(3) + 0.0))
+        elements.append(Element(label, layers, triangles_m))
+    return elements
+
+
+def _depth_m(triangles_m: Floats) -> float:
+    """The thickness of a flat element, across its largest face, or 0 if it is bent or a block."""
+    areas_m2 = area_vectors(triangles_m)
+    largest_m2 = areas_m2[np.linalg.norm(areas_m2, axis=1).argmax()]
+    depth_m = float(np.ptp(triangles_m @ largest_m2) / np.linalg.norm(largest_m2))
+    return depth_m if depth_m <= MAX_SOLID_M else 0.0
 
 
 def _kind(product: Any, relations: Any) -> str | None:
@@ -120,11 +166,16 @@ def _kind(product: Any, relations: Any) -> str | None:
         return _kind(whole, relations)
     if product.is_a("IfcBuildingElementProxy"):
         role = role_in(product.Name or "")
-        return role if role in ("wall", "exterior", "column", "door", "window") else None
-    if product.is_a("IfcPlate") and not (
-        (whole := relations.get_aggregate(product)) and whole.is_a("IfcCurtainWall")
-    ):
-        return "" if role_in(product.Name or "") != "window" else "window"
+        return role if role in ("wall", "exterior", "column", "door", "window", *FURNISHINGS) else None
+    if product.is_a("IfcCovering"):
+        return SUSPENDED if relations.get_predefined_type(product) == "CEILING" else None
+    if product.is_a("IfcFurnishingElement") and "rack" in map(role_in, _names(product, relations)):
+        return "rack"
+    if product.is_a("IfcPlate"):  # A curtain wall's panel is glass, unless it says what else it is.
+        whole, stated = relations.get_aggregate(product), leaf_of(relations.get_material(product), None).names
+        is_glazed = (whole and whole.is_a("IfcCurtainWall")) or role_in(product.Name or "") == "window"
+        materials = set(map(material_in, stated)) - {None}
+        return "window" if "glass" in materials or (is_glazed and not materials) else ""
     return next((kind for name, kind in _KINDS.items() if product.is_a(name)), None)
 
 
@@ -133,34 +184,3 @@ def _names(product: Any, relations: Any) -> tuple[str, ...]:
     family = relations.get_type(product)
     name = (family and family.Name) or product.ObjectType or product.Name
     return (*([name] if name else []), next((n for n in _KINDS if product.is_a(n)), product.is_a()))
-
-
-def _materials(material: Any, unit_m: float) -> tuple[Label, tuple[tuple[str, float], ...]]:
-    front = None
-    if material and material.is_a("IfcMaterialLayerSetUsage"):
-        axis = np.eye(3)[int(material.LayerSetDirection[-1]) - 1]
-        front = tuple(-axis if material.DirectionSense == "POSITIVE" else axis)
-        material = material.ForLayerSet
-    if material and material.is_a("IfcMaterialLayerSet"):
-        layers = tuple(
-            ((layer.Material and layer.Material.Name) or "air", layer.LayerThickness * unit_m)
-            for layer in material.MaterialLayers
-            if layer.LayerThickness * unit_m >= MIN_LAYER_M
-        )
-        return Label(front=front), layers
-    return Label(names=_unlayered(material)), ()
-
-
-def _unlayered(material: Any) -> tuple[str, ...]:
-    """The names in a list, a profile set or a set of constituents, with the core first."""
-    if material and material.is_a("IfcMaterialProfileSetUsage"):
-        material = material.ForProfileSet
-    lists = (
-        getattr(material, key, None) for key in ("Materials", "MaterialConstituents", "MaterialProfiles")
-    )
-    members = [getattr(member, "Material", member) for member in next(filter(None, lists), [material])]
-    names = [member.Name for member in members if getattr(member, "Name", None)]
-    ours = set(map(material_in, names))
-    if {"plasterboard", "air"} <= ours and not ours & set(_CORES):
-        return ("stud wall", *names)
-    return tuple(sorted(names, key=lambda name: material_in(name) not in _CORES))

@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 import shapely
 
-from scenes._support.arrays import Floats, Ints
+from scenes._support.arrays import Floats, Ints, weighted_quantile
 from scenes._support.errors import InputError
 from scenes._support.names import listing
-from scenes.building.model import Building
+from scenes.building.floors import MIN_HEADROOM_M
+from scenes.building.model import Building, Storey
 from scenes.geo.shapes import widths_m
 from scenes.geo.units import (
     DOOR_HEAD_M,
@@ -34,7 +35,8 @@ from scenes.repair.storeys import Hints, find_storeys, name_kinds, wall_spans
 __all__ = ["build", "parse"]
 
 _UNIT_PRIORS = {"m": 1.0, "mm": 1.0, "cm": 0.1, "in": 0.05, "ft": 0.05}  # IFC files are seldom wrong.
-MAX_FRAME_M = 0.2
+MAX_FRAME_M = 0.2  # The depth that a door or a window may claim in its wall.
+MIN_FURNITURE_M = 0.1  # Anything thinner is a worktop, a shelf or a picture.
 
 
 def build(model: Model, draft: Draft) -> Building:
@@ -67,7 +69,33 @@ def build(model: Model, draft: Draft) -> Building:
     )
     storeys = find_storeys(panels, settings, hints)
     panels = sort_clutter(name_kinds(panels, storeys), storeys, draft, furniture=False)
-    return draft.finish(panels, storeys)
+    _add_furniture(model, scale, draft)
+    return draft.finish(panels, [_with_clear_height(storey, model.ceilings, scale) for storey in storeys])
+
+
+def _add_furniture(model: Model, scale: float, draft: Draft) -> None:
+    """Racks, and the furniture that is given a material, each as a solid round its outline from above."""
+    for label, (count, shapes) in model.furniture.items():
+        if label.kind != "rack" and not draft.palette.assigned(*label.names, label.kind, wildcard=False):
+            draft.note(count, "left out {} pieces of furniture; --material furniture=wood puts them in")
+            continue
+        for element in shapes():
+            corners_m = scale * element.triangles_m.reshape(-1, 3)
+            if np.ptp(corners_m, axis=0).min() >= MIN_FURNITURE_M:
+                outline = shapely.linestrings(corners_m[:, :2]).oriented_envelope
+                draft.add_solid(outline, (corners_m[:, 2].min(), corners_m[:, 2].max()), label)
+
+
+def _with_clear_height(storey: Storey, ceilings: list[Element], scale: float) -> Storey:
+    """Under the storey's suspended ceilings, but for the lowest tenth, which are those of cupboards."""
+    heights_m = (
+        np.array([scale * ceiling.triangles_m[..., 2].min() for ceiling in ceilings]) - storey.elevation_m
+    )
+    areas_m2 = np.array([np.abs(area_vectors(ceiling.triangles_m)[:, 2]).sum() for ceiling in ceilings])
+    here = (heights_m >= MIN_HEADROOM_M) & (heights_m < storey.height_m) & (areas_m2 > 0.0)
+    if not here.any():
+        return storey
+    return replace(storey, clear_height_m=round(weighted_quantile(heights_m[here], areas_m2[here], 0.1), 6))
 
 
 def _scale(model: Model, draft: Draft) -> float:

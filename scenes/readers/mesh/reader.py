@@ -52,6 +52,8 @@ def label_of(names: tuple[str, ...]) -> Label:
 
 
 def build(mesh: Mesh, draft: Draft) -> Building:
+    for sort, count in mesh.unread.items():
+        draft.note(count, f"left out {{}} {sort}")
     parts = [(label_of(names), triangles) for names, triangles in mesh.parts]
     return from_triangles(parts, draft, unit_m=mesh.unit_m, up=mesh.up)
 

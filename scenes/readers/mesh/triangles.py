@@ -7,8 +7,8 @@ import io
 import re
 import struct
 import zipfile
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,10 +21,12 @@ from scenes._support.files import decode
 from scenes._support.limits import bounded, check_nesting, check_triangles, check_xml
 from scenes.geo.shapes import valid
 from scenes.geo.units import UNITS_M, unit_named
+from scenes.readers.mesh.gltf import load_gltf
 from scenes.repair.panels import area_vectors, axes_for
 
 Parts = list[tuple[tuple[str, ...], Floats]]  # Names, the most telling first, and (n, 3, 3) triangles.
 MAX_ROUNDING = 5e-4  # Of the extent.
+_OBJ_UNREAD = {"l": "lines", "p": "point sets", "curv": "free-form curves", "surf": "free-form surfaces"}
 _PLY_TYPES = dict(
     zip(("char", "uchar", "short", "ushort", "int", "uint", "float", "double"), "bBhHiIfd", strict=True)
 )
@@ -39,13 +41,14 @@ class Mesh(NamedTuple):
     parts: Parts
     unit_m: float | None = None  # As the file declares them.
     up: str | None = None
+    unread: Mapping[str, int] = {}  # What it holds that has no faces to read, by sort.
 
 
 def read_mesh(path: Path) -> Mesh:
     suffix = path.suffix.lower()
-    readers: dict[str, Callable[[Path], Mesh]] = {".obj": _obj, ".ply": _ply, ".dae": _collada}
+    readers: dict[str, Callable[[Path], Mesh]] = {".obj": _obj, ".ply": _ply, ".dae": _collada, ".stl": _stl}
     with parsing(suffix[1:].upper()):
-        mesh = readers.get(suffix, _through_trimesh)(path)
+        mesh = readers.get(suffix, _gltf)(path)
     if suffix in (".stl", ".ply", ".glb", ".gltf"):
         _check_precision(np.concatenate([np.empty((0, 3, 3)), *(triangles for _, triangles in mesh.parts)]))
     return mesh
@@ -88,10 +91,10 @@ def triangulated(vertices: Floats, polygons: Sequence[Sequence[int]]) -> Floats:
     return np.concatenate(triangles)
 
 
-def _concave(ring: Floats, normal: Floats) -> Floats:
+def _concave(ring: Floats, normal: Floats, holes: Sequence[Floats] = ()) -> Floats:
     axes = axes_for(normal / np.linalg.norm(normal))
-    local = ring @ axes.T
-    outline = valid(shapely.Polygon(local[:, :2]))
+    local = np.concatenate([ring, *holes]) @ axes.T
+    outline = valid(shapely.Polygon(ring @ axes[:2].T, [hole @ axes[:2].T for hole in holes]))
     pieces = shapely.orient_polygons(shapely.get_parts(shapely.constrained_delaunay_triangles(outline)))
     flat = shapely.get_coordinates(pieces).reshape(-1, 4, 2)[:, :3]
     nearest = np.abs(flat[:, :, None] - local[:, :2]).sum(axis=3).argmin(axis=2)
@@ -101,6 +104,7 @@ def _concave(ring: Floats, normal: Floats) -> Floats:
 def _obj(path: Path) -> Mesh:
     vertices: list[tuple[float, float, float]] = []
     polygons: dict[tuple[str, ...], list[list[int]]] = defaultdict(list)
+    unread = Counter[str]()
     names = {"usemtl": "", "g": "", "o": ""}
     current = polygons[tuple(names.values())]
     data = path.read_bytes()
@@ -113,6 +117,8 @@ def _obj(path: Path) -> Mesh:
             elif key == "f":
                 corners = [int(word.partition("/")[0]) for word in words]
                 current.append([i + len(vertices) if i < 0 else i - 1 for i in corners])
+            elif key in _OBJ_UNREAD:
+                unread[_OBJ_UNREAD[key]] += 1
             elif key in names:
                 names[key] = " ".join(words)
                 current = polygons[tuple(names.values())]
@@ -122,7 +128,9 @@ def _obj(path: Path) -> Mesh:
     # The format has no unit, but SketchUp and others state one in a comment.
     stated = re.search(rb"(?im)^# *File units *= *([a-z]+)", data[:1000])
     unit_m = UNITS_M.get(unit_named(stated[1].decode()) or "") if stated else None
-    return Mesh([(names, triangulated(points, faces)) for names, faces in polygons.items()], unit_m)
+    return Mesh(
+        [(names, triangulated(points, faces)) for names, faces in polygons.items()], unit_m, None, unread
+    )
 
 
 def _ply(path: Path) -> Mesh:
@@ -178,6 +186,9 @@ def _collada(path: Path) -> Mesh:
     ignored = [collada.common.DaeUnsupportedError, collada.common.DaeBrokenRefError]
     document = collada.Collada(io.BytesIO(data), ignore=ignored)
 
+    in_file = len(document.xmlnode.findall(f".//{document.tag('geometry')}"))
+    unread = Counter({"geometries that are no meshes, or are broken": in_file - len(document.geometries)})
+
     def parts(node: Any, matrix: Floats, names: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Floats]]:
         if isinstance(node, collada.scene.Node):
             for child in node.children:
@@ -187,13 +198,19 @@ def _collada(path: Path) -> Mesh:
         elif isinstance(node, collada.scene.GeometryNode):
             materials = {bound.symbol: bound.target.name for bound in node.materials}
             for shape in node.geometry.primitives:
-                if isinstance(shape, collada.lineset.LineSet) or not len(shape):
+                own = (materials.get(shape.material) or "", *names)
+                if isinstance(shape, collada.lineset.LineSet):
+                    unread["lines"] += 1
                     continue
-                polygons = shape.vertex_index
-                if isinstance(shape, collada.polylist.Polylist):
-                    polygons = np.split(polygons, np.cumsum(shape.vcounts)[:-1])
-                vertices = shape.vertex.astype(np.float64) @ matrix[:3, :3].T + matrix[:3, 3]
-                yield (materials.get(shape.material) or "", *names), triangulated(vertices, polygons)
+                found = list(_with_holes(shape))
+                if len(shape):
+                    polygons = shape.vertex_index
+                    if isinstance(shape, collada.polylist.Polylist):
+                        polygons = np.split(polygons, np.cumsum(shape.vcounts)[:-1])
+                    found.append(triangulated(shape.vertex.astype(np.float64), polygons))
+                yield from ((own, triangles @ matrix[:3, :3].T + matrix[:3, 3]) for triangles in found)
+        elif isinstance(node, collada.scene.ControllerNode):
+            unread["animated meshes"] += 1
 
     nodes = document.scene.nodes if document.scene else ()
     check_nesting(
@@ -206,21 +223,31 @@ def _collada(path: Path) -> Mesh:
         bounded(part for node in nodes for part in parts(node, np.eye(4), ())),
         info.unitmeter,
         info.upaxis[0].lower(),
+        unread,
     )
 
 
-def _through_trimesh(path: Path) -> Mesh:
+def _with_holes(shape: Any) -> Iterator[Floats]:
+    """The triangles of a COLLADA primitive's <ph> polygons, which pycollada skips."""
+    for polygon in shape.xmlnode.findall("{*}ph"):
+        offset, *_, source = shape.sources["VERTEX"][0]
+        corners = (np.array(ring.text.split(), dtype=np.int64)[offset :: shape.nindices] for ring in polygon)
+        ring, *holes = (source.data[own].astype(np.float64) for own in corners)
+        yield _concave(ring, np.cross(ring - ring[0], np.roll(ring, -1, axis=0) - ring[0]).sum(axis=0), holes)
+
+
+def _gltf(path: Path) -> Mesh:
+    scene, unread = load_gltf(path)
+    return Mesh(scene_parts(scene), 1.0, "y", unread)
+
+
+def _stl(path: Path) -> Mesh:
     import trimesh
 
-    is_gltf = path.suffix.lower() != ".stl"
-    if is_gltf and re.search(rb'"extensionsRequired"[^\]]*(draco|meshopt)', path.read_bytes()):
-        raise InputError("its meshes are compressed; export it without Draco or meshopt compression")
-    if not is_gltf:
-        with path.open("rb") as file:
-            count = int.from_bytes(file.read(84)[80:], "little")
-        check_triangles(count * (path.stat().st_size == 84 + 50 * count))  # Only a binary file states it.
-    parts = scene_parts(trimesh.load_scene(path, process=False))
-    return Mesh(parts, 1.0, "y") if is_gltf else Mesh([((), triangles) for _, triangles in parts])
+    with path.open("rb") as file:
+        count = int.from_bytes(file.read(84)[80:], "little")
+    check_triangles(count * (path.stat().st_size == 84 + 50 * count))  # Only a binary file states it.
+    return Mesh([((), triangles) for _, triangles in scene_parts(trimesh.load_scene(path, process=False))])
 
 
 def scene_parts(scene: Any) -> Parts:
