@@ -24,7 +24,9 @@ ScanFile = Annotated[
         help="A table with columns such as rssi:<ap>, a log, or - for JSON lines on standard input.",
     ),
 ]
-Fixes = Annotated[Path | None, output_flag("The table of fixes.  [default: fixes.csv, or track.csv]")]
+Fixes = Annotated[
+    Path | None, output_flag("The table of fixes, or a .geojson file.  [default: fixes.csv, or track.csv]")
+]
 Check = Annotated[
     bool,
     typer.Option(
@@ -134,7 +136,11 @@ def _run(
         )
     output = output or Path(usual_name)
     if not is_live:
-        check_outputs([map_file, source.path], (output, TABLE), (plot, PICTURE))
+        check_outputs(
+            [map_file, source.path],
+            (output, None if output.suffix.lower() == ".geojson" else TABLE),
+            (plot, PICTURE),
+        )
     radio_map = load_map(map_file)
     with about(map_file):
         if not estimator.fit(radio_map).fingerprints_.values:
@@ -177,7 +183,13 @@ def _locate_file(estimator: "Estimator", source: _Input, output: Path, plot: Pat
         scans = check_scans(scans, estimator) if source.check else scans
         notes = [*scans.attrs.pop("notes"), *estimator.assumptions(scans)]
         fixes = with_errors(scans, estimator.locate(scans, progress))
-    write_table(fixes, output)
+    if output.suffix.lower() == ".geojson":
+        from localize.commands.geojson import write_fixes
+        from localize.tracking.tracker import Tracker
+
+        write_fixes(fixes, output, as_walks=isinstance(estimator, Tracker))
+    else:
+        write_table(fixes, output)
     if plot:
         from localize.plots import plot_fixes
         from raytrace.plots.drawing import save_figure

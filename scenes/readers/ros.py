@@ -79,7 +79,8 @@ def parse(path: Path) -> Grid:
     with about(picture.name), parsing("a picture"), Image.open(picture) as image:
         check_count(image.width * image.height, MAX_PIXELS, "pixels", "crop it")
         if image.mode.startswith("I"):
-            grey, is_seen = np.asarray(image, dtype=np.float32) / 257.0, np.True_
+            grey = np.asarray(image, dtype=np.float32) / 257.0
+            is_seen = np.ones(grey.shape, dtype=bool)
         else:
             colours = np.asarray(image.convert("RGBA"))
             grey, is_seen = colours[..., :3].mean(axis=2, dtype=np.float32), colours[..., 3] == 255
@@ -106,7 +107,8 @@ def build(grid: Grid, draft: Draft) -> Building:
     sizes_m = [cell_m * max(s.stop - s.start for s in box) for box in ndimage.find_objects(islands)]
     is_speck = np.r_[False, np.less(sizes_m, MAX_SPECK_M)]
     draft.note(int(is_speck.sum()), f"left out {{}} specks under {MAX_SPECK_M:g} m")
-    free = _without_narrows(grid.free | is_speck[islands], MIN_PASSAGE_M / cell_m)
+    free = grid.free | is_speck[islands]
+    free &= ndimage.maximum_filter(_without_narrows(free, MIN_PASSAGE_M / cell_m), 5)  # Corners come back.
     rooms = [room for room in _regions(free) if room.area * cell_m**2 >= MIN_ROOM_M2]
     is_blocked = ndimage.maximum_filter(grid.occupied & ~free, 2 * max(round(MAX_BLUR_M / cell_m), 1) + 1)
     seen, unseen = _faces([ring for room in rooms for ring in rings_of(room)], is_blocked, cell_m)

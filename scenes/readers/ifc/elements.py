@@ -7,7 +7,7 @@ shapes are only built if they are asked for.
 import zipfile
 from codecs import BOM_UTF8
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -64,7 +64,7 @@ class Model(NamedTuple):
     left_out: Counter[str]
     unreadable: int
     ceilings: list[Element]
-    furniture: dict[
+    furniture: Mapping[
         Label, tuple[int, Callable[[], list[Element]]]
     ]  # How many of each type, and their shapes.
 
@@ -139,7 +139,8 @@ def _elements(file: Any, kinds: dict[Any, str], unit_m: float) -> list[Element]:
             continue
         material, layers = relations.get_material(product), Layers()
         if kind in ("door", "window") and not (material and material.is_a("IfcMaterialLayerSet")):
-            label = leaf_of(material, relations.get_pset(product, "Pset_DoorCommon", "GlazingAreaFraction"))
+            glazed: Any = relations.get_pset(product, "Pset_DoorCommon", "GlazingAreaFraction")
+            label = leaf_of(material, glazed)
         else:
             label, layers = made_of(
                 material, unit_m, 0.0 if kind in ("column", *FURNISHINGS) else _depth_m(triangles_m)

@@ -26,7 +26,8 @@ def write_map(folder, *, ending=".pgm", yaw=0.0, negate=0, noise=0.0):
     grey[shapely.contains_xy(FREE, x_m, y_m)] = 254
     grey[np.abs(cells_m - complex(2, 2)) < 0.06] = 0  # A chair's leg.
     Image.fromarray((255 - grey if negate else grey)[::-1].astype(np.uint8)).save(folder / f"map{ending}")
-    keys = f"image: /home/robot/map{ending}\nresolution: 5e-2\norigin: [{corner_m.real}, {corner_m.imag}, {yaw}]\n"
+    keys = f"image: /home/robot/map{ending}\nresolution: 5e-2\n"
+    keys += f"origin: [{corner_m.real}, {corner_m.imag}, {yaw}]\n"
     (folder / "map.yaml").write_text(f"{keys}negate: {negate}\nfree_thresh: {0.196 if negate else 0.25}\n")
     return folder / "map.yaml"
 

@@ -1,4 +1,4 @@
-"""Small files that use what their formats' specifications allow, with the answers that they were made to have."""
+"""Small files that use what their formats' specifications allow, with known answers."""
 
 from pathlib import Path
 
