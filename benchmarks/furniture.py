@@ -21,11 +21,10 @@ from scenes import AccessPoint, load_site
 
 SATURATED_DBM = -79.0  # The radio reports no more than about this.
 MODELS = {
-    "hollow wood that only attenuates": {},
-    "hollow wood that reflects": {"furniture": "wood:0.02"},
-    "solid wood": {"furniture": "wood"},
+    "solid wood (the default)": {},
+    "hollow wood": {"furniture": "wood:0.02"},
     "10 dB/m": {"furniture": "10dB/m"},
-    "solid wood, mirrors of metal": {"furniture": "wood", "*mirror*": "metal"},
+    "solid wood, mirrors of metal": {"wardrobe with mirrored doors": "metal"},
 }
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from localize.scans.times import times_s
 from scenes._support.files import PathLike, whole_file
 
 
@@ -44,8 +45,6 @@ def _feature(properties: dict[str, Any], geometry: dict[str, Any] | None) -> dic
 
 
 def _lines(fixes: pd.DataFrame, points: dict[int, list[float]]) -> list[dict[str, Any]]:
-    from localize.scans.times import times_s
-
     keys = fixes.reindex(columns=["walk", "floor_est"]).assign(time_s=times_s(fixes))
     lines = []
     for _, walk in keys.sort_values("time_s", kind="stable").groupby("walk", dropna=False, sort=False):

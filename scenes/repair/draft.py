@@ -9,7 +9,7 @@ import shapely
 from scenes._support.arrays import Floats
 from scenes._support.errors import InputError
 from scenes._support.names import name_key
-from scenes.building.model import FURNISHINGS, FURNITURE, Area, Building, Solid, Storey, Surface
+from scenes.building.model import FURNISHINGS, Area, Building, Solid, Storey, Surface
 from scenes.building.solids import furnished
 from scenes.geo.shapes import SLIVER_M, offset, polygons_in, rings_of, valid, widths_m
 from scenes.radio.materials import Layer, Slab
@@ -54,13 +54,11 @@ class Draft:
     def add_solid(
         self, shape: shapely.Geometry, span_m: tuple[float, float], label: Label, *, reflects: bool = True
     ) -> None:
-        """Furniture or a rack. Each face of a stated material stands for half of the solid's width."""
-        is_guessed_furniture = label.role == FURNITURE and not self.palette.is_known(label)
+        """Furniture or a rack. Each face stands for half of the solid's width."""
         for polygon in polygons_in(shape):
-            if slab := self.palette.slab(label, min(float(widths_m(polygon)) / 2.0, MAX_SKIN_M)):
+            if slab := self.palette.solid_slab(label, min(float(widths_m(polygon)) / 2.0, MAX_SKIN_M)):
                 outline_m, *holes_m = (ring_m[:-1] for ring_m in rings_of(polygon))
-                is_mirror = reflects and not is_guessed_furniture
-                self.solids.append(Solid(outline_m, *span_m, slab, label.role, tuple(holes_m), is_mirror))
+                self.solids.append(Solid(outline_m, *span_m, slab, label.role, tuple(holes_m), reflects))
 
     def finish(self, panels: list[Panel], storeys: list[Storey], crs: str | None = None) -> Building:
         """Close the joints, add missing floors and ceilings, and give everything its material."""

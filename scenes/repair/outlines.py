@@ -1,5 +1,6 @@
 """Standing the lines and polygons of a 2-D plan upright."""
 
+import re
 from dataclasses import replace
 from itertools import pairwise
 
@@ -8,19 +9,26 @@ import shapely
 
 from scenes._support.arrays import Floats
 from scenes.geo.shapes import SLIVER_M, polygons_in, rings_of, widths_m
-from scenes.repair.labels import Label
+from scenes.repair.labels import Label, words_of
 from scenes.repair.panels import Panel, Ply, level_panels, wall_panel
 
 MAX_SKIN_M = 0.5
 DOOR_HEAD_M = 2.1
+CUPBOARD_M = 1.8
+DESK_M = 0.75
+_TALL = re.compile(r"shel[fv]|bookcase|cabinet|cupboard|wardrobe|fridge|refrigerator|locker|bunk|pull down")
+_LOW = re.compile(r"\b(\w*chairs?|tables?|desks?|sofas?|couch(es)?|beds?)\b")
 
 Span = tuple[float, float]  # Bottom and top, m.
 
 
-def usual_height_m(role: str, storey_height_m: float) -> float:
-    """How high a thing is whose plan does not say. Racks leave the top third of a hall clear."""
-    heights_m = {"cubicle": 1.5, "railing": 1.1, "furniture": 1.8, "rack": storey_height_m * 2.0 / 3.0}
-    return min(heights_m.get(role, storey_height_m), storey_height_m)
+def usual_height_m(label: Label, storey_height_m: float, *, furniture_m: float = CUPBOARD_M) -> float:
+    """How high a thing is whose plan does not say. `furniture_m` is for furniture with no telling name."""
+    words = words_of(" ".join([label.kind, *label.names]))
+    furniture_m = CUPBOARD_M if _TALL.search(words) else DESK_M if _LOW.search(words) else furniture_m
+    rack_m = storey_height_m * 2.0 / 3.0  # Racks leave the top third of a hall clear.
+    heights_m = {"cubicle": 1.5, "railing": 1.1, "furniture": furniture_m, "rack": rack_m}
+    return min(heights_m.get(label.role, storey_height_m), storey_height_m)
 
 
 def sheets(points_m: Floats, span_m: Span, label: Label) -> list[Panel]:

@@ -90,6 +90,17 @@ class Palette:
             self._slabs[label, measured_m] = self._resolve(label, measured_m)
         return self._slabs[label, measured_m]
 
+    def solid_slab(self, label: Label, half_width_m: float) -> Slab | None:
+        """For each face of a solid. Furniture is solid wood, which best fits ranges in a furnished flat."""
+        if (
+            label.role == "furniture"
+            and not self.is_known(label)
+            and self.guess(label, None)[1] == _BY_ROLE["furniture"]
+        ):
+            self.note_guess(label.kind, "wood", label.thickness_m or half_width_m)
+            label = replace(label, material="wood")
+        return self.slab(label, half_width_m)
+
     def _resolve(self, label: Label, measured_m: float | None) -> Slab | None:
         chosen = self._chosen(label)
         subject, text = ("", chosen) if chosen else self.guess(label, label.thickness_m or measured_m)
@@ -97,8 +108,7 @@ class Palette:
         if usual is None:
             return None
         is_board = label.role in ("door", "window", "railing") or usual.name in ("glass", "metal")
-        is_hollow = label.role == "furniture" and not chosen  # As most furniture is.
-        if is_hollow or (is_board and (measured_m or 0.0) > MAX_BOARD_M):
+        if is_board and (measured_m or 0.0) > MAX_BOARD_M:
             measured_m = None
         slab = self.parse(text, label.thickness_m or measured_m or label.sheet_m)
         if slab and not chosen:

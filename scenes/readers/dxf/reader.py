@@ -27,7 +27,7 @@ from scenes.repair.clutter import sort_clutter
 from scenes.repair.draft import Draft
 from scenes.repair.labels import OPENINGS, Label, role_in
 from scenes.repair.openings import LEAF_M, MAX_PUNCHED_M, MIN_OPENING_M, fill_openings
-from scenes.repair.outlines import usual_height_m
+from scenes.repair.outlines import DESK_M, usual_height_m
 from scenes.repair.panels import Panel, area_vectors
 from scenes.settings import Settings
 
@@ -264,7 +264,7 @@ def _add_solids(sheet: Sheet, here: Bools, floor: views.Floor, storey: Storey, d
             or draft.palette.assigned(*label.names, label.kind, wildcard=False)
         ):
             shape = walls.outlines(Lines(sheet.lines.ends[own] + floor.shift_m))
-            top_m = storey.elevation_m + usual_height_m(label.kind, storey.height_m)
+            top_m = storey.elevation_m + usual_height_m(label, storey.height_m, furniture_m=DESK_M)
             draft.add_solid(shape, (storey.elevation_m, top_m), label)
         else:
             draft.note(len(own), "left out {} lines of furniture; --material furniture=wood puts it in")

@@ -181,9 +181,7 @@ def span_m(feature: PlanFeature, label: Label, storey: Storey, is_absolute: bool
 
     base_m = 0.0 if is_absolute or misfit_m(0.0) < misfit_m(storey.elevation_m) else storey.elevation_m
     is_mapped_door = label.role == "door" and feature.geometry == "LineString" and not feature.text("kind")
-    usual_m = (
-        min(DOOR_HEAD_M, storey.height_m) if is_mapped_door else usual_height_m(label.role, storey.height_m)
-    )
+    usual_m = min(DOOR_HEAD_M, storey.height_m) if is_mapped_door else usual_height_m(label, storey.height_m)
     low_m = storey.elevation_m if bottom_m is None else base_m + bottom_m
     high_m = storey.elevation_m + usual_m if top_m is None else base_m + top_m
     if high_m - low_m <= SLIVER_M:

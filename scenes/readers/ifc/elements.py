@@ -1,15 +1,12 @@
 """The elements of an IFC file, as triangles with their kinds and layers.
 
-IfcOpenShell cuts the openings and makes the triangles. Furniture is most of a model's triangles, so its
-shapes are only built if they are asked for.
+IfcOpenShell cuts the openings and makes the triangles.
 """
 
 import zipfile
 from codecs import BOM_UTF8
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections import Counter
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -64,9 +61,7 @@ class Model(NamedTuple):
     left_out: Counter[str]
     unreadable: int
     ceilings: list[Element]
-    furniture: Mapping[
-        Label, tuple[int, Callable[[], list[Element]]]
-    ]  # How many of each type, and their shapes.
+    furniture: list[Element]
 
 
 def read_model(path: Path) -> Model:
@@ -97,21 +92,15 @@ def read_model(path: Path) -> Model:
                     left_out[product.is_a()] += 1
                 else:
                     wanted[product] = kind
-        pieces = defaultdict(list)
-        for product in [product for product, kind in wanted.items() if kind in FURNISHINGS]:
-            pieces[Label(wanted.pop(product), _names(product, relations))].append(product)
         elements = _elements(file, wanted, unit_m)
         elevations_m = [
             unit_m * float(placement.get_storey_elevation(storey))
             for storey in file.by_type("IfcBuildingStorey")
         ]
-    built = [element for element in elements if element.label.kind != SUSPENDED]
+    built = [element for element in elements if element.label.kind not in (SUSPENDED, *FURNISHINGS)]
     ceilings = [element for element in elements if element.label.kind == SUSPENDED]
+    furniture = [element for element in elements if element.label.kind in FURNISHINGS]
     left_out += Counter({"IfcCovering": len(ceilings)})
-    furniture = {
-        label: (len(products), partial(_elements, file, dict.fromkeys(products, label.kind), unit_m))
-        for label, products in pieces.items()
-    }
     return Model(
         built, sorted(elevations_m), unit_m, left_out, len(wanted) - len(elements), ceilings, furniture
     )

@@ -9,7 +9,7 @@ from scenes._support.arrays import Floats, Ints, weighted_quantile
 from scenes._support.errors import InputError
 from scenes._support.names import listing
 from scenes.building.floors import MIN_HEADROOM_M
-from scenes.building.model import Building, Storey
+from scenes.building.model import Building, Storey, storey_indices
 from scenes.geo.shapes import widths_m
 from scenes.geo.units import (
     DOOR_HEAD_M,
@@ -36,6 +36,9 @@ __all__ = ["build", "parse"]
 
 _UNIT_PRIORS = {"m": 1.0, "mm": 1.0, "cm": 0.1, "in": 0.05, "ft": 0.05}  # IFC files are seldom wrong.
 MAX_FRAME_M = 0.2  # The depth that a door or a window may claim in its wall.
+# Furniture like that which was measured: as high as the receivers, and so shallow that it is full.
+MIN_CUPBOARD_M = 1.2
+MAX_CUPBOARD_M = 0.8
 MIN_FURNITURE_M = 0.1  # Anything thinner is a worktop, a shelf or a picture.
 
 
@@ -69,21 +72,27 @@ def build(model: Model, draft: Draft) -> Building:
     )
     storeys = find_storeys(panels, settings, hints)
     panels = sort_clutter(name_kinds(panels, storeys), storeys, draft, furniture=False)
-    _add_furniture(model, scale, draft)
+    _add_furniture(model.furniture, scale, storeys, draft)
     return draft.finish(panels, [_with_clear_height(storey, model.ceilings, scale) for storey in storeys])
 
 
-def _add_furniture(model: Model, scale: float, draft: Draft) -> None:
-    """Racks, and the furniture that is given a material, each as a solid round its outline from above."""
-    for label, (count, shapes) in model.furniture.items():
-        if label.kind != "rack" and not draft.palette.assigned(*label.names, label.kind, wildcard=False):
-            draft.note(count, "left out {} pieces of furniture; --material furniture=wood puts them in")
-            continue
-        for element in shapes():
-            corners_m = scale * element.triangles_m.reshape(-1, 3)
-            if np.ptp(corners_m, axis=0).min() >= MIN_FURNITURE_M:
-                outline = shapely.linestrings(corners_m[:, :2]).oriented_envelope
-                draft.add_solid(outline, (corners_m[:, 2].min(), corners_m[:, 2].max()), label)
+def _add_furniture(elements: list[Element], scale: float, storeys: list[Storey], draft: Draft) -> None:
+    """Racks, cupboards, and any furniture that is given a material, each as the box round it."""
+    floors_m = np.array([storey.elevation_m for storey in storeys])
+    for label, _, triangles_m in elements:
+        corners_m = scale * triangles_m.reshape(-1, 3)
+        bottom_m, top_m = corners_m[:, 2].min(), corners_m[:, 2].max()
+        box = shapely.linestrings(corners_m[:, :2]).oriented_envelope
+        is_tall = top_m - floors_m[storey_indices(floors_m, (bottom_m + top_m) / 2.0)] >= MIN_CUPBOARD_M
+        is_cupboard = is_tall and top_m - bottom_m >= MIN_CUPBOARD_M / 2.0 and widths_m(box) <= MAX_CUPBOARD_M
+        is_asked_for = draft.palette.assigned(*label.names, label.kind, wildcard=False)
+        if min(widths_m(box), top_m - bottom_m) >= MIN_FURNITURE_M and (
+            is_cupboard or is_asked_for or label.kind == "rack"
+        ):
+            # Its own materials are those of its handles as much as of its body.
+            draft.add_solid(box, (bottom_m, top_m), replace(label, names=label.names[-2:]))
+        else:
+            draft.note(1, "left out {} pieces of furniture; --material furniture=wood puts them in")
 
 
 def _with_clear_height(storey: Storey, ceilings: list[Element], scale: float) -> Storey:

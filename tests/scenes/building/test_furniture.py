@@ -76,7 +76,7 @@ def test_free_floor_has_concourses_but_no_racks_or_voids_and_all_are_saved(tmp_p
     features = [
         *(feature(ring(0, 0, 10, 8), level=level) for level in (0, 1)),
         rack(1, 1, 2, 5, loss_db_per_m=3),
-        rack(4, 1, 6, 2, kind="desk", top=0.75),
+        rack(4, 1, 6, 2, kind="desk"),
         rack(10, 0, 15, 8, kind="concourse"),
         rack(4, 4, 7, 6, kind="void", level=1),
     ]
@@ -87,7 +87,7 @@ def test_free_floor_has_concourses_but_no_racks_or_voids_and_all_are_saved(tmp_p
         assert areas_m2 == pytest.approx([80 + 40 - 4, 80 - 6], abs=0.01)
         assert building.bounds_m[1, 0] == pytest.approx(15)
         assert crossed(building, (5, 5, 1), (5, 5, 4)) == []
-        assert [str(solid.slab) for solid in building.solids] == ["3dB/m", "wood:0.02"]
+        assert [str(solid.slab) for solid in building.solids] == ["3dB/m", "wood:0.5"]
 
 
 def test_added_plans_stand_on_the_storeys_of_the_first_and_join_its_walls(tmp_path):
