@@ -1,4 +1,9 @@
-"""How far readings stray from a map. A calibrated map carries its own levels."""
+"""How far readings stray from a map. A calibrated map carries its own levels.
+
+Each feature has a `Noise`: a usual level, how far a scan's own level may differ from it, and what error all
+of a scan's readings may share. The levels come from the feature's definition, a receiver profile or a
+calibration, in rising order of precedence.
+"""
 
 import json
 import math
@@ -9,12 +14,14 @@ from scenes._support.errors import InputError
 from scenes.radio.features import FEATURES, MATCHED, Kind
 from scenes.radio.receivers import SPEED_OF_LIGHT_M_PER_NS, Profile
 
-_FADING_DB, _MAP_ERROR_DB, _MAP_ERROR_M = 3.5, 1.0, 0.08
-_PROFILE_DOUBT = 0.3
+_FADING_DB = 3.5  # The spread of full fading within a Wi-Fi channel.
+_MAP_ERROR_DB = 1.0  # The least error of a traced power,
+_MAP_ERROR_M = 0.08  # and of a traced range.
+_PROFILE_DOUBT = 0.3  # A stated level is right to about 30%.
 # More widens the radius of scans that hear many APs and fit badly. Chosen on the measured sites' training
 # files.
 SHARED_POWER = 0.12
-SHARED_OTHER = 0.07
+SHARED_OTHER = 0.07  # Less, since ranges have a term of their own for wrong walls.
 
 
 @dataclass(frozen=True)

@@ -49,14 +49,13 @@ SURE_NATS = 12.0  # In all, for any hypothesis,
 UNIT_NATS = 1.5  # and for each scan: for another unit,
 SWAP_NATS = 0.8  # for two APs that are swapped,
 OFFSET_NATS = 0.4  # or for a range offset.
-BAD_AP_NATS = (
-    2.5  # An AP is left out if its readings are usually this much less likely than noise makes them.
-)
+# An AP is left out if its readings are usually this much less likely than noise makes them.
+BAD_AP_NATS = 2.5
 AGREEMENT = 0.7  # The share of scans that a hypothesis must improve.
 WEAK_DB = 12.0  # Three times the usual spread of devices' gains, and less than a floor slab takes.
 _MOST_NATS = 15.0  # What one scan may count for.
 _MENDED_MISFIT = 1.3  # Three scans in four must fit this well, in standard deviations, once an AP is blamed.
-_SHUFFLES = 12
+_SHUFFLES = 12  # Scans from elsewhere beat them all one time in thirteen.
 _SUSPECTS = 8  # Of many APs, only those that fit worst are tried.
 _ADVICE = "--no-check locates them as they are"
 

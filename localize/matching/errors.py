@@ -24,7 +24,10 @@ from localize.scans.table import wrapped
 from scenes._support.arrays import Bools, Floats, Ints
 
 SAME_PLACE_M = 0.5  # Radios this close are one AP.
-RADIO_CORRELATION = 0.8  # Between the errors of one AP's radios.
+# Between the errors of one AP's radios. At 0.8 the radius is too small where all are pairs.
+RADIO_CORRELATION = 1.0
+# What walls take from a link is wrong by about this share of it. From 0.3 to 0.6 do alike.
+WALL_LOSS_DOUBT = 0.4
 WALL_DELAY_DOUBT = 0.4  # A fix may be shifted by this share of what the walls add to its ranges.
 CELL_SPREAD = 1.0 / math.sqrt(6.0)  # A value's spread within a cell, over its usual change to the next cell.
 
@@ -45,6 +48,19 @@ def design_effect(count: Floats | float, correlation: Floats | float) -> Floats:
 def map_share(levels: Floats, receiver_level: Floats) -> Floats:
     """The share of the residuals' variance that the receiver's own noise cannot explain."""
     return 1.0 - (receiver_level / np.maximum(levels, receiver_level)) ** 2
+
+
+def wall_loss_factors(fingerprints: Fingerprints, level_db: float, factors: Values | None) -> Values | None:
+    """The `factors` on each link's noise, raised where walls take much from it: their loss is a guess."""
+    if not fingerprints.knows_aps or len(fingerprints.ap_at_1_m_dbm) != len(fingerprints.aps):
+        return factors
+    free_dbm = np.array(fingerprints.ap_at_1_m_dbm)[:, None] - 20.0 * np.log10(
+        fingerprints.distances_m(np.arange(len(fingerprints))).clip(0.1)
+    )
+    loss_db = np.nan_to_num(free_dbm - fingerprints.values["rssi"]).clip(0.0)
+    return np.hypot(
+        1.0 if factors is None else factors, WALL_LOSS_DOUBT / level_db * loss_db, dtype=np.float32
+    )
 
 
 def wall_shift_m(fingerprints: Fingerprints, nodes: Ints, heard: Bools) -> Floats:

@@ -1,4 +1,8 @@
-"""What every method shares: scikit-learn's shape, the choice of features, and the table of fixes."""
+"""What every method shares: scikit-learn's shape, the choice of features, and the table of fixes.
+
+A method subclasses `Estimator` and fills in `_locate`. Fitting only stores the map as `Fingerprints`; what a
+method derives from it is made on first use, since it depends on the features that the scans turn out to have.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -35,7 +39,7 @@ if TYPE_CHECKING:
 
 FIXED = "ok"
 NOTHING_HEARD = "no fix: no AP of the map was heard"
-MAX_BLOCK_SCANS = 256
+MAX_BLOCK_SCANS = 256  # Enough to hide the cost of a call, and few enough to share among threads.
 DEFAULT_FEATURES = READINGS
 
 
@@ -133,7 +137,8 @@ class Estimator(ABC):
         wanted = self._wanted()
         if PDP in parse_features(self.use) and not self.uses_pdp(scans):
             raise InputError(f"cannot use pdp: no column such as pdp:{self.fingerprints_.aps[0]}:0")
-        aps, mapped = self.fingerprints_.aps, self.fingerprints_.values
+        aps = self.fingerprints_.aps
+        mapped = self.fingerprints_.values
         keys = {name_key(name) for name in aps}
         scanned = {feature: list(reading_columns(scans, feature)) for feature in FEATURES}
         shared = [name for name in FEATURES if keys & set(map(name_key, scanned[name]))]

@@ -18,7 +18,7 @@ from raytrace.physics.diffuse import Tail, room_echo_limit_ns2, tail_share
 from scenes._support.arrays import Bools, Floats, Ints
 from scenes._support.errors import InputError
 from scenes.radio.features import PDP
-from scenes.radio.receivers import Profile, parse_profile
+from scenes.radio.receivers import SPEED_OF_LIGHT_M_PER_NS, Profile, parse_profile
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -30,6 +30,14 @@ STOREY_GAP_M = 1e5  # Floors are set this far apart, so that nothing on one is n
 
 def stacked_m(points_m: Floats, floors: Ints) -> Floats:
     return np.column_stack([points_m, STOREY_GAP_M * floors])
+
+
+def _at_1_m_dbm(radio_map: "xr.Dataset") -> list[float]:
+    """By Friis's formula, between isotropic antennas. A surveyed map does not know."""
+    if not {"ap_power", "ap_frequency"} <= set(radio_map.coords):
+        return []
+    wavelengths_m = 1e9 * SPEED_OF_LIGHT_M_PER_NS / radio_map["ap_frequency"].to_numpy()
+    return (radio_map["ap_power"].to_numpy() + 20.0 * np.log10(wavelengths_m / (4.0 * np.pi))).tolist()
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +66,8 @@ class Fingerprints:
     radius_factor: float = 1.0  # What makes the posterior's 90% radius hold 90% of real fixes.
     tail: Tail = Tail()  # noqa: RUF009 (frozen). As traced, with its limit in mW where a gain would be.
     ap_profiles: Sequence[Profile] = ()  # One for each AP, where they differ.
+    has_all_paths: bool = False  # Whether it was traced with no limit on reflections.
+    ap_at_1_m_dbm: Sequence[float] = ()  # What each AP would give at 1 m in free space.
     ap_heights_m: Floats | None = None  # (n_aps,): their z,
     heights_m: Mapping[int, float] = field(default_factory=dict)  # and by floor that of the nodes.
     delay_profiles: MappedProfiles | None = None
@@ -87,14 +97,18 @@ class Fingerprints:
 
         settings = json.loads(radio_map.attrs.get("settings", "{}"))
         x_m, y_m, floors = (radio_map[name].to_numpy() for name in ("x", "y", "floor"))
-        walls_m, doors = {}, {}
+        walls_m = {}
+        doors = {}
         dims: tuple[str, ...]
         if "node" in radio_map.dims:  # A large surveyed map lists its free cells.
-            cells, dims, spacing_m = radio_map["x"], ("node",), settings["spacing"]
+            cells = radio_map["x"]
+            dims = ("node",)
+            spacing_m = settings["spacing"]
             free = np.ones(len(x_m), dtype=bool)
             level = row = column = np.arange(len(x_m))
         else:
-            cells, dims = radio_map["cell"], GRID_DIMS
+            cells = radio_map["cell"]
+            dims = GRID_DIMS
             free = cells.transpose(*dims).to_numpy() == Cell.FREE
             level, row, column = np.nonzero(free)
             steps_m = np.abs(np.concatenate([np.diff(x_m), np.diff(y_m)]))
@@ -146,6 +160,8 @@ class Fingerprints:
             ),
             ap_floors=ap_floors,
             ap_heights_m=ap_heights_m,
+            has_all_paths=settings.get("reflections", 0) is None,
+            ap_at_1_m_dbm=_at_1_m_dbm(radio_map),
             heights_m=heights_m,
             delay_profiles=delay_profiles,
             ap_profiles=[

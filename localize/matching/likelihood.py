@@ -1,4 +1,9 @@
-"""A map made ready for scoring, and the log-likelihoods of scans over its nodes."""
+"""A map made ready for scoring, and the log-likelihoods of scans over its nodes.
+
+The nodes are sorted into tiles of 32 neighbours, which the kernels score side by side. Each feature of each
+AP is one channel, with a weight where its noise is not the usual one. The formula itself is in
+`kernels/scoring.py`.
+"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -33,12 +38,14 @@ BLOCK_SCORES = 2**22  # Scans times nodes in one block, unless a single scan nee
 OFFSET_LEVELS = 30.0  # The width of the flat prior of an unknown offset, in noise levels.
 NO_PATH_FACTOR = 3.0  # On the noise, where the map has no value for an AP that a scan hears.
 # Behind walls, a real radio often ranges on the bulk of the power, well after the first path.
-# Both figures were chosen on the training walk of Intel's FTM recordings.
-LATE_SHARE = 0.7  # Of the way from the first arrival to the centre of the power.
-LATE_NOISE_NS = 8.0  # A mean excess delay that adds as much noise as a clear link has.
+# It ranges a share of the way from the first arrival to the centre of the power, and a mean excess delay of
+# so many ns adds as much noise as a clear link has. The centre is later on a map that has the weak late paths
+# too, so each kind of map has its pair. They were chosen on the training walk of Intel's FTM recordings.
+LATE_WITH_ALL_PATHS = (0.55, 12.0)
+LATE_WITH_SOME_PATHS = (0.7, 8.0)
 KEPT_DB = 15.0  # Readings this close to a scan's strongest count, however weak they are.
-_FACTOR_LIMITS = (1e-3, 1e3)
-_STEP_SAMPLES = 2000
+_FACTOR_LIMITS = (1e-3, 1e3)  # Keep products of weights within float32.
+_STEP_SAMPLES = 2000  # Nodes behind a median, which is then good to a few percent.
 
 
 class Variant(NamedTuple):
@@ -54,7 +61,8 @@ class Likelihood:
     def __init__(
         self, fingerprints: Fingerprints, features: Sequence[str], noise: Mapping[str, Noise] | None = None
     ) -> None:
-        self.fingerprints, self.features = fingerprints, tuple(features)
+        self.fingerprints = fingerprints
+        self.features = tuple(features)
         stated = dict(fingerprints.noise) | dict(noise or {})
         if "range" in stated:
             stated.setdefault("tdoa", replace(stated["range"], offset=math.inf))
@@ -62,13 +70,17 @@ class Likelihood:
             features
         )  # The features whose noise a calibration or the user gave.
         self.noise: dict[str, Noise] = {}
+        self.wall_factors: Values | None = None  # On the noise of `rssi`, for walls whose loss is a guess.
         variants = []
         for feature in features:
             usual, factors = _receiver_noise(fingerprints, feature)
             self.noise[feature] = stated.get(feature, usual)
+            if feature == "rssi" and feature not in stated and not fingerprints.profile.noise_db:
+                factors = self.wall_factors = errors.wall_loss_factors(fingerprints, usual.level, factors)
             variants.append(_variants(fingerprints, feature, self.noise[feature], factors))
         self.radios_per_place = errors.radios_per_place(fingerprints)
-        n_aps, order = len(fingerprints.aps), fingerprints.order
+        n_aps = len(fingerprints.aps)
+        order = fingerprints.order
         self.nodes = np.pad(order, (0, -len(order) % TILE), mode="edge").reshape(-1, TILE)
         self.slots = np.empty_like(order)  # Where each node is among the tiles.
         self.slots[order] = np.arange(len(order))
@@ -93,7 +105,8 @@ class Likelihood:
             np.zeros((len(self.nodes), runs), dtype=bool),
             np.ascontiguousarray(reception.swapaxes(0, 1), dtype=np.float32),
         )
-        model, first = np.zeros(len(features), FEATURE), 0
+        model = np.zeros(len(features), FEATURE)
+        first = 0
         model["has_reception"] = [name == speaker for name in features]
         self._faintest_dbm = {
             name: unheard_value(name, fingerprints.values[name])
@@ -174,7 +187,8 @@ class Likelihood:
         """
         tiled_map = self.tiled_map._replace(margin=float(margin))
         all_readings = self.readings(scans) if isinstance(scans, pd.DataFrame) else scans
-        sweep, size = new_sweep(tiled_map), max(BLOCK_SCORES // self.nodes.size, 1)
+        sweep = new_sweep(tiled_map)
+        size = max(BLOCK_SCORES // self.nodes.size, 1)
         for start in range(0, len(scans), size):
             block = all_readings[start : start + size]
             scores = np.empty((len(block), *self.nodes.shape), dtype=np.float32)
@@ -188,12 +202,15 @@ def _describe(kind: np.void, feature: str, noise: Noise) -> None:
     anything = 1.0 if noise.offset == math.inf else max(noise.slip, 1e-9)
     kind["reading_cost"] = math.log(noise.level * math.sqrt(2.0 * math.pi * math.e))
     kind["offset_cost"] = math.log(OFFSET_LEVELS * noise.level / anything)
-    kind["exact_cost"], kind["variant_cost"] = -math.log(noise.exact), -math.log(noise.late or 1.0)
-    kind["is_tied"], kind["is_free"] = noise.offset == 0.0, noise.offset > 0.0 or noise.slip > 0.0
-    kind["is_power"], kind["is_angle"] = feature in POWERS, feature in AZIMUTHS
+    kind["exact_cost"] = -math.log(noise.exact)
+    kind["variant_cost"] = -math.log(noise.late or 1.0)
+    kind["is_tied"] = noise.offset == 0.0
+    kind["is_free"] = noise.offset > 0.0 or noise.slip > 0.0
+    kind["is_power"] = feature in POWERS
+    kind["is_angle"] = feature in AZIMUTHS
 
 
-def _receiver_noise(fingerprints: Fingerprints, feature: str) -> tuple[Noise, Floats | None]:
+def _receiver_noise(fingerprints: Fingerprints, feature: str) -> tuple[Noise, Values | None]:
     """The noise of the best profile for a feature and, if the APs' profiles differ, a factor for each."""
     profiles = fingerprints.profiles
     noises = {profile: profile_noise(profile)[feature] for profile in dict.fromkeys(profiles)}
@@ -204,7 +221,7 @@ def _receiver_noise(fingerprints: Fingerprints, feature: str) -> tuple[Noise, Fl
 
 
 def _variants(
-    fingerprints: Fingerprints, feature: str, noise: Noise, factors: Floats | None
+    fingerprints: Fingerprints, feature: str, noise: Noise, factors: Values | None
 ) -> list[Variant]:
     """The map as it is; and for ranges, also as a poorer receiver sees it.
 
@@ -214,9 +231,10 @@ def _variants(
     values = fingerprints.values
     variants = [Variant(values[source], fingerprints.noise_factors.get(source, factors))]
     if source == "range" and noise.late and (lag_ns := fingerprints.ray_lags_ns()) is not None:
-        late_m = SPEED_OF_LIGHT_M_PER_NS * (values["first_arrival"] + LATE_SHARE * lag_ns)
+        share, noisy_ns = LATE_WITH_ALL_PATHS if fingerprints.has_all_paths else LATE_WITH_SOME_PATHS
+        late_m = SPEED_OF_LIGHT_M_PER_NS * (values["first_arrival"] + share * lag_ns)
         late_m += np.array([[profile.range_offset_m] for profile in fingerprints.profiles], late_m.dtype)
-        late_factors = np.hypot(1.0, lag_ns / LATE_NOISE_NS)
+        late_factors = np.hypot(1.0, lag_ns / noisy_ns)
         variants.append(Variant(late_m, late_factors if factors is None else factors * late_factors))
     return variants
 
@@ -227,7 +245,8 @@ def _usual_changes(fingerprints: Fingerprints, values: Values) -> tuple[float, f
     starts = np.arange(0, len(order) - 1, 2 * max(1, len(order) // _STEP_SAMPLES))
     here = values[:, order[starts]]
     steps = np.abs(values[:, order[starts + 1]] - here)  # Nodes that follow each other are mostly neighbours.
-    points_m, floors = fingerprints.positions_m[order[starts]], fingerprints.floors[order[starts]]
+    points_m = fingerprints.positions_m[order[starts]]
+    floors = fingerprints.floors[order[starts]]
     west, east = (
         fingerprints.nodes_at(points_m + np.array([side * (fingerprints.spacing_m or 0.0), 0.0]), floors)
         for side in (-1, 1)

@@ -185,6 +185,11 @@ def _map_errors(
     # Each feature counts by how much it says about the position: its Fisher information.
     weights = counts * (model["step"] / model["level"]) ** 2 + 1e-12
     weights /= weights.sum(axis=1, keepdims=True)
+    if (walls := likelihood.wall_factors) is not None:  # Levels count in these, and are the map's error too.
+        power = likelihood.features.index("rssi")
+        squares = np.broadcast_to(walls, fingerprints.values["rssi"].shape)[:, nodes].T ** 2
+        levels = levels.copy()
+        levels[:, power] *= np.sqrt((squares * heard[:, power]).sum(axis=1) / counts[:, power].clip(1))
     shared = np.array([noise.shared for noise in likelihood.noise.values()])
     correlations = shared * errors.map_share(levels, likelihood.usual_levels)
     effects = errors.design_effect(counts / likelihood.radios_per_place, correlations)

@@ -1,4 +1,8 @@
-"""The nearest-fingerprint methods of del Corte-Valiente, Gómez-Pulido and Gutiérrez-Blanco (2009)."""
+"""The nearest-fingerprint methods of del Corte-Valiente, Gómez-Pulido and Gutiérrez-Blanco (2009).
+
+A scan and each node become vectors of readings, and the fix is the nearest node under some metric. A tree of
+boxes finds it exactly; very large Euclidean jobs go to scikit-learn's matrix products instead.
+"""
 
 import math
 from dataclasses import dataclass
@@ -67,9 +71,11 @@ class NearestFingerprint(Estimator):
         space: _Space = self._once(features, lambda: _Space(self, features))
         measured = np.hstack([readings(scans, feature, self.fingerprints_.aps) for feature in features])
         k = min(self.k, len(self.fingerprints_))
-        distances, nodes = np.empty((len(scans), k)), np.empty((len(scans), k), dtype=np.int64)
+        distances = np.empty((len(scans), k))
+        nodes = np.empty((len(scans), k), dtype=np.int64)
 
-        queries, metric = space.queries(measured), METRICS[self.metric]
+        queries = space.queries(measured)
+        metric = METRICS[self.metric]
 
         def find(rows: slice) -> None:
             distances[rows], nodes[rows], _ = box_tree.nearest(space.tree, queries[rows], metric, k)
@@ -108,7 +114,8 @@ class NearestFingerprint(Estimator):
 
 def _is_brute_faster(tree: box_tree.BoxTree, queries: Floats, k: int) -> bool:
     """Whether the tree skips too little of a large job to beat matrix products, judging by a few scans."""
-    nodes, channels = tree.counts[0], queries.shape[1]
+    nodes = tree.counts[0]
+    channels = queries.shape[1]
     if queries.size * nodes < BRUTE_MIN_VALUES or np.isnan(queries).any():
         return False
     sample = np.ascontiguousarray(queries[:: -(-len(queries) // 8)])
@@ -132,17 +139,16 @@ class _Space:
     """The map's vectors, scaled and shifted so that the metric applies as it is, and the same for scans."""
 
     def __init__(self, method: NearestFingerprint, features: tuple[str, ...]) -> None:
-        self.method, self.features = method, features
+        self.method = method
+        self.features = features
         self.is_ratio = METRICS[method.metric] in _RATIO_METRICS
         stored = [method.fingerprints_.values[column_feature(feature)] for feature in features]
         self.floors = list(map(unheard_value, features, stored))
         vectors = self._vectors(stored, fill=True)
         self.whitening = None
         if method.metric == "mahalanobis":
-            self.mean, self.whitening = (
-                vectors.mean(axis=1, keepdims=True, dtype=np.float64),
-                _whitening(vectors),
-            )
+            self.mean = vectors.mean(axis=1, keepdims=True, dtype=np.float64)
+            self.whitening = _whitening(vectors)
             vectors = self.whitening @ (vectors - self.mean)
         self.tree = box_tree.build_tree(vectors, method.fingerprints_.order)
 

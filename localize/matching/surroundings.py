@@ -23,11 +23,11 @@ OUTSIDE_ODDS = 0.03
 # Powers cannot show it, since a station that is far away reads like a weak receiver.
 TELLING_KINDS = (Kind.RANGE, Kind.ARRIVAL, Kind.AZIMUTH)
 NEAREST_M = 1.5  # From the free cells. Nearer stations cannot be told from those just inside.
-FARTHEST_M = 25.0
+FARTHEST_M = 25.0  # Past this, distance changes all ranges nearly alike.
 FALL_OFF_M = 15.0  # The prior falls by e over this distance, since the APs fade.
 BEYOND = 0.2  # About the share of that prior which lies past FARTHEST_M.
 _NODES = 1500  # About this many keep the cost to a fraction of a fix's.
-_LEAST_SPACING_M = 1.0
+_LEAST_SPACING_M = 1.0  # Finer nodes would tell nothing more about inside and outside.
 
 
 def outside_noise(inside: Mapping[str, Noise]) -> dict[str, Noise]:
@@ -60,7 +60,9 @@ def surroundings(fingerprints: Fingerprints) -> Fingerprints | None:
     is_kept = (gaps_m > NEAREST_M + 0.5 * max(spacing_m, fingerprints.spacing_m)) & (gaps_m < FARTHEST_M)
     if not is_kept.any():
         return None
-    points_m, gaps_m, nearest = points_m[is_kept], gaps_m[is_kept], thinned[nearest[is_kept]]
+    points_m = points_m[is_kept]
+    gaps_m = gaps_m[is_kept]
+    nearest = thinned[nearest[is_kept]]
 
     before_m = fingerprints.distances_m(nearest).clip(0.5)
     after_m = fingerprints.distances_m(nearest, points_m).clip(0.5)

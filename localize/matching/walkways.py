@@ -1,4 +1,8 @@
-"""Where a station can go: steps between nearby nodes that cross no wall. Doors count as open."""
+"""Where a station can go: steps between nearby nodes that cross no wall. Doors count as open.
+
+The steps form a random walk whose chances are symmetric, so that a station left to wander ends up anywhere on
+the floor with equal probability.
+"""
 
 from typing import NamedTuple
 
@@ -35,12 +39,15 @@ def solid_walls_m(fingerprints: Fingerprints, floor: int) -> Floats:
 
 
 def walkways(fingerprints: Fingerprints) -> Walkways:
-    positions_m, floors, count = fingerprints.positions_m, fingerprints.floors, len(fingerprints)
+    positions_m = fingerprints.positions_m
+    floors = fingerprints.floors
+    count = len(fingerprints)
     longest_m = LONGEST_STEP * fingerprints.pitch_m
     pairs = fingerprints.tree.query_pairs(longest_m, output_type="ndarray")
     is_open = np.ones(len(pairs), dtype=bool)
     for floor in fingerprints.walls_m:
-        walls_m, nodes = solid_walls_m(fingerprints, floor), np.flatnonzero(floors == floor)
+        walls_m = solid_walls_m(fingerprints, floor)
+        nodes = np.flatnonzero(floors == floor)
         lines = shapely.linestrings(walls_m.reshape(-1, 2, 2))
         is_near = np.zeros(count, dtype=bool)
         points = shapely.STRtree(shapely.points(positions_m[nodes]))

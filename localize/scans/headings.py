@@ -139,7 +139,8 @@ class Headings:
 
     def _ap_name(self, match: re.Match[str]) -> str:
         """What the map calls it, or else what the AP's other columns would."""
-        whole, stem = match[0], "".join(match.groups()).strip()
+        whole = match[0]
+        stem = "".join(match.groups()).strip()
         plain = _FEATURE_WORD.sub("", _UNIT.sub("", whole)).strip(" _-:.") or whole
         guess = stem if plain == whole and len(self.wildcards) > 1 else plain
         return next((name for name in (whole, plain, stem) if name_key(name) in self.aps), guess)

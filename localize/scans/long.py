@@ -1,4 +1,8 @@
-"""Logs with one reading per row, gathered into scans."""
+"""Logs with one reading per row, gathered into scans.
+
+Rows are one scan while they agree on walk and place, lie close in time, and repeat no AP. How close is found
+from the log itself, since phones report a whole scan at once and beacons are heard one by one.
+"""
 
 import math
 import re
@@ -19,8 +23,8 @@ from scenes.radio.features import AZIMUTHS
 ROUND_S = 0.4  # Readings this close in time are one scan, unless an AP repeats,
 JITTER_S = 0.02  # or this close, where a logger stamps whole scans.
 LONGEST_ROUND_S = 5.0  # Slow beacons are waited for, up to this.
-SAME_PLACE_M = 0.5
-FEW_APS = 3
+SAME_PLACE_M = 0.5  # A walker goes about this far during one round of readings.
+FEW_APS = 3  # A scan with fewer cannot give a position, so its rows were probably parted.
 _PLACES = (*POSITIONS, "floor")
 _PLACE_OR_DATE = re.compile(
     r"((ref|reference|test|survey)_?)?(room|place|location|point|position|spot|rp|zone|area|building|floor"
@@ -84,7 +88,8 @@ def scans_from_rows(
 
 def _unmerged(rows: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """A spreadsheet's merged cells hold their value in the first row only."""
-    time, filled = time_column(rows), {}
+    time = time_column(rows)
+    filled = {}
     for name in rows:
         if name in (*_PLACES, "walk", "scan", time) or _PLACE_OR_DATE.fullmatch(column_key(name)):
             blank = (rows[name].isna() | (rows[name] == "")).to_numpy()
@@ -108,8 +113,10 @@ def _with_times(rows: pd.DataFrame, features: list[str]) -> pd.DataFrame:
     if (lost := np.isnan(times) & rows[features].notna().any(axis=1)).any():
         raise InputError(f"line {lost.idxmax()}: a reading has no time")
     rows = rows.assign(time_s=times)[np.isfinite(times)]
-    walks, aps = rows.get("walk", pd.Series("", rows.index)), pd.factorize(rows["ap"])[0]
-    times, runs = rows["time_s"].to_numpy(), np.zeros(len(rows), dtype=np.int64)
+    walks = rows.get("walk", pd.Series("", rows.index))
+    aps = pd.factorize(rows["ap"])[0]
+    times = rows["time_s"].to_numpy()
+    runs = np.zeros(len(rows), dtype=np.int64)
     for own in walks.groupby(walks).indices.values():
         runs[own] = _runs(times[own], aps[own])
     return rows.assign(walk=(walks + " " + (runs + 1).astype(str)).str.strip()) if runs.any() else rows
@@ -117,11 +124,15 @@ def _with_times(rows: pd.DataFrame, features: list[str]) -> pd.DataFrame:
 
 def _runs(times: Floats, aps: Ints) -> Ints:
     """Counts how often the clock has restarted. A log that often steps back is only out of order."""
-    runs, latest, run = np.zeros(len(times), dtype=np.int64), dict[int, float](), 0
+    runs = np.zeros(len(times), dtype=np.int64)
+    latest = dict[int, float]()
+    run = 0
     for row, (time_s, ap) in enumerate(zip(times.tolist(), aps.tolist(), strict=True)):
         if time_s < latest.get(ap, time_s) - ROUND_S:
-            latest, run = {}, run + 1
-        latest[ap], runs[row] = time_s, run
+            latest = {}
+            run = run + 1
+        latest[ap] = time_s
+        runs[row] = run
     return runs if run < 0.03 * len(times) else 0 * runs
 
 
@@ -149,14 +160,20 @@ def _scan_numbers(rows: pd.DataFrame, sources: Ints, window_s: float | None, not
         window_s = JITTER_S if len(bursts) < 0.7 * len(rows) else _round_s(keys.assign(source=sources), notes)
     tags = keys[["walk", *labels, *["place"] * (not is_timed)]].to_numpy().tolist()
     spots_m = points_m.tolist()
-    numbers, count, first, heard = np.empty(len(rows), dtype=np.int64), -1, 0, set[int]()
+    numbers = np.empty(len(rows), dtype=np.int64)
+    count = -1
+    first = 0
+    heard = set[int]()
     for _, burst in sorted(bursts.items()):
-        row, own = burst[0], set() if may_repeat else set(sources[burst].tolist())
+        row = burst[0]
+        own = set() if may_repeat else set(sources[burst].tolist())
         is_apart = is_timed and (
             times[row] - times[first] > window_s or math.dist(spots_m[row], spots_m[first]) > SAME_PLACE_M
         )
         if count < 0 or heard & own or tags[row] != tags[first] or is_apart:
-            count, first, heard = count + 1, row, set()
+            count = count + 1
+            first = row
+            heard = set()
         numbers[burst] = count
         heard |= own
     return numbers

@@ -46,7 +46,8 @@ def profile_readings(
 
     Taps at other lags than the map's are interpolated.
     """
-    index, found = {name_key(ap): place for place, ap in enumerate(aps)}, {}
+    index = {name_key(ap): place for place, ap in enumerate(aps)}
+    found = {}
     for ap, columns in profile_taps(scans).items():
         if name_key(ap) not in index:
             continue

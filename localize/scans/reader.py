@@ -1,4 +1,9 @@
-"""Scan files as loggers write them: wide or long, in other units, under other headings."""
+"""Scan files as loggers write them: wide or long, in other units, under other headings.
+
+The steps are: recognise the format and the headings, drop failures and codes, tell the stations apart, gather
+single readings into scans, and bring positions into the map's frame. Whatever is assumed on the way gets a
+note.
+"""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path

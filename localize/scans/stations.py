@@ -25,7 +25,7 @@ _IDENTITY = re.compile(
 )
 LEAST_TURNS = 0.3  # Of the steps from scan to scan, the share at which the station must change.
 CONTINUITY = 0.75  # Within a station, readings must change by less than this of what they do overall.
-_SAMPLE_SCANS = 2000
+_SAMPLE_SCANS = 2000  # Enough for hundreds of stations to come round several times.
 
 
 def one_spelling(names: pd.Series) -> pd.Series:

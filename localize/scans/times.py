@@ -1,4 +1,8 @@
-"""A table's time column, however its logger or a spreadsheet wrote it."""
+"""A table's time column, however its logger or a spreadsheet wrote it.
+
+Numbers are seconds unless their heading or their size says otherwise. Where the unit, or the order of day and
+month, cannot be told, the file is refused with the flag that settles it.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -17,7 +21,7 @@ TIME_COLUMNS = (*_UNITS_PER_S, "timestamp", "time")
 _CLOCK = r"(?i)\d?\d:\d\d(?::[\d.]+)?(?: ?[ap]m)?"
 _DAY_AND_MONTH = r"^(\d\d?)([./-])(\d\d?)\2\d\d(?:\d\d)?\b"
 _SHEET_DAYS = (36526.0, 55153.0)  # A spreadsheet's numbers for the years 2000 to 2050.
-_LONGEST_LOG_DAYS = 7.0
+_LONGEST_LOG_DAYS = 7.0  # Numbers that span more are taken for seconds, and not for day numbers.
 _UNIX_S = (1.0e9, 2.5e9)  # The years 2001 to 2049.
 _DATE = r"\d{4}|\d[./-]\d+[./-]\d"
 
@@ -31,9 +35,11 @@ def times_s(table: pd.DataFrame) -> Floats | None:
     """The table's time column in seconds, from numbers, dates or times of day. None if it has none."""
     if (name := time_column(table)) is None:
         return None
-    key, column = column_key(name), table[name]
+    key = column_key(name)
+    column = table[name]
     if date := time_column(table, ("date", "day")):
-        dates, clocks = table[date].astype(str).str.strip(), column.astype(str).str.strip()
+        dates = table[date].astype(str).str.strip()
+        clocks = column.astype(str).str.strip()
         if (is_split := clocks.str.fullmatch(_CLOCK) & dates.str.contains(_DATE)).any():
             column = clocks.mask(is_split, dates.str.replace(r"[ T]00:00:00$", "", regex=True) + " " + clocks)
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
@@ -102,7 +108,8 @@ def _dates_s(cells: pd.Series, name: str) -> pd.Series:
     if (iso_s := read_s("ISO8601")).count() == (cells != "").sum():
         return iso_s
     parts = cells.str.extract(_DAY_AND_MONTH).dropna()
-    first, second = parts[0].astype(int), parts[2].astype(int)
+    first = parts[0].astype(int)
+    second = parts[2].astype(int)
     is_day_first = (first > 12).any() or (parts[1] == ".").any()
     is_month_first = (second > 12).any() or (first == second).all()
     if is_day_first != is_month_first or (first == second).all():

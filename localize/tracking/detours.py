@@ -1,4 +1,8 @@
-"""Keeping fixes off walls: where the best guess moves through one, the fix follows it through the doors."""
+"""Keeping fixes off walls: where the best guess moves through one, the fix follows it through the doors.
+
+The fix goes as far along the shortest walk to the new guess as it can see, and catches up over the next
+scans.
+"""
 
 from typing import NamedTuple
 
@@ -12,7 +16,7 @@ from scenes._support.arrays import Bools, Floats, Ints
 
 CORNER_S = 2.5  # Between scans further apart than this, a station can round a corner unseen.
 MAX_DETOUR_M = 60.0  # A longer way round means that the plan lacks a door.
-_START_NODES = 12
+_START_NODES = 12  # So many of the nearest nodes include one that no wall hides.
 
 
 class Spot(NamedTuple):
@@ -22,7 +26,8 @@ class Spot(NamedTuple):
 
 class Detours:
     def __init__(self, fingerprints: Fingerprints, walkways: Walkways) -> None:
-        self._fingerprints, self._walkways = fingerprints, walkways
+        self._fingerprints = fingerprints
+        self._walkways = walkways
         self._walls_m = {floor: solid_walls_m(fingerprints, floor) for floor in fingerprints.walls_m}
 
     def walls_m(self, floor: int) -> Floats:
@@ -33,10 +38,13 @@ class Detours:
     ) -> tuple[Floats, Bools]:
         """Fixes on one floor for these guesses, each at its node; and where there was no way but a jump."""
         start_m = last.point_m if last is not None and last.floor == floor else points_m[0]
-        route_m, jumped = np.vstack([start_m, points_m]), np.zeros(len(points_m), dtype=bool)
-        is_doubtful, is_behind = crosses_wall(route_m[:-1], points_m, self.walls_m(floor)), False
+        route_m = np.vstack([start_m, points_m])
+        jumped = np.zeros(len(points_m), dtype=bool)
+        is_doubtful = crosses_wall(route_m[:-1], points_m, self.walls_m(floor))
+        is_behind = False
         for row, point_m in enumerate(points_m):
-            is_due, is_behind = durations_s[row] <= CORNER_S and (is_doubtful[row] or is_behind), False
+            is_due = durations_s[row] <= CORNER_S and (is_doubtful[row] or is_behind)
+            is_behind = False
             if is_due and not self._sees(route_m[row], point_m[None], floor)[0]:
                 if is_behind := bool(len(way_m := self._way_m(route_m[row], floor, nodes[row]))):
                     route_m[row + 1] = way_m[self._sees(route_m[row], way_m, floor)][-1]

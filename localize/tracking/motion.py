@@ -1,4 +1,8 @@
-"""How a station moves: it is still, slow or walking, and wanders along the walkways at that pace."""
+"""How a station moves: it is still, slow or walking, and wanders along the walkways at that pace.
+
+A belief is a probability for each node and pace. Time passes as diffusion: so many steps of a random walk
+that the spread matches what a walker at that pace would cover.
+"""
 
 import math
 from typing import NamedTuple
@@ -31,7 +35,8 @@ class Motion:
 
     def __init__(self, fingerprints: Fingerprints, walkways: Walkways, speed_m_per_s: float) -> None:
         steps, _, self._step_m2 = walkways
-        count, self.speed_m_per_s = len(fingerprints), speed_m_per_s
+        count = len(fingerprints)
+        self.speed_m_per_s = speed_m_per_s
         self.prior = (
             np.ones(count) if fingerprints.log_prior is None else np.exp(fingerprints.log_prior.clip(-30))
         )
@@ -39,8 +44,10 @@ class Motion:
         steps = (steps + _stairs(fingerprints)).tocoo()
         steps.data *= np.minimum(self.prior[steps.col] / self.prior[steps.row], 1.0)  # Metropolis
         self._steps = steps.tocsr()
-        self._masses, self._moved = np.zeros((len(PACES), count)), np.zeros(count)
-        self._nodes, self._is_listed = np.empty(count, dtype=np.int64), np.zeros(count, dtype=bool)
+        self._masses = np.zeros((len(PACES), count))
+        self._moved = np.zeros(count)
+        self._nodes = np.empty(count, dtype=np.int64)
+        self._is_listed = np.zeros(count, dtype=bool)
 
     def _step_count(self, pace: float, duration_s: float) -> float:
         heading_s = min(max(duration_s, HEADING_S[0]), HEADING_S[1])
@@ -54,8 +61,10 @@ class Motion:
         return Belief(belief.nodes, (1.0 - change) * belief.masses + change * belief.masses.mean(axis=0))
 
     def wander(self, belief: Belief, duration_s: float) -> Belief:
-        count, steps = len(belief.nodes), self._steps
-        self._nodes[:count], self._is_listed[belief.nodes] = belief.nodes, True
+        count = len(belief.nodes)
+        steps = self._steps
+        self._nodes[:count] = belief.nodes
+        self._is_listed[belief.nodes] = True
         self._masses[:, belief.nodes] = belief.masses
         for pace, masses in zip(PACES, self._masses, strict=True):
             times = min(self._step_count(pace, duration_s), 10.0 * MAX_STEPS)
@@ -70,14 +79,16 @@ class Motion:
             )
         nodes = self._nodes[:count].copy()
         spread = Belief(nodes, self._masses[:, nodes])
-        self._masses[:, nodes], self._is_listed[nodes] = 0.0, False
+        self._masses[:, nodes] = 0.0
+        self._is_listed[nodes] = False
         return spread
 
 
 def _stairs(fingerprints: Fingerprints) -> sparse.csr_array:
     """From each node to the one above it, and back."""
     levels = np.unique(fingerprints.floors, return_inverse=True)[1]
-    nodes_m, count = stacked_m(fingerprints.positions_m, levels), len(fingerprints)
+    nodes_m = stacked_m(fingerprints.positions_m, levels)
+    count = len(fingerprints)
     below = np.flatnonzero(levels < levels.max())
     above_m = nodes_m[below] + [0.0, 0.0, STOREY_GAP_M]
     above = KDTree(nodes_m).query(above_m, distance_upper_bound=0.75 * fingerprints.pitch_m)[1]
@@ -99,18 +110,22 @@ def _spread(
     """Take steps, the last one in part, and list the nodes that are reached. Returns how many are listed."""
     starts, ends, chances = steps
     while times > 0.0:
-        share, times = min(times, 1.0), times - 1.0
+        share = min(times, 1.0)
+        times = times - 1.0
         for i in range(count):
             node = nodes[i]
             if masses[node] < LEAST_MASS:
                 continue
             for step in range(starts[node], starts[node + 1]):
-                end, mass = ends[step], share * chances[step] * masses[node]
+                end = ends[step]
+                mass = share * chances[step] * masses[node]
                 moved[end] += mass
                 moved[node] -= mass
                 if not is_listed[end]:
-                    nodes[count], is_listed[end] = end, True
+                    nodes[count] = end
+                    is_listed[end] = True
                     count += 1
         for i in range(count):
-            masses[nodes[i]], moved[nodes[i]] = masses[nodes[i]] + moved[nodes[i]], 0.0
+            masses[nodes[i]] = masses[nodes[i]] + moved[nodes[i]]
+            moved[nodes[i]] = 0.0
     return count

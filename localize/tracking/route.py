@@ -1,4 +1,8 @@
-"""From beliefs to positions: the point of least expected error, and a line of them that keeps off walls."""
+"""From beliefs to positions: the point of least expected error, and a line of them that keeps off walls.
+
+Where the line between successive points would cross a wall, the Viterbi algorithm picks other likely places
+for the scans nearby, trading the distance moved against the crossing.
+"""
 
 import math
 from typing import NamedTuple
@@ -13,7 +17,7 @@ from localize.matching.kernels.particles import Precision, find_median_m, find_r
 from localize.tracking.motion import Belief
 from scenes._support.arrays import Floats, Ints
 
-SAMPLES = 32
+SAMPLES = 32  # Other places that a fix may move to. The search costs their square.
 CROSSING_M = 30.0  # The error that is worth taking on to avoid a wall, between scans a second apart or less.
 _DETOUR_SCANS = 4  # On each side of a crossing, that may move.
 _PRECISION = Precision(median_steps=6, median_tolerance=0.0, radius_steps=24)
@@ -32,11 +36,14 @@ class Estimate(NamedTuple):
 def estimate(fingerprints: Fingerprints, belief: Belief) -> Estimate:
     masses = belief.masses.sum(axis=0)
     kept = masses > 1e-4 * masses.max()
-    nodes, masses = belief.nodes[kept], masses[kept] / masses[kept].sum()
-    floors, points_m = fingerprints.floors[nodes], fingerprints.positions_m[nodes]
+    nodes = belief.nodes[kept]
+    masses = masses[kept] / masses[kept].sum()
+    floors = fingerprints.floors[nodes]
+    points_m = fingerprints.positions_m[nodes]
     floor = int(np.bincount(floors - floors.min(), masses).argmax() + floors.min())
     own = masses * (floors == floor)
-    origin_m, blur_m = points_m[own.argmax()], math.sqrt(fingerprints.pitch_m**2 / 6.0 + 1e-9)
+    origin_m = points_m[own.argmax()]
+    blur_m = math.sqrt(fingerprints.pitch_m**2 / 6.0 + 1e-9)
     point_m = origin_m + find_median_m(
         point_particles(points_m - origin_m, own), len(own), blur_m, _PRECISION
     )
@@ -69,7 +76,8 @@ def clear_route(points_m: Floats, samples_m: Floats, durations_s: Floats, walls_
             else points_m[row, None]
             for row in rows
         ]
-        costs, parents = np.zeros(len(options[0])), []
+        costs = np.zeros(len(options[0]))
+        parents = []
         for index, (row, here_m) in enumerate(zip(rows, options, strict=True)):
             if index:
                 before_m = options[index - 1]

@@ -30,7 +30,7 @@ from scenes.radio.features import PDP
 MAX_BATCH = 256  # More would save no time, and would hold back the first answers.
 FIRST_CHECK_SCANS = 8  # The next check comes after twice as many,
 CHECK_SCANS = 4096  # up to this many. A check takes as long as locating about 500 scans.
-_MAX_NOTES = 100
+_MAX_NOTES = 100  # Bounds the memory that notes and codes can take.
 
 Scan = dict[str, Any]
 

@@ -203,7 +203,10 @@ class Tracker(Locator):
         is_usable = singles.status == FIXED
         scores = self._scores(model.likelihood.blocks(readings, margin=_MARGIN), profiles)
         for _, run in itertools.groupby(range(len(scans)), lambda row: id(stations[row])):
-            rows, history, found, pending = [], [], [], []
+            rows = []
+            history = []
+            found = []
+            pending = []
             for row in run:
                 station = stations[row]
                 step = _advance(station, times[row], next(scores), is_usable[row])

@@ -1,4 +1,8 @@
-"""One walk as a hidden Markov chain over nodes and paces: forwards to filter, then backwards to smooth."""
+"""One walk as a hidden Markov chain over nodes and paces: forwards to filter, then backwards to smooth.
+
+This is the forward-backward algorithm. Only the nodes with some probability are kept, so a step costs in
+proportion to the station's uncertainty and not to the map.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -30,7 +34,8 @@ class Walk:
             np.ones(len(motion.prior)) if scores is None else np.exp(scores - scores.max()) + WILD_SCAN
         )
         if self.belief is None or motion.forgets(duration_s):
-            nodes, masses = np.arange(len(likelihood)), np.tile(motion.prior, (len(PACES), 1))
+            nodes = np.arange(len(likelihood))
+            masses = np.tile(motion.prior, (len(PACES), 1))
         else:
             nodes, masses = motion.wander(motion.change_pace(self.belief, duration_s), duration_s)
             is_new = likelihood > 0.3 if scores is not None else np.zeros(len(likelihood), dtype=bool)

@@ -67,3 +67,4 @@ def open_journal(output: Path, job: str) -> Iterator[sqlite3.Connection]:
     finally:
         if not is_worth_keeping:
             path.unlink(missing_ok=True)
+            path.with_name(f"{path.name}-journal").unlink(missing_ok=True)  # SQLite's own, after a kill.

@@ -18,7 +18,7 @@ from raytrace.maps.deferred_errors import DeferredErrorFile
 from raytrace.maps.delay_profiles import add_map_profiles
 from raytrace.maps.grid import count_cells, empty_map, grid_points_m
 from raytrace.maps.journal import job_name, open_journal
-from raytrace.maps.mapfile import GRID_DIMS, save_map
+from raytrace.maps.mapfile import GRID_DIMS, GRID_MAPPING, save_map
 from raytrace.maps.reduction import check_size, feature_reducer
 from scenes._support.files import PathLike, check_output, whole_file
 from scenes._support.progress import Progress
@@ -90,6 +90,8 @@ def _add_features(path: Path, journal: sqlite3.Connection, tracer: Tracer, shape
                 name, ("ap", *GRID_DIMS), kind.dtype, fillvalue=fill, chunks=chunks
             )
             variable.attrs.update(units=kind.units, long_name=kind.long_name)
+            if GRID_MAPPING in file.variables:
+                variable.attrs["grid_mapping"] = GRID_MAPPING
     # Plain HDF5 from here on, since h5netcdf spends a millisecond on each write.
     with DeferredErrorFile(path, "r+") as stream, h5py.File(stream, "r+") as file:
         variables = {name: file[name] for name in FEATURES}

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -48,7 +49,9 @@ def output_flag(help_text: str) -> Any:
 
 def show(*lines: str, err: bool = False) -> None:
     """Print results. A name from a user's file cannot work the terminal."""
-    typer.echo(_CONTROLS.sub("\ufffd", "\n".join(lines)), err=err)
+    text = _CONTROLS.sub("\ufffd", "\n".join(lines))
+    encoding = getattr(sys.stderr if err else sys.stdout, "encoding", None) or "utf-8"
+    typer.echo(text.encode(encoding, "replace").decode(encoding), err=err)  # A console may lack some letters.
 
 
 def say(message: str) -> None:

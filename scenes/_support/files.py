@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import secrets
 import shutil
 import tomllib
@@ -74,7 +75,17 @@ def whole_file(path: PathLike) -> Iterator[Path]:
         if output.exists():
             shutil.copymode(output, draft)  # A private file stays private.
         draft.replace(output)
+        _remove_drafts(output)
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror or error}") from error
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _remove_drafts(output: Path) -> None:
+    """A run that was killed could not remove its own. A draft may have had a draft of its own."""
+    is_draft = re.compile(rf"(\.[0-9a-f]{{8}}\.)+{re.escape(output.name)}").fullmatch
+    with suppress(OSError):
+        for path in output.parent.glob(".????????.*"):
+            if is_draft(path.name):
+                path.unlink()

@@ -1,4 +1,8 @@
-"""Receiver profiles: what a kind of radio reports, and how well."""
+"""Receiver profiles: what a kind of radio reports, and how well.
+
+A profile serves three ends: the tracer finds the range that such a radio would detect, simulated scans get
+its noise, and matching expects that noise.
+"""
 
 import math
 import re

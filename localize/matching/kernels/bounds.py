@@ -1,4 +1,8 @@
-"""Cheap upper bounds on the scores, which show where a scan cannot be."""
+"""Cheap upper bounds on the scores, which show where a scan cannot be.
+
+A box holds the least and greatest value of each reading over a tile of nodes. No node fits better than the
+nearest point of its box, so a tile whose box scores too low need not be looked at.
+"""
 
 from typing import Any, NamedTuple
 
@@ -68,12 +72,15 @@ def _least_loss(links: TileReadings, halves: Singles, kind: Any, cutoff: float, 
 
     They cost least, (1 + z^2 / 4)^2, by sharing it evenly; or z^2 if z > 2, when one takes nearly all of it.
     """
-    loss, scale = filled(0.0), filled(1.0 / cutoff)
+    loss = filled(0.0)
+    scale = filled(1.0 / cutoff)
     for start in range(0, 0 if is_free and kind.is_angle else len(links.aps), RUN):
         product = filled(1.0)
         for i in range(start + is_free, min(start + RUN, len(links.aps)), 1 + is_free):
-            ap, other = links.aps[i], links.aps[i - is_free]
-            residual, weight = links.readings[i] - load(links.values[ap]), load(links.weights[ap])
+            ap = links.aps[i]
+            other = links.aps[i - is_free]
+            residual = links.readings[i] - load(links.values[ap])
+            weight = load(links.weights[ap])
             if is_free:
                 size = size_of(residual - links.readings[i - 1] + load(links.values[other]))
                 gap = larger(size - load(halves[ap]) - load(halves[other]), 0.0)
@@ -92,7 +99,8 @@ def _least_loss(links: TileReadings, halves: Singles, kind: Any, cutoff: float, 
 @inlined
 def _extreme_weights(links: TileReadings, top_weights: Singles) -> tuple[Vector, Vector]:
     """The least sum of squared weights, and the highest sum of their logarithms."""
-    squares, logs = filled(0.0), filled(0.0)
+    squares = filled(0.0)
+    logs = filled(0.0)
     for start in range(0, len(links.aps), RUN):
         product = filled(1.0)
         for ap in links.aps[start : start + RUN]:
@@ -107,14 +115,17 @@ def bound_tile(boxes: Boxes, tile: int, model: FeatureModels, query: Query, shar
     """For each box of a tile, a score that no node in it exceeds, from the first `share` of the readings."""
     bounds = load(boxes.centres.log_prior[tile])
     for feature in range(len(model)):
-        kind, cutoff, heard = model[feature], query.cutoffs[feature], query.counts[feature, 0]
+        kind = model[feature]
+        cutoff = query.cutoffs[feature]
+        heard = query.counts[feature, 0]
         if heard == 0:
             continue
         best = filled(-np.inf)
         for variant in range(kind.variants):
             first = kind.first + variant * query.aps.shape[1]
             links = tile_readings(boxes.centres, tile, first, query, feature)
-            squares, logs = filled(heard), filled(0.0)
+            squares = filled(heard)
+            logs = filled(0.0)
             if boxes.centres.is_weighted[tile, kind.run + variant]:
                 squares, logs = _extreme_weights(
                     links, boxes.top_weights[shared_tile(boxes.top_weights, tile), first:]

@@ -41,7 +41,9 @@ def _grouped(columns: Values, order: Ints) -> Values:
 def build_tree(values: Values, order: Ints) -> BoxTree:
     """Over the (n_channels, n_nodes) values, taking the nodes in `order`."""
     leaves = _grouped(values, order)
-    lows, highs, counts = [leaves], [leaves], [len(order)]
+    lows = [leaves]
+    highs = [leaves]
+    counts = [len(order)]
     while counts[-1] > BRANCHING:
         counts.append(len(lows[-1]))
         low, high = enclosing_boxes(lows[-1], highs[-1])
@@ -58,7 +60,9 @@ def _distances(low: Values, high: Values, query: Floats, metric: int, sums: Floa
     out[:] = 0.0
     sums[:] = _TINY
     for channel in range(len(query)):
-        x, lows, highs = query[channel], low[channel], high[channel]
+        x = query[channel]
+        lows = low[channel]
+        highs = high[channel]
         if math.isnan(x):
             continue
         if metric == EUCLIDEAN:
@@ -87,9 +91,11 @@ def _insert(distance: float, node: int, distances: Floats, nodes: Ints) -> None:
     while place > 0 and (distance, node) < (distances[place - 1], nodes[place - 1]):
         place -= 1
         if place + 1 < len(nodes):
-            distances[place + 1], nodes[place + 1] = distances[place], nodes[place]
+            distances[place + 1] = distances[place]
+            nodes[place + 1] = nodes[place]
     if place < len(nodes):
-        distances[place], nodes[place] = distance, node
+        distances[place] = distance
+        nodes[place] = node
 
 
 @kernel
@@ -97,12 +103,17 @@ def _fill_nearest(
     tree: BoxTree, queries: Floats, metric: int, bounds: Floats, distances: Floats, nodes: Ints
 ) -> int:
     """Returns how many nodes it measured."""
-    top, measured = len(tree.counts) - 1, 0
+    top = len(tree.counts) - 1
+    measured = 0
     for scan in range(len(queries)):
-        level, group, is_new = top, 0, True
-        found, found_nodes = distances[scan], nodes[scan]
+        level = top
+        group = 0
+        is_new = True
+        found = distances[scan]
+        found_nodes = nodes[scan]
         while level <= top:
-            row, width = bounds[level], min(BRANCHING, tree.counts[level] - group * BRANCHING)
+            row = bounds[level]
+            width = min(BRANCHING, tree.counts[level] - group * BRANCHING)
             if level == 0:
                 measured += width
                 _distances(tree.leaves[group], tree.leaves[group], queries[scan], metric, bounds[-1], row)
@@ -113,21 +124,28 @@ def _fill_nearest(
                 if is_new:
                     box = tree.starts[level] + group
                     _distances(tree.low[box], tree.high[box], queries[scan], metric, bounds[-1], row)
-                child, least = 0, np.inf
+                child = 0
+                least = np.inf
                 for i in range(width):
                     if row[i] < least:
-                        child, least = i, row[i]
+                        child = i
+                        least = row[i]
                 if least < np.inf and least <= found[-1]:
                     row[child] = np.inf
-                    level, group, is_new = level - 1, group * BRANCHING + child, True
+                    level = level - 1
+                    group = group * BRANCHING + child
+                    is_new = True
                     continue
-            level, group, is_new = level + 1, group // BRANCHING, False
+            level = level + 1
+            group = group // BRANCHING
+            is_new = False
     return measured
 
 
 def nearest(tree: BoxTree, queries: Floats, metric: int, k: int) -> tuple[Floats, Ints, int]:
     """The (n, k) distances to the nearest nodes, their places in the tree's order, and the nodes measured."""
-    distances, nodes = np.full((len(queries), k), np.inf), np.zeros((len(queries), k), dtype=np.int64)
+    distances = np.full((len(queries), k), np.inf)
+    nodes = np.zeros((len(queries), k), dtype=np.int64)
     measured = _fill_nearest(
         tree, queries, metric, np.empty((len(tree.counts) + 1, BRANCHING)), distances, nodes
     )

@@ -25,7 +25,8 @@ def crosses_wall(starts_m: Floats, ends_m: Floats, walls_m: Floats) -> Bools:
 @kernel
 def _mark_crossings(steps_m: Floats, walls_m: Floats, pairs: Ints, crosses: Bools) -> None:
     for pair in range(pairs.shape[1]):
-        wall, step = pairs[0, pair], pairs[1, pair]
+        wall = pairs[0, pair]
+        step = pairs[1, pair]
         start_m = (steps_m[step, 0, 0], steps_m[step, 0, 1])
         end_m = (steps_m[step, 1, 0], steps_m[step, 1, 1])
         crosses[step] |= meets_wall(start_m, end_m, walls_m[wall])

@@ -27,7 +27,8 @@ class FloorPlan(NamedTuple):
 
 def floor_plan(fingerprints: Fingerprints, nodes: Ints, slots: Ints) -> FloorPlan:
     """`nodes` is the (n_tiles, TILE) node in each slot, and `slots` the slot of each node."""
-    positions_m, floors = fingerprints.positions_m[nodes], fingerprints.floors[nodes]
+    positions_m = fingerprints.positions_m[nodes]
+    floors = fingerprints.floors[nodes]
     spacing_m = fingerprints.pitch_m
     walls_m = np.concatenate([np.empty((0, 5)), *fingerprints.walls_m.values()])
     wall_floors = np.repeat(list(fingerprints.walls_m), [len(rows) for rows in fingerprints.walls_m.values()])
@@ -35,7 +36,8 @@ def floor_plan(fingerprints: Fingerprints, nodes: Ints, slots: Ints) -> FloorPla
     boxes = shapely.box(*(positions_m.min(axis=1) - margin_m).T, *(positions_m.max(axis=1) + margin_m).T)
     tile, wall = shapely.STRtree(shapely.linestrings(walls_m[:, :4].reshape(-1, 2, 2))).query(boxes)
     on_floor = (floors[tile, 0] <= wall_floors[wall]) & (wall_floors[wall] <= floors[tile, -1])
-    tile, wall = tile[on_floor], wall[on_floor]
+    tile = tile[on_floor]
+    wall = wall[on_floor]
     steps_m = spacing_m * np.array([(-1, 0), (1, 0), (0, -1), (0, 1)])
     neighbours = np.column_stack(
         [fingerprints.nodes_at(fingerprints.positions_m + step_m, fingerprints.floors) for step_m in steps_m]

@@ -1,4 +1,8 @@
-"""A posterior as particles, each a weighted box, and the fix and the radius that sum it up."""
+"""A posterior as particles, each a weighted box, and the fix and the radius that sum it up.
+
+The fix is the geometric median, which has the least expected error. The radius is that of the circle round it
+which holds 90% of the weight. Light nodes are merged, so the cost does not grow with the map.
+"""
 
 import math
 from typing import NamedTuple
@@ -61,7 +65,8 @@ def new_particles(parts: int) -> Particles:
 
 def point_particles(points_m: Floats, masses: Floats) -> Particles:
     """Particles of no size on floor 0, at (n, 2) points that are near enough to (0, 0) for float32."""
-    particles, count = new_particles(len(masses)), len(masses)
+    particles = new_particles(len(masses))
+    count = len(masses)
     particles.x_m[:count], particles.y_m[:count] = points_m.T
     particles.mass[:count] = masses
     return particles
@@ -77,13 +82,16 @@ def end_at(particles: Particles, count: int) -> int:
 @device
 def gather(plan: FloorPlan, sweep: Sweep, best: int, margin: float, particles: Particles) -> int:
     """Turn a sweep's scores into densities, and those into particles. Returns their number."""
-    peak, sums = sweep.peaks[best // TILE], filled(0.0)
+    peak = sweep.peaks[best // TILE]
+    sums = filled(0.0)
     origin_x_m, origin_y_m = plan.positions_m[best, 0], plan.positions_m[best, 1]
     particles.origin_m[0], particles.origin_m[1] = origin_x_m, origin_y_m
     for tile in range(len(sweep.scores)):
         if sweep.peaks[tile] >= peak - margin:
             sums = sums + store(sweep.scores[tile], exp_below(load(sweep.scores[tile]), peak))
-    quantum, pending, count = total(sums) / SAMPLES, 0.0, 0
+    quantum = total(sums) / SAMPLES
+    pending = 0.0
+    count = 0
     for tile in range(len(sweep.scores)):
         row = sweep.scores[tile]
         mass = total(load(row)) if sweep.peaks[tile] >= peak - margin else 0.0
@@ -98,8 +106,10 @@ def gather(plan: FloorPlan, sweep: Sweep, best: int, margin: float, particles: P
                 particles.x_m[count] = plan.positions_m[slot, 0] - origin_x_m
                 particles.y_m[count] = plan.positions_m[slot, 1] - origin_y_m
                 particles.half_x_m[count] = particles.half_y_m[count] = plan.spacing_m / 2.0
-                particles.mass[count], particles.density[count] = row[i] if is_heavy else quantum, row[i]
-                particles.slot[count], particles.floor[count] = slot, plan.floors[slot]
+                particles.mass[count] = row[i] if is_heavy else quantum
+                particles.density[count] = row[i]
+                particles.slot[count] = slot
+                particles.floor[count] = plan.floors[slot]
                 particles.depth[count] = 0 if is_heavy else WHOLE
                 pending -= 0.0 if is_heavy else quantum
                 count += 1
@@ -129,31 +139,40 @@ def total_mass(particles: Particles, count: int) -> float:
 @device
 def likeliest_floor(particles: Particles, count: int) -> tuple[float, float]:
     """And its probability."""
-    best, best_mass, floor = 0.0, -1.0, np.nan
+    best = 0.0
+    best_mass = -1.0
+    floor = np.nan
     for box in range(count):
         if particles.floor[box] != floor:  # Boxes come floor by floor, but for the few that were split.
-            floor, mass = particles.floor[box], filled(0.0)
+            floor = particles.floor[box]
+            mass = filled(0.0)
             for start in range(0, count, TILE):
                 mass = mass + _on_floor(particles.mass, particles, start, floor)
             if total(mass) > best_mass:
-                best, best_mass = floor, total(mass)
+                best = floor
+                best_mass = total(mass)
     return best, best_mass / total_mass(particles, count)
 
 
 @device
 def median(particles: Particles, count: int, floor: float, blur_m: float, precision: Precision) -> Point:
     """The point of least expected error, by Weiszfeld's iteration from the mean."""
-    point_m, mass = (0.0, 0.0), 0.0
+    point_m = (0.0, 0.0)
+    mass = 0.0
     for step in range(precision.median_steps):
-        x_m, y_m, pulls = filled(0.0), filled(0.0), filled(0.0)
+        x_m = filled(0.0)
+        y_m = filled(0.0)
+        pulls = filled(0.0)
         for start in range(0, count, TILE):
             pull = _on_floor(particles.mass, particles, start, floor)
             if step:
                 pull = pull / sqrt(_squares_m2(particles, start, point_m) + blur_m * blur_m)
             x_m, y_m = x_m + pull * load(particles.x_m[start:]), y_m + pull * load(particles.y_m[start:])
             pulls = pulls + pull
-        weight, earlier_m = 1.0 * total(pulls), point_m
-        point_m, mass = (total(x_m) / weight, total(y_m) / weight), mass if step else weight
+        weight = 1.0 * total(pulls)
+        earlier_m = point_m
+        point_m = (total(x_m) / weight, total(y_m) / weight)
+        mass = mass if step else weight
         move_m2 = (point_m[0] - earlier_m[0]) ** 2 + (point_m[1] - earlier_m[1]) ** 2
         if step and math.sqrt(move_m2) < precision.median_tolerance * mass / weight:
             break
@@ -191,9 +210,12 @@ def radius_m(particles: Particles, count: int, point_m: Point, precision: Precis
             particles.distance_m[start:], sqrt(_squares_m2(particles, start, point_m) + spread_m2)
         )
         farthest_m = larger(farthest_m, if_greater(load(particles.mass[start:]), 0.0, distance_m, 0.0))
-    low_m, high_m, wanted = 0.0, 1.0 * highest(farthest_m), CONFIDENCE * total_mass(particles, count)
+    low_m = 0.0
+    high_m = 1.0 * highest(farthest_m)
+    wanted = CONFIDENCE * total_mass(particles, count)
     for _ in range(precision.radius_steps):
-        middle_m, held = (low_m + high_m) / 2.0, filled(0.0)
+        middle_m = (low_m + high_m) / 2.0
+        held = filled(0.0)
         for start in range(0, count, TILE):
             held = held + if_greater(
                 load(particles.distance_m[start:]), middle_m, 0.0, load(particles.mass[start:])

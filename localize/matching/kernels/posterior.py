@@ -51,12 +51,11 @@ class Workspace(NamedTuple):
 def new_workspace(tiled_map: TiledMap) -> Workspace:
     values, weights = np.ones((2, 1, *tiled_map.tiles.values.shape[1:]), np.float32)
     log_prior = np.full((1, TILE), IMPOSSIBLE, np.float32)
-    is_weighted, reception = (
-        np.ones_like(tiled_map.tiles.is_weighted[:1]),
-        np.zeros_like(tiled_map.tiles.reception[:1]),
-    )
+    is_weighted = np.ones_like(tiled_map.tiles.is_weighted[:1])
+    reception = np.zeros_like(tiled_map.tiles.reception[:1])
     parts = Tiles(values, weights, log_prior, is_weighted, reception)
-    steps, chosen = np.zeros((2, TILE), np.float32), np.zeros(max(SPLITS) + 1, np.int64)
+    steps = np.zeros((2, TILE), np.float32)
+    chosen = np.zeros(max(SPLITS) + 1, np.int64)
     return Workspace(new_sweep(tiled_map), new_particles(sum(SPLITS) * _PARTS), parts, steps, chosen)
 
 
@@ -76,10 +75,8 @@ def _slope(values: Singles, channel: int, before: int, value: float, after: int,
     back = value - values[before // TILE, channel, before % TILE] if before >= 0 else np.inf
     ahead = values[after // TILE, channel, after % TILE] - value if after >= 0 else np.inf
     if kind.is_angle:
-        back, ahead = (
-            back - 360.0 * (int(back > 180) - int(back < -180)),
-            ahead - 360.0 * (int(ahead > 180) - int(ahead < -180)),
-        )
+        back = back - 360.0 * (int(back > 180) - int(back < -180))
+        ahead = ahead - 360.0 * (int(ahead > 180) - int(ahead < -180))
     if abs(ahead - back) <= kind.step:
         return 0.5 * (ahead + back)
     smoother = back if abs(back) < abs(ahead) else ahead
@@ -92,24 +89,27 @@ def _split(tiled_map: TiledMap, plan: FloorPlan, box: int, first: int, work: Wor
 
     False if walls leave none of them free.
     """
-    tiles, particles, slot, depth = (
-        tiled_map.tiles,
-        work.particles,
-        work.particles.slot[box],
-        work.particles.depth[box],
-    )
-    (west, west_m), (east, east_m) = _side(plan, slot, 0), _side(plan, slot, 1)
-    (south, south_m), (north, north_m) = _side(plan, slot, 2), _side(plan, slot, 3)
+    tiles = tiled_map.tiles
+    particles = work.particles
+    slot = work.particles.slot[box]
+    depth = work.particles.depth[box]
+    (west, west_m) = _side(plan, slot, 0)
+    (east, east_m) = _side(plan, slot, 1)
+    (south, south_m) = _side(plan, slot, 2)
+    (north, north_m) = _side(plan, slot, 3)
     if depth:
         west_m = east_m = particles.half_x_m[box]
         south_m = north_m = particles.half_y_m[box]
     columns, rows = (ROWS, COLUMNS) if depth else (COLUMNS, ROWS)
-    width_m, height_m, is_open = (west_m + east_m) / columns, (south_m + north_m) / rows, False
+    width_m = (west_m + east_m) / columns
+    height_m = (south_m + north_m) / rows
+    is_open = False
     for part in range(_PARTS):
         particles.x_m[first + part] = particles.x_m[box] - west_m + width_m * (part % columns + 0.5)
         particles.y_m[first + part] = particles.y_m[box] - south_m + height_m * (part // columns + 0.5)
         particles.half_x_m[first + part], particles.half_y_m[first + part] = width_m / 2.0, height_m / 2.0
-        particles.slot[first + part], particles.floor[first + part] = slot, particles.floor[box]
+        particles.slot[first + part] = slot
+        particles.floor[first + part] = particles.floor[box]
         particles.depth[first + part] = depth + 1
         x_m, y_m = (
             particles.origin_m[0] + particles.x_m[first + part],
@@ -139,13 +139,16 @@ def _split(tiled_map: TiledMap, plan: FloorPlan, box: int, first: int, work: Wor
 @device
 def _choose(particles: Particles, count: int, depth: int, share: float, chosen: Ints) -> int:
     """List the boxes to split at this depth, heaviest first, and count them."""
-    mass, found = total_mass(particles, count), 0
+    mass = total_mass(particles, count)
+    found = 0
     for box in range(count):
         if particles.mass[box] > share / RIVALS * mass and particles.depth[box] == depth:
             place = found
             while place > 0 and particles.mass[chosen[place - 1]] < particles.mass[box]:
-                chosen[place], place = chosen[place - 1], place - 1
-            chosen[place], found = box, min(found + 1, SPLITS[depth])
+                chosen[place] = chosen[place - 1]
+                place = place - 1
+            chosen[place] = box
+            found = min(found + 1, SPLITS[depth])
     return found if found and particles.mass[chosen[0]] > share * mass else 0
 
 
@@ -154,16 +157,20 @@ def _refine(
     tiled_map: TiledMap, plan: FloorPlan, peak: float, share: float, count: int, work: Workspace
 ) -> int:
     """`peak` is the score of a density of 1. Returns the new number of particles."""
-    particles, cell_size = work.particles, 1.0
+    particles = work.particles
+    cell_size = 1.0
     for depth in range(len(SPLITS)):
         cell_size /= math.sqrt(_PARTS)
         for rank in range(_choose(particles, count, depth, share, work.chosen)):
             box = work.chosen[rank]
             if _split(tiled_map, plan, box, count, work):
                 scores = score_tile(work.parts, 0, tiled_map.model, work.sweep.query, cell_size)
-                particles.mass[box], particles.density[box], particles.depth[box] = 0.0, 0.0, WHOLE
+                particles.mass[box] = 0.0
+                particles.density[box] = 0.0
+                particles.depth[box] = WHOLE
                 if highest(scores) > peak:
-                    shrink, peak = math.exp(peak - highest(scores)), highest(scores)
+                    shrink = math.exp(peak - highest(scores))
+                    peak = highest(scores)
                     for start in range(0, count, TILE):
                         store(particles.mass[start:], load(particles.mass[start:]) * shrink)
                         store(particles.density[start:], load(particles.density[start:]) * shrink)
@@ -186,7 +193,8 @@ def fix_block(
 ) -> None:
     """For each scan, fill in its FIX_COLUMNS, each feature's noise level, its evidence and its best slot."""
     out, levels, evidence, slots = found
-    sweep, particles = work.sweep, work.particles
+    sweep = work.sweep
+    particles = work.particles
     for scan in range(len(readings)):
         best, evidence[scan] = sweep_map(tiled_map, readings[scan], sweep)
         slots[scan] = best
@@ -205,5 +213,6 @@ def fix_block(
         median_m = median(particles, count, floor, max(plan.spacing_m / _PARTS, 1e-3), _PRECISION)
         point_m = plausible(plan, particles, count, floor, median_m)
         out[scan, 0], out[scan, 1] = particles.origin_m[0] + point_m[0], particles.origin_m[1] + point_m[1]
-        out[scan, 2], out[scan, 3] = floor, probability
+        out[scan, 2] = floor
+        out[scan, 3] = probability
         out[scan, 4] = max(radius_m(particles, count, point_m, _PRECISION), LEAST_RADIUS * plan.spacing_m)

@@ -33,7 +33,8 @@ def reception_channels(shares: Values) -> Singles:
 @inlined
 def reception_score(channels: Singles, heard_aps: NDArray[np.uint32]) -> Vector:
     """It grows with every channel, so the highest values in a box give a bound on its nodes."""
-    score, first = filled(-np.inf), len(channels) - len(SHIFTS)
+    score = filled(-np.inf)
+    first = len(channels) - len(SHIFTS)
     for i in range(len(SHIFTS)):
         score = larger(score, load(channels[first + i]) + len(heard_aps) * SHIFTS[i])
     for ap in heard_aps:

@@ -121,7 +121,9 @@ def residual_size(residual: Vector, kind: Any) -> Vector:
 @inlined
 def _weigh(links: TileReadings, is_weighted: bool) -> tuple[Vector, Vector, Vector]:
     """The weighted mean residual, the sum of the squared weights, and the sum of their logarithms."""
-    mean, squares, logs = filled(0.0), filled(0.0), filled(0.0)
+    mean = filled(0.0)
+    squares = filled(0.0)
+    logs = filled(0.0)
     if not is_weighted:
         for i in range(len(links.aps)):
             mean = mean + (links.readings[i] - load(links.values[links.aps[i]]))
@@ -131,7 +133,8 @@ def _weigh(links: TileReadings, is_weighted: bool) -> tuple[Vector, Vector, Vect
         for i in range(start, min(start + RUN, len(links.aps))):
             weight = load(links.weights[links.aps[i]])
             mean = mean + weight * weight * (links.readings[i] - load(links.values[links.aps[i]]))
-            squares, product = squares + weight * weight, product * weight
+            squares = squares + weight * weight
+            product = product * weight
         logs = logs + log(product)
     return mean / squares, squares, logs
 
@@ -139,19 +142,22 @@ def _weigh(links: TileReadings, is_weighted: bool) -> tuple[Vector, Vector, Vect
 @inlined
 def _improved(offset: Vector, links: TileReadings, cutoff: float) -> Vector:
     """One step of reweighted least squares."""
-    pull, trust = filled(0.0), filled(0.0)
+    pull = filled(0.0)
+    trust = filled(0.0)
     for i in range(len(links.aps)):
         residual = links.readings[i] - load(links.values[links.aps[i]]) - offset
         weight = load(links.weights[links.aps[i]])
         own = weight * weight / (cutoff * cutoff + weight * weight * residual * residual)
-        pull, trust = pull + own * residual, trust + own
+        pull = pull + own * residual
+        trust = trust + own
     return offset + pull / trust
 
 
 @inlined
 def _loss(offset: Vector, links: TileReadings, kind: Any, cutoff: float) -> Vector:
     """The sum of log(1 + (r / c)^2)."""
-    loss, scale = filled(0.0), filled(1.0 / cutoff)
+    loss = filled(0.0)
+    scale = filled(1.0 / cutoff)
     for start in range(0, len(links.aps), RUN):
         product = filled(1.0)
         for i in range(start, min(start + RUN, len(links.aps))):
@@ -171,10 +177,12 @@ def level_score(
     The level's prior is log-normal on a low flat shelf, so exact scans and very poor ones keep their own.
     `cell_size`, in lattice steps, is how far a station may be from the node that stands for it.
     """
-    freedom, usual = heard - is_free, kind.level * kind.level
+    freedom = heard - is_free
+    usual = kind.level * kind.level
     cell_ratio = max((kind.step * cell_size) ** 2 / 6.0, kind.roughness**2) / usual + 1e-7
     ratio = cutoff * cutoff / usual * heard / max(freedom, 1) * expm1(loss * (1.0 / heard)) + cell_ratio
-    log_ratio, variance = 0.5 * log(ratio), kind.doubt * kind.doubt + 0.5 / max(freedom, 0.5)
+    log_ratio = 0.5 * log(ratio)
+    variance = kind.doubt * kind.doubt + 0.5 / max(freedom, 0.5)
     held = larger(log_ratio, -freedom * variance)  # Smaller residuals are never less likely.
     hump = -held * (freedom + held * (0.5 / variance))
     shelf = -freedom * log_ratio - if_greater(log_ratio, 0.0, SURPRISE, kind.exact_cost)
@@ -199,7 +207,8 @@ def offset_score(offset: Vector, squares: Vector, ratio: Vector, kind: Any, hear
 @inlined
 def _unheard_cost(values: Singles, query: Query, feature: int) -> Vector:
     """Scans drop strong APs too, so a missing one is weak evidence. No sensitivity need be known."""
-    weakest, cost = query.readings[feature, 0], filled(0.0)
+    weakest = query.readings[feature, 0]
+    cost = filled(0.0)
     for reading in query.readings[feature, : query.counts[feature, 0]]:
         weakest = min(weakest, reading)
     lift = load(query.offsets[feature]) - weakest
@@ -211,12 +220,17 @@ def _unheard_cost(values: Singles, query: Query, feature: int) -> Vector:
 @device
 def score_tile(tiles: Tiles, tile: int, model: FeatureModels, query: Query, cell_size: float) -> Vector:
     """Log prior plus log-likelihood of each node of a tile."""
-    scores, n_aps = load(tiles.log_prior[tile]), query.aps.shape[1]
+    scores = load(tiles.log_prior[tile])
+    n_aps = query.aps.shape[1]
     for feature in range(len(model)):
-        kind, cutoff, heard = model[feature], query.cutoffs[feature], query.counts[feature, 0]
+        kind = model[feature]
+        cutoff = query.cutoffs[feature]
+        heard = query.counts[feature, 0]
         if heard == 0:
             continue
-        best, best_offset, best_first = filled(-np.inf), filled(0.0), filled(kind.first)
+        best = filled(-np.inf)
+        best_offset = filled(0.0)
+        best_first = filled(kind.first)
         for variant in range(kind.variants):
             first = kind.first + variant * n_aps
             links = tile_readings(tiles, tile, first, query, feature)

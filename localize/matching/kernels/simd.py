@@ -25,8 +25,10 @@ Vector: TypeAlias = NDArray[Any]
 Operand: TypeAlias = Vector | float | np.float32  # A number stands for a vector filled with it.
 
 WIDTH = 32
-_FLOATS, _INTS = ir.VectorType(ir.FloatType(), WIDTH), ir.VectorType(ir.IntType(32), WIDTH)
-_SQRT_HALF_BITS, _MANTISSA_BITS = 0x3F3504F3, 23
+_FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
+_INTS = ir.VectorType(ir.IntType(32), WIDTH)
+_SQRT_HALF_BITS = 0x3F3504F3
+_MANTISSA_BITS = 23
 
 
 class _VectorType(types.Type):

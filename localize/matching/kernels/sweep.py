@@ -1,4 +1,9 @@
-"""One scan against the whole map: every node is scored, or is proved too unlikely to matter."""
+"""One scan against the whole map: every node is scored, or is proved too unlikely to matter.
+
+A first pass takes the usual noise level. The residuals at its best node then show the scan's own level and
+any blunders, and a second pass follows if those change anything. Each pass bounds every tile, and scores only
+those that could come near the best so far.
+"""
 
 import math
 from typing import Any, NamedTuple
@@ -26,12 +31,11 @@ from scenes._support.arrays import Floats
 CUTOFF_LEVELS = 2.5  # Residuals past this many noise levels count as outliers.
 BLUNDER_LEVELS = 5.0  # Readings this far off at the best node are set aside, if enough others remain.
 LOST_MASS = 1e-3  # All the nodes that are skipped hold, together, less than this share of the posterior.
-EVIDENCE_MARGIN = (
-    7.0  # Nodes this far below the best, a thousandth as likely, add little to a scan's evidence.
-)
+# Nodes this far below the best, a thousandth as likely, add little to a scan's evidence.
+EVIDENCE_MARGIN = 7.0
 _HUBER_LIMIT = 1.5  # Residuals are clipped to this many levels when the level is estimated,
 _HUBER_MEAN_SQUARE = 0.7785  # which leaves this much of a normal variance.
-_ADAPT_TURNS = 3
+_ADAPT_TURNS = 3  # One to find the level, one to set blunders aside, and one to settle.
 _SCREENED_READINGS = 48  # With this many, it pays to bound a tile's nodes before scoring them,
 _SCREENING_SHARE = 0.25  # from this share of the readings.
 
@@ -56,7 +60,8 @@ class Sweep(NamedTuple):
 
 
 def new_sweep(tiled_map: TiledMap) -> Sweep:
-    features, shape = len(tiled_map.model), (len(tiled_map.model), tiled_map.n_aps)
+    features = len(tiled_map.model)
+    shape = (len(tiled_map.model), tiled_map.n_aps)
     query = Query(
         np.empty(shape, np.uint32),
         np.empty(shape, np.float32),
@@ -83,19 +88,24 @@ def exp_below(scores: Vector, peak: float) -> Vector:
 
 @device
 def _argmax(values: Singles) -> int:
-    best, top = 0, values[0]
+    best = 0
+    top = values[0]
     for i in range(len(values)):
         if values[i] > top:
-            best, top = i, values[i]
+            best = i
+            top = values[i]
     return best
 
 
 @device
 def _pose(readings: Singles, model: FeatureModels, sweep: Sweep) -> None:
     """Set the query. High and low readings alternate, since bounds are tightest on unlike pairs."""
-    query, ranked = sweep.query, sweep.ranked
+    query = sweep.query
+    ranked = sweep.ranked
     for feature in range(len(model)):
-        row, heard, unheard = readings[feature], 0, readings.shape[1]
+        row = readings[feature]
+        heard = 0
+        unheard = readings.shape[1]
         for ap in range(len(row)):
             if math.isnan(row[ap]):
                 unheard -= 1
@@ -103,8 +113,10 @@ def _pose(readings: Singles, model: FeatureModels, sweep: Sweep) -> None:
                 continue
             place = heard
             while place > 0 and row[ranked[place - 1]] > row[ap]:
-                ranked[place], place = ranked[place - 1], place - 1
-            ranked[place], heard = ap, heard + 1
+                ranked[place] = ranked[place - 1]
+                place = place - 1
+            ranked[place] = ap
+            heard = heard + 1
         for i in range(heard):
             query.aps[feature, i] = ranked[heard - 1 - i // 2 if i % 2 else i // 2]
             query.readings[feature, i] = row[query.aps[feature, i]]
@@ -118,8 +130,11 @@ def residual_level(tiles: Tiles, slot: int, feature: int, kind: Any, sweep: Swee
 
     Leaves the size of each residual in `sweep.sizes`.
     """
-    query, tile, lane = sweep.query, slot // TILE, slot % TILE
-    heard, offset = query.counts[feature, 0], query.offsets[feature, lane]
+    query = sweep.query
+    tile = slot // TILE
+    lane = slot % TILE
+    heard = query.counts[feature, 0]
+    offset = query.offsets[feature, lane]
     for i in range(heard):
         channel = np.int64(query.firsts[feature, lane]) + np.int64(query.aps[feature, i])
         size = abs(query.readings[feature, i] - tiles.values[tile, channel, lane] - offset)
@@ -130,7 +145,8 @@ def residual_level(tiles: Tiles, slot: int, feature: int, kind: Any, sweep: Swee
         squares = 0.0
         for i in range(heard):
             squares += min(sweep.sizes[i] * sweep.sizes[i], _HUBER_LIMIT**2 * variance)
-        earlier, variance = variance, squares / (_HUBER_MEAN_SQUARE * max(heard, 1))
+        earlier = variance
+        variance = squares / (_HUBER_MEAN_SQUARE * max(heard, 1))
         if 0.9 * earlier <= variance <= 1.1 * earlier:
             break
     freedom = heard - 2 - (kind.offset > 0)
@@ -140,12 +156,15 @@ def residual_level(tiles: Tiles, slot: int, feature: int, kind: Any, sweep: Swee
 @device
 def _set_aside(query: Query, feature: int, sizes: Singles, limit: float, most: int) -> bool:
     """Take out of the query at most this many readings whose residuals are over the limit."""
-    aps, readings, heard = query.aps[feature], query.readings[feature], query.counts[feature, 0]
+    aps = query.aps[feature]
+    readings = query.readings[feature]
+    heard = query.counts[feature, 0]
     kept = heard
     for i in range(heard - 1, -1, -1):
         if sizes[i] > limit and heard - kept < most:
             kept -= 1
-            aps[i], readings[i] = aps[kept], readings[kept]
+            aps[i] = aps[kept]
+            readings[i] = readings[kept]
     query.counts[feature, 0] = kept
     return kept < heard
 
@@ -153,7 +172,8 @@ def _set_aside(query: Query, feature: int, sizes: Singles, limit: float, most: i
 @device
 def _adapt(tiled_map: TiledMap, tile: int, sweep: Sweep) -> bool:
     """Suit the query to the noise at the best node of a tile. False if it can stay as it was."""
-    query, changed = sweep.query, False
+    query = sweep.query
+    changed = False
     for turn in range(_ADAPT_TURNS):
         store(sweep.scores[tile], score_tile(tiled_map.tiles, tile, tiled_map.model, query, 1.0))
         slot = tile * TILE + _argmax(sweep.scores[tile])
@@ -179,7 +199,8 @@ def _adapt(tiled_map: TiledMap, tile: int, sweep: Sweep) -> bool:
 @device
 def _score_map(tiled_map: TiledMap, first: int, least: float, sweep: Sweep) -> int:
     """Score the tiles that may reach `least`, starting with `first`. Returns the best, if any does."""
-    query, peaks = sweep.query, sweep.peaks
+    query = sweep.query
+    peaks = sweep.peaks
     for group in range(len(tiled_map.boxes.halves)):
         store(peaks[group * TILE :], bound_tile(tiled_map.boxes, group, tiled_map.model, query, 1.0))
     best = first

@@ -81,7 +81,7 @@ def test_the_radius_holds_the_truth_nine_times_in_ten(use, noise):
     assert summary["fixed"] >= 0.98
 
 
-def test_case_21_aps_match_by_name_and_fewer_widen_the_radius():
+def test_aps_match_by_name_and_fewer_widen_the_radius():
     locator, scans = Locator().fit(MAP), analytic_scans(APS, POINTS, rssi=4)
     half = scans[[f"rssi:AP{i}" for i in (1, 3, 5, 7, 9, 11)]]
     untidy = half.iloc[:, ::-1].rename(columns=str.swapcase).assign(**{"rssi:stranger": -30.0})
@@ -89,7 +89,7 @@ def test_case_21_aps_match_by_name_and_fewer_widen_the_radius():
     assert locator.locate(half)["radius_m"].mean() > 1.2 * locator.locate(scans)["radius_m"].mean()
 
 
-def test_case_22_empty_and_foreign_scans_get_a_reason_and_no_fix():
+def test_empty_and_foreign_scans_get_a_reason_and_no_fix():
     scans = analytic_scans(APS, POINTS[:3], range=0.5).drop(columns=["x", "y"])
     scans.iloc[1] = np.nan
     scans.iloc[2] = np.random.default_rng(0).uniform(5, 90, 12)
@@ -100,7 +100,7 @@ def test_case_22_empty_and_foreign_scans_get_a_reason_and_no_fix():
 
 
 @pytest.mark.parametrize("sigma_db", [0, 4])
-def test_case_22_mirror_rooms_give_one_room_and_a_radius_that_admits_the_other(sigma_db):
+def test_mirror_rooms_give_one_room_and_a_radius_that_admits_the_other(sigma_db):
     aps = np.column_stack([np.full(6, 10.0), np.linspace(1, 15, 6), np.full(6, 2.6)])
     radio_map = analytic_map(aps, walls_m=[(10, 0, 10, 16, 0.5)])
     points = np.column_stack([np.linspace(5, 9.5, 40), np.linspace(3, 13, 40)])
@@ -112,7 +112,7 @@ def test_case_22_mirror_rooms_give_one_room_and_a_radius_that_admits_the_other(s
         assert np.abs(np.abs(fixes["x_est"] - 10) - (10 - points[:, 0])).mean() < 0.1
 
 
-def test_case_23_a_fingerprint_of_four_powers_is_recognised():
+def test_a_fingerprint_of_four_powers_is_recognised():
     nodes = [(4.2, 4.2), (10.2, 7.8), (15.8, 11.0)]
     assert (
         errors_m(Locator().fit(analytic_map(APS[-4:])), analytic_scans(APS[-4:], nodes, rssi=0)).max() < 0.1
@@ -129,7 +129,7 @@ def test_ranges_that_follow_the_bulk_of_the_power_are_recognised():
     assert errors_m(Locator().fit(radio_map), late).mean() < 0.25 * errors_m(Locator().fit(MAP), late).mean()
 
 
-def test_case_23_a_fingerprint_itself_and_a_duplicated_ap():
+def test_a_fingerprint_itself_and_a_duplicated_ap():
     aps = np.vstack([APS, APS[:1]])
     nodes = [(0.2, 0.2), (10.2, 7.8), (19.8, 3.0)]
     scans = analytic_scans(aps, nodes, rssi=0, range=0)
@@ -139,7 +139,7 @@ def test_case_23_a_fingerprint_itself_and_a_duplicated_ap():
 @pytest.mark.parametrize(
     "estimator", [Locator(), Locator(use="tdoa"), NearestFingerprint(metric="mahalanobis", k=4)]
 )
-def test_case_23_a_fix_does_not_depend_on_its_batch_or_the_threads(estimator):
+def test_a_fix_does_not_depend_on_its_batch_or_the_threads(estimator):
     noisy, exact = analytic_scans(APS, POINTS, rssi=6, range=2), analytic_scans(APS, POINTS, rssi=0, range=0)
     scans = pd.concat([noisy, exact], ignore_index=True)
     together = estimator.fit(MAP).locate(scans)
@@ -151,13 +151,13 @@ def test_case_23_a_fix_does_not_depend_on_its_batch_or_the_threads(estimator):
         )
 
 
-def test_case_24_a_phone_that_reads_8_db_low():
+def test_a_phone_that_reads_8_db_low():
     scans = analytic_scans(APS, POINTS, rssi=4)
     assert moves_m(Locator().fit(MAP), scans, shifted(scans, "rssi", -8)).mean() < 0.01
 
 
 @pytest.mark.parametrize("sigma_m", [0, 0.3])
-def test_case_24_a_clock_50_ns_off(sigma_m):
+def test_a_clock_50_ns_off(sigma_m):
     scans = analytic_scans(APS, POINTS, range=sigma_m)
     late = shifted(scans, "range", 15)
     assert moves_m(Locator(use="tdoa").fit(MAP), scans, late).mean() < 0.01
@@ -168,7 +168,7 @@ def test_case_24_a_clock_50_ns_off(sigma_m):
 
 @pytest.mark.parametrize("use", ["range", "tdoa"])
 @pytest.mark.parametrize("sigma_m", [0, 0.3])
-def test_case_24_one_range_20_m_too_long(use, sigma_m):
+def test_one_range_20_m_too_long(use, sigma_m):
     scans = analytic_scans(APS, POINTS, range=sigma_m)
     assert moves_m(Locator(use=use).fit(MAP), scans, shifted(scans, "range:AP7", 20)).mean() < 0.12
 
@@ -238,6 +238,8 @@ def test_matching_does_not_load_the_tracer():
     code = "import sys, localize.matching.methods, localize.cli; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert {name for name in loaded.split() if name.startswith("raytrace.")} == {
+        "raytrace.channels",
+        "raytrace.channels.pdp",
         "raytrace.jit",
         "raytrace.physics",
         "raytrace.physics.diffuse",

@@ -97,7 +97,7 @@ def test_tdoa_ignores_the_clock_and_angles_wrap():
 
 
 @pytest.mark.parametrize("metric", METRICS)
-def test_case_23_exact_matches_ties_and_a_duplicated_ap(metric):
+def test_exact_matches_ties_and_a_duplicated_ap(metric):
     delays = np.array([[0.0, 5, 5, 9], [0, 5, 5, 9], [0, 2, 2, 1]])
     nodes = Fingerprints(["a", "twin", "b"], np.array([(0, 0), (1, 0), (2, 0), (7, 0)]), {"delay": delays})
     scans = pd.DataFrame(delays.T, columns=["delay:a", "delay:twin", "delay:b"])

@@ -30,7 +30,7 @@ def line_of(track):
 
 
 @pytest.mark.parametrize("smooth", [True, False])
-def test_hard_case_25_holds_still_and_then_uses_the_door(smooth):
+def test_holds_still_and_then_uses_the_door(smooth):
     tracker, walls = (
         Tracker(smooth=smooth).fit(MAP),
         shapely.MultiLineString([(w[:2], w[2:4]) for w in WALLS]),
