@@ -29,7 +29,7 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("name", ["saved.nc"])
+@pytest.mark.parametrize("name", ["saved.nc", "streamed.nc"])
 def test_the_grid_mapping_puts_the_middle_of_the_map_in_the_middle_of_the_building(folder, name):
     with xr.open_dataset(folder / name, engine="h5netcdf") as stored:
         assert stored["x"].standard_name == "projection_x_coordinate"

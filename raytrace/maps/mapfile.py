@@ -22,7 +22,6 @@ VERSION_ATTRIBUTE = "rayprint_format"
 MAX_LOADED_BYTES = 5_000_000_000
 
 
-GRID_MAPPING = "spatial_ref"  # The variable that holds the coordinate system, in a file only.
 GRID_DIMS = ("floor", "y", "x")
 WALL_COLUMNS = ("x0", "y0", "x1", "y1", "thickness")
 
@@ -74,25 +73,10 @@ def map_walls_m(radio_map: xr.Dataset, floor_index: int) -> NDArray[np.float64]:
 
 def save_map(radio_map: xr.Dataset, path: PathLike) -> None:
     """Write the map whole, or leave what was there."""
-    if "crs" in radio_map.attrs and "x" in radio_map.dims:
-        radio_map = _georeferenced(radio_map)
     with whole_file(path) as draft, DeferredErrorFile(draft, "w+") as file:
         with_grid_mapping(radio_map).assign_attrs({VERSION_ATTRIBUTE: FORMAT_VERSION}).to_netcdf(
             file, engine="h5netcdf"
         )
-
-
-def _georeferenced(radio_map: xr.Dataset) -> xr.Dataset:
-    """With a grid mapping as the CF conventions define it, from which GDAL and QGIS place the map."""
-    import pyproj
-
-    marked = radio_map.copy()
-    for axis in "xy":
-        marked[axis].attrs.update(standard_name=f"projection_{axis}_coordinate", axis=axis.upper())
-    for variable in marked.data_vars.values():
-        if "x" in variable.dims:
-            variable.attrs["grid_mapping"] = GRID_MAPPING
-    return marked.assign({GRID_MAPPING: xr.Variable((), 0, pyproj.CRS(radio_map.attrs["crs"]).to_cf())})
 
 
 def load_map(path: PathLike, features: Collection[str] | None = None) -> xr.Dataset:
@@ -105,9 +89,7 @@ def load_map(path: PathLike, features: Collection[str] | None = None) -> xr.Data
                 _check_map(stored)
                 has_all = features is not None and all(name in stored for name in features)
                 unwanted = FEATURES.keys() - set(features or ()) if has_all else set()
-                if (
-                    radio_map := stored.drop_vars([*unwanted, GRID_MAPPING], errors="ignore")
-                ).nbytes > MAX_LOADED_BYTES:
+                if (radio_map := stored.drop_vars(unwanted, errors="ignore")).nbytes > MAX_LOADED_BYTES:
                     raise InputError(
                         f"would take {radio_map.nbytes / 1e9:.1f} GB, and the limit is"
                         f" {MAX_LOADED_BYTES / 1e9:g} GB; trace it with a wider --spacing, or fewer APs"

@@ -17,8 +17,9 @@ from raytrace.engine.tracer import Tracer
 from raytrace.maps.deferred_errors import DeferredErrorFile
 from raytrace.maps.delay_profiles import add_map_profiles
 from raytrace.maps.grid import count_cells, empty_map, grid_points_m
+from raytrace.maps.grid_mapping import GRID_MAPPING
 from raytrace.maps.journal import job_name, open_journal
-from raytrace.maps.mapfile import GRID_DIMS, GRID_MAPPING, save_map
+from raytrace.maps.mapfile import GRID_DIMS, save_map
 from raytrace.maps.reduction import check_size, feature_reducer
 from scenes._support.files import PathLike, check_output, whole_file
 from scenes._support.progress import Progress
