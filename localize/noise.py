@@ -20,8 +20,7 @@ _MAP_ERROR_M = 0.08  # and of a traced range.
 _PROFILE_DOUBT = 0.3  # A stated level is right to about 30%.
 # More widens the radius of scans that hear many APs and fit badly. Chosen on the measured sites' training
 # files.
-SHARED_POWER = 0.12
-SHARED_OTHER = 0.07  # Less, since ranges have a term of their own for wrong walls.
+SHARED = 0.07
 
 
 @dataclass(frozen=True)
@@ -50,11 +49,11 @@ class Noise:
 # All but the level, which each feature gives.
 _BY_KIND = {
     # AP powers and device gains are seldom known, so only differences between powers count.
-    Kind.POWER: Noise(1.0, doubt=0.35, offset=math.inf, exact=0.03, shared=SHARED_POWER),
-    Kind.RANGE: Noise(1.0, slip=0.01, exact=0.25, late=1.0, shared=SHARED_OTHER),
-    Kind.ARRIVAL: Noise(1.0, slip=0.01, exact=0.25, shared=SHARED_OTHER),
-    Kind.SHAPE: Noise(1.0, exact=0.05, shared=SHARED_OTHER),
-    Kind.AZIMUTH: Noise(1.0, exact=0.05, shared=SHARED_OTHER),
+    Kind.POWER: Noise(1.0, doubt=0.35, offset=math.inf, exact=0.03, shared=SHARED),
+    Kind.RANGE: Noise(1.0, slip=0.01, exact=0.25, late=1.0, shared=SHARED),
+    Kind.ARRIVAL: Noise(1.0, slip=0.01, exact=0.25, shared=SHARED),
+    Kind.SHAPE: Noise(1.0, exact=0.05, shared=SHARED),
+    Kind.AZIMUTH: Noise(1.0, exact=0.05, shared=SHARED),
 }
 DEFAULT_NOISE = {
     name: replace(_BY_KIND[FEATURES[name].kind], level=FEATURES[name].usual_error) for name in MATCHED
@@ -71,7 +70,7 @@ def profile_noise(profile: Profile) -> dict[str, Noise]:
     if profile.range_noise_m:
         level_m = math.hypot(profile.range_noise_m, _MAP_ERROR_M)
         clock_m = SPEED_OF_LIGHT_M_PER_NS * profile.clock_offset_ns
-        ranging = Noise(level_m, doubt=_PROFILE_DOUBT, slip=0.003, late=0.2, shared=SHARED_OTHER)
+        ranging = Noise(level_m, doubt=_PROFILE_DOUBT, slip=0.003, late=0.2, shared=SHARED)
         noise["range"] = replace(ranging, offset=clock_m if clock_m > level_m else 0.0)
         noise["tdoa"] = replace(ranging, offset=math.inf)
     for name in MATCHED:

@@ -24,7 +24,7 @@ from localize.scans.table import wrapped
 from scenes._support.arrays import Bools, Floats, Ints
 
 SAME_PLACE_M = 0.5  # Radios this close are one AP.
-# Between the errors of one AP's radios. At 0.8 the radius is too small where all are pairs.
+# Between the errors of one AP's radios.
 RADIO_CORRELATION = 1.0
 # What walls take from a link is wrong by about this share of it. From 0.3 to 0.6 do alike.
 WALL_LOSS_DOUBT = 0.4

@@ -35,8 +35,12 @@ FeatureModels = NDArray[np.void]  # One FEATURE record per feature.
 TILE = WIDTH
 IMPOSSIBLE = -1e30  # The log prior of the padding in a tile.
 SURPRISE = 6.0  # The most that an unexpectedly high noise level costs, in nats.
-UNHEARD_COST = 1.0  # The most that a missing AP costs, in nats,
-UNHEARD_RAMP_DB = 20.0  # reached when it should be this much stronger than the weakest one heard.
+# A missing AP counts against a node by how much stronger it should be there than the weakest AP heard. Phones
+# drop many APs at once, so the total grows only as its logarithm past a point. A steeper or a straight total
+# draws fixes to the ends of corridors. Chosen on the training files of SODIndoorLoc's two buildings.
+UNHEARD_DB_PER_NAT = 20.0
+UNHEARD_MOST_DB = 60.0
+UNHEARD_BEND_NATS = 20.0
 EXACT_RATIO = 0.3  # Under this much of the usual level, a scan may be the map's own, with no offset.
 EXACT_READINGS = 3  # With fewer, some offset fits exactly at many nodes, so an exact fit shows nothing.
 RUN = 8  # Factors multiplied between logarithms,
@@ -213,8 +217,8 @@ def _unheard_cost(values: Singles, query: Query, feature: int) -> Vector:
         weakest = min(weakest, reading)
     lift = load(query.offsets[feature]) - weakest
     for ap in query.aps[feature, query.counts[feature, 1] :]:
-        cost = cost + smaller(larger(load(values[ap]) + lift, 0.0), UNHEARD_RAMP_DB)
-    return cost * (UNHEARD_COST / UNHEARD_RAMP_DB)
+        cost = cost + smaller(larger(load(values[ap]) + lift, 0.0), UNHEARD_MOST_DB)
+    return UNHEARD_BEND_NATS * log(1.0 + cost * (1.0 / (UNHEARD_DB_PER_NAT * UNHEARD_BEND_NATS)))
 
 
 @device
