@@ -18,11 +18,14 @@ from scenes.building.floors import footprint
 from scenes.building.model import PLANE_TOLERANCE_M, Building, Storey
 from scenes.building.sections import cut_heights_m, section
 from scenes.radio.access_points import AccessPoint
+from scenes.radio.materials import Slab
 
 SLACK_M = 0.1  # An AP up to this far outside a wall's outer face was meant to be indoors.
 MAX_MOVE_M = 0.8  # Enough to leave the middle of a large column, or to cross a thick outer wall.
 LEAST_ROOM_M2 = 1.3  # A closed space that is smaller is a column or a duct.
 OPEN_SKY_SHARE = 0.25  # Of all directions. An outer face sees no wall in half, and a doorway opens far fewer.
+METAL_S_PER_M = 1e3  # Building materials conduct under 10 S/m, and metals over a million.
+OPAQUE_DB = 40.0  # A stated loss this high stands for metal too.
 FAR_OUTSIDE_M = 0.5  # An AP further than this from the building gets a note.
 _DIRECTIONS = np.exp(2j * np.pi * (np.arange(48) + 0.01) / 48)  # Turned a little, so as to miss corners.
 _MOVES_M = np.outer(np.arange(0.02, MAX_MOVE_M, 0.02), _DIRECTIONS)
@@ -37,7 +40,10 @@ class _Walls:
     """Centre lines at one height. Points in plan are complex numbers."""
 
     def __init__(self, building: Building, z_m: float) -> None:
-        ends_m, thickness_m, _ = section(building, z_m)
+        ends_m, thickness_m, surfaces = section(building, z_m)
+        self.is_opaque = np.array(
+            [_is_opaque(building.surfaces[index].slab) for index in surfaces], dtype=bool
+        )
         self.starts_m = ends_m[:, 0] @ np.array([1.0, 1j])
         self.spans_m = ends_m[:, 1] @ np.array([1.0, 1j]) - self.starts_m
         self.halves_m = thickness_m / 2.0
@@ -59,6 +65,16 @@ class _Walls:
         is_hit = (along >= 0.0) & (along <= 1.0) & (reach_m >= 0.0)
         return reach_m.min(axis=1, where=is_hit, initial=np.inf)
 
+    def is_boxed_in(self, point_m: complex) -> bool:
+        """Whether a point is in a small space behind metal, such as a cabinet, where an AP may really be."""
+        if not self.is_opaque.any():
+            return False
+        gaps_m = self.gaps_m(np.array(point_m))
+        if gaps_m.min() > MAX_MOVE_M or not self.is_opaque[gaps_m.argmin()]:
+            return False
+        view_m = self.view_m(point_m)
+        return not (_is_room(view_m) or _is_outdoors(view_m))
+
     def _way_in_m(self, point_m: complex) -> complex:
         """The shortest move into a room; 0 for a point that is in one, or that is not near any."""
         gaps_m = self.gaps_m(np.array(point_m))
@@ -76,6 +92,11 @@ class _Walls:
         is_open &= is_open.cumsum(axis=0) == 1  # One try in each direction is enough.
         order = np.argsort((np.abs(_MOVES_M) - 0.5 * clearances_m)[is_open])  # Short, and square to the wall.
         return next((move for move in _MOVES_M[is_open][order] if _is_room(self.view_m(point_m + move))), 0.0)
+
+
+def _is_opaque(slab: Slab) -> bool:
+    is_metal = any(layer.material.conductivity_s_per_m > METAL_S_PER_M for layer in slab.layers)
+    return is_metal or (slab.loss_db or 0.0) >= OPAQUE_DB
 
 
 def _is_outdoors(view_m: Floats) -> bool:
@@ -103,6 +124,7 @@ def mount_aps(building: Building, aps: Sequence[AccessPoint]) -> Mounting:
         return Mounting(positions_m, [])
     low_m, high_m = building.bounds_m[:, 2]
     moved = []
+    boxed = []
     outside = []
     for ap, position_m in zip(aps, positions_m, strict=True):
         x_m, y_m, z_m = ap.position_m
@@ -111,6 +133,8 @@ def mount_aps(building: Building, aps: Sequence[AccessPoint]) -> Mounting:
         roof_m = max(high_m, storey.elevation_m + storey.height_m)
         if not min(low_m, storey.elevation_m) - FAR_OUTSIDE_M <= z_m <= roof_m + FAR_OUTSIDE_M:
             outside.append(ap.name)
+        elif walls.is_boxed_in(complex(x_m, y_m)):
+            boxed.append(ap.name)
         elif move_m := walls.way_in_m(complex(x_m, y_m)):
             position_m[:2] += (move_m.real, move_m.imag)
             moved.append(ap.name)
@@ -124,6 +148,8 @@ def mount_aps(building: Building, aps: Sequence[AccessPoint]) -> Mounting:
             f"traced from the nearest point of a room, since listed in a column or just behind an outer wall:"
             f" {listing(moved)}; an outdoor AP must be over {SLACK_M:g} m from the wall's face"
         )
+    if boxed:
+        notes.append(f"inside a small metal enclosure, so check x and y: {listing(boxed)}")
     if outside:
         notes.append(f"outside the building or above its roof, so check x, y and z: {listing(outside)}")
     return Mounting(positions_m, notes)

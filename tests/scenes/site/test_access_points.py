@@ -113,14 +113,14 @@ def test_mac_addresses_match_in_any_spelling(spelling):
     assert name_key(spelling) == "02:00:5e:a0:0c:1f" != name_key(spelling[:-1] + "e")
 
 
-def hall():
+def hall(material="concrete:0.2"):
     """10 m square with an open doorway, a column in the middle and a partition."""
     lines = [
         [(6, 0), (10, 0), (10, 10), (0, 10), (0, 0), (4, 0)],
         [(4.7, 4.7), (5.3, 4.7), (5.3, 5.3), (4.7, 5.3), (4.7, 4.7)],
         [(8, 6), (8, 10)],
     ]
-    slab = parse_slab("concrete:0.2", SLABS)
+    slab = parse_slab(material, SLABS)
     return Building(tuple(Surface.wall(a, b, slab) for line in lines for a, b in pairwise(line)))
 
 
@@ -140,3 +140,11 @@ def test_an_ap_just_behind_an_outer_wall_or_in_a_column_belongs_to_the_room(list
     mounting = Site(hall(), [AccessPoint("A", (*listed_m, 2.5))]).mounting
     np.testing.assert_allclose(mounting.positions_m[0], (*traced_m, 2.5), atol=0.04)
     assert bool(mounting.notes) == (listed_m != traced_m)
+
+
+def test_an_ap_stays_in_a_metal_cabinet_but_not_behind_a_metal_outer_wall():
+    aps = [AccessPoint("boxed", (5.2, 5, 2.5)), AccessPoint("behind", (-0.03, 3, 2.5))]
+    mounting = Site(hall("metal:0.002"), aps).mounting
+    assert mounting.positions_m[0].tolist() == [5.2, 5, 2.5]
+    assert mounting.positions_m[1, 0] > 0
+    assert "metal enclosure" in mounting.notes[1]
