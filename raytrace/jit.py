@@ -61,6 +61,16 @@ def kernel(function: F) -> F:
         return cast(F, numba.njit(nogil=True, **_OPTIONS)(function))
 
 
+def is_cacheable(compiled: Any) -> bool:
+    return not _IS_INTERPRETED and bool(compiled.stats.cache_path)
+
+
+def is_cached(compiled: Any) -> bool:
+    """Whether a kernel is loaded, or has been written to its cache."""
+    index_name = f"*.{compiled.py_func.__qualname__}-*.nbi"
+    return bool(compiled.signatures) or any(Path(compiled.stats.cache_path).glob(index_name))
+
+
 class _CompileNotice(event.Listener):
     """Explains the wait, the first time that one of our kernels is not in the cache."""
 

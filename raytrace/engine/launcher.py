@@ -34,6 +34,7 @@ _LEAST_GAIN = 1e-20  # With no power floor. Tallies are in single precision.
 class RayField(NamedTuple):
     """What one AP's rays have left in the lattice."""
 
+    lattice: Lattice
     tallies: Records
     slots: Records
     turns: Records
@@ -80,4 +81,4 @@ def launch_rays(
                 turns=grown(launch.turns, run.turns, _LEGS_PER_CALL),
             )
             follow_rays(geometry, lattice, physics, launch, _LEGS_PER_CALL)
-    return RayField(launch.tallies, launch.slots, launch.turns[: run.turns], int(run.legs))
+    return RayField(lattice, launch.tallies, launch.slots, launch.turns[: run.turns], int(run.legs))

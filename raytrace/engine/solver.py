@@ -24,7 +24,6 @@ from raytrace.kernels.layout import (
 )
 from raytrace.kernels.rays import records
 from raytrace.kernels.rays.gathering import MOST_CANDIDATES, MOST_PARTS, gather
-from raytrace.kernels.rays.records import Lattice
 from scenes._support.arrays import Floats, Ints
 
 # If a link's strongest solved path has less than this share of its power, the routes of zones up to this many
@@ -35,26 +34,38 @@ _FAR_REACH = 2
 _SOLVED_RANGE = 1e-3  # Paths this far below the strongest count in the sums, whatever --dynamic-range keeps.
 
 
-class RayScene(NamedTuple):
-    geometry: Geometry
-    voxels: Voxels
-    lattice: Lattice
-
-
 class Estimate(NamedTuple):
     beams: Records
     paths: Records  # Not yet finished: see PATH
     sums: Floats  # (3, points): of gain times the lag in metres to the powers 0, 1 and 2
 
 
+Routes = tuple[Records, Records, Records]  # The log of turns, the candidates, and their keys in order
+
+
+def propose_routes(
+    geometry: Geometry, rays: RayField, tile: Records, points: Ints, reach: int, sums: Floats
+) -> Routes:
+    """The routes to solve for some points of a tile. `sums` gain what their zones hold beside those."""
+    room = len(points) * (MOST_CANDIDATES + 1)  # Little of it is ever touched.
+    candidates, keys = np.empty(room, records.CANDIDATE), np.empty(room, np.uint64)
+    # The direct path comes first. Its hash is 0, and it is in no zone's sums.
+    direct = candidates[: len(points)]
+    direct["turn"], direct["point"], direct["share"] = NONE, points, 1.0
+    keys[: len(points)] = np.arange(len(points))
+    near = (np.empty(MOST_PARTS, np.uint32), np.empty(MOST_PARTS))
+    field = (rays.tallies, rays.slots, rays.turns)
+    count = gather(geometry, rays.lattice, field, (tile, points), reach, near, (sums, candidates, keys))
+    return rays.turns, candidates, np.sort(keys[:count])
+
+
 class RouteSolver:
     """The arrays that one thread works in. Each `Estimate` uses them, and so lasts until the next."""
 
-    def __init__(self, scene: RayScene, scratch: Scratch) -> None:
-        self._scene, self._scratch = scene, scratch
-        self._near = (np.empty(MOST_PARTS, np.uint32), np.empty(MOST_PARTS))
+    def __init__(self, geometry: Geometry, voxels: Voxels, scratch: Scratch) -> None:
+        self._geometry, self._voxels, self._scratch = geometry, voxels, scratch
         self._beams, self._paths = np.empty(MAX_STEPS, layout.BEAM), np.empty(0, layout.PATH)
-        self._progress = np.zeros(2, np.int64)
+        self._progress = np.zeros(2, np.int64)  # Keys that are done, and beams
 
     def estimate(self, physics: Physics, root: Records, rays: RayField, tile: Records) -> Estimate:
         """`root` is the AP's own beam. The tile's cuts rise to the dynamic range of each link."""
@@ -62,65 +73,41 @@ class RouteSolver:
         range_ratio, radio = physics.radio[0].range_ratio, physics.radio.copy()
         radio["range_ratio"] = min(range_ratio, _SOLVED_RANGE)
         physics = physics._replace(radio=radio)
-        self._beams[:1], self._progress[1], stored[0] = root, 1, 0
+        self._beams[:1] = root
+        self._progress[1] = 1
+        stored[0] = 0
         sums = np.zeros((4, count))
-        self._solve(physics, rays, tile, np.arange(count), 1, sums)
+        self.solve(physics, propose_routes(self._geometry, rays, tile, np.arange(count), 1, sums), tile, sums)
         sums = sums[:3] * radio[0].peak_gain_m2
-        lost = np.flatnonzero(
-            (self._strongest_gain(count) < _LOST_SHARE * sums[0]) & (sums[0] >= radio[0].floor_gain)
-        )
-        if len(lost):
+
+        is_lost = (self._strongest_gain(count) < _LOST_SHARE * sums[0]) & (sums[0] >= radio[0].floor_gain)
+        if is_lost.any():
             paths = self._paths[: stored[0]]
-            kept = paths[~np.isin(paths["point"], lost)]
+            kept = paths[~is_lost[paths["point"]]]
             paths[: len(kept)], stored[0] = kept, len(kept)
-            self._solve(physics, rays, tile, lost, _FAR_REACH, np.zeros((4, count)))
+            unused = np.zeros((4, count))
+            routes = propose_routes(self._geometry, rays, tile, np.flatnonzero(is_lost), _FAR_REACH, unused)
+            self.solve(physics, routes, tile, unused)
         if range_ratio > _SOLVED_RANGE:
             cut_gain = tile["cut_gain"][0, :count]
             np.maximum(cut_gain, self._strongest_gain(count) * range_ratio * (1.0 - 1e-12), out=cut_gain)
         return Estimate(self._beams[: self._progress[1]], self._paths[: stored[0]], sums)
+
+    def solve(self, physics: Physics, routes: Routes, tile: Records, sums: Floats) -> None:
+        """Append the paths of these routes, and add their shares to the sums."""
+        count, stored = len(routes[2]), self._scratch.packet["paths"]
+        self._progress[0], is_done = 0, False
+        while not is_done:
+            self._beams = grown(self._beams, self._progress[1], 100 * MAX_STEPS)
+            self._paths = grown(self._paths, stored[0], count + PACKET_SIZE + 1)
+            found = (self._beams, self._paths, sums)
+            solve_routes(
+                self._geometry, self._voxels, physics, routes, tile, self._scratch, found, self._progress
+            )
+            is_done = self._progress[0] == count
 
     def _strongest_gain(self, count: int) -> Floats:
         paths, strongest = self._paths[: self._scratch.packet["paths"][0]], np.zeros(count)
         amplitude = paths["amplitude"]
         np.maximum.at(strongest, paths["point"], amplitude.real**2 + amplitude.imag**2)
         return strongest
-
-    def _solve(
-        self, physics: Physics, rays: RayField, tile: Records, points: Ints, reach: int, sums: Floats
-    ) -> None:
-        geometry, voxels, lattice = self._scene
-        room = len(points) * (MOST_CANDIDATES + 1)  # Little of it is ever touched.
-        candidates, keys = np.empty(room, records.CANDIDATE), np.empty(room, np.uint64)
-        # The direct path comes first. Its hash is 0, and it is in no zone's sums.
-        direct = candidates[: len(points)]
-        direct["turn"], direct["point"], direct["share"] = NONE, points, 1.0
-        keys[: len(points)] = np.arange(len(points))
-        found = (sums, candidates, keys)
-        keys = np.sort(
-            keys[
-                : gather(
-                    geometry,
-                    lattice,
-                    (rays.tallies, rays.slots, rays.turns),
-                    (tile, points),
-                    reach,
-                    self._near,
-                    found,
-                )
-            ]
-        )
-        self._progress[0] = 0
-        while self._progress[0] < len(keys):
-            self._beams = grown(self._beams, self._progress[1], 100 * MAX_STEPS)
-            self._paths = grown(self._paths, self._scratch.packet["paths"][0], len(keys) + PACKET_SIZE + 1)
-            solved = (self._beams, self._paths, sums)
-            solve_routes(
-                geometry,
-                voxels,
-                physics,
-                (rays.turns, candidates, keys),
-                tile,
-                self._scratch,
-                solved,
-                self._progress,
-            )

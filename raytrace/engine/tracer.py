@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from raytrace.engine.launcher import RayField, launch_rays
-from raytrace.engine.solver import Estimate, RayScene, RouteSolver
+from raytrace.engine.solver import Estimate, RouteSolver
 from raytrace.engine.sources import BEAMS_PER_CALL, LEAST_GAIN, Source, direct_source, grow_source, radio_at
 from raytrace.engine.tails import ap_tails
 from raytrace.engine.tiling import pack_tile, split_into_tiles, start_tile
@@ -34,6 +34,7 @@ from raytrace.kernels.layout import (
     grown,
 )
 from raytrace.kernels.links import finish_paths, sum_links
+from raytrace.kernels.rays.records import Lattice
 from raytrace.kernels.tiles import trace_tile
 from raytrace.physics.rest import Rest, rest_of
 from scenes._support.arrays import Floats, Ints
@@ -124,9 +125,8 @@ class Tracer:
         self._packed = [pack_tile(self.points_m[rows]) for rows in self.tiles]
         self._local = threading.local()
 
-    def ray_scene(self) -> RayScene:
-        lattice = self.model.lattice(with_edges=self.site.settings.diffractions > 0)
-        return RayScene(self.geometry, self.model.voxels, lattice)
+    def lattice(self) -> Lattice:
+        return self.model.lattice(with_edges=self.site.settings.diffractions > 0)
 
     def radio_key(self, ap: int) -> Hashable:
         """Equal for APs whose results are: radios of one box, or the networks of one radio."""
@@ -137,16 +137,15 @@ class Tracer:
         physics, root = radio_at(self.site, self.site.aps[ap], self.aps_m[ap], self.prune)
         rays = None
         if self.launches:
-            lattice = self.ray_scene().lattice
-            rays = launch_rays(self.geometry, lattice, physics, root["origin_m"][0], self._check_stop)
+            rays = launch_rays(self.geometry, self.lattice(), physics, root["origin_m"][0], self._check_stop)
         return Emitter(physics, root, rays, self._grow_tree(ap, physics, root) if self.grows_trees else None)
 
     def trace(self, ap: int, source: Emitter, tile_index: int) -> TilePaths:
-        points, own, radio = self.tiles[tile_index], self._thread_arrays(), source.physics.radio
+        points, own, radio = self.tiles[tile_index], self.thread_arrays(), source.physics.radio
         tree, whole, guided = Tree(source.root, np.zeros(0, layout.SIDE)), None, np.zeros(0, layout.PATH)
         cut_gain = np.full(len(points), radio[0].floor_gain)
         if source.rays and self._hears_rays[tile_index]:
-            tile = self._start_tile(ap, tile_index, LEAST_GAIN)
+            tile = self.start_tile(ap, tile_index, LEAST_GAIN)
             estimate = own.solver.estimate(source.physics, source.root, source.rays, tile)
             whole = estimate.sums / SPEED_OF_LIGHT_M_PER_S ** np.arange(3.0)[:, None]
             tile["cut_gain"][0, : len(points)][whole[0] < radio[0].floor_gain] = np.inf
@@ -155,10 +154,10 @@ class Tracer:
             if self._is_listed[tile_index]:
                 self._raise_cuts(cut_gain, estimate._replace(paths=guided), radio[0])
         if source.listing and self._is_listed[tile_index]:
-            tile = self._start_tile(
+            tile = self.start_tile(
                 ap, tile_index, np.maximum(cut_gain, source.listing.physics.radio[0].floor_gain)
             )
-            paths, listed_tree = self._list_paths(ap, source.listing, tile), source.listing.tree
+            paths, listed_tree = self.list_paths(ap, source.listing, tile), source.listing.tree
             if whole is not None and radio[0].diffractions > 1:
                 whole += _moments(
                     _sum_links(tile, paths[listed_tree.beams["diffractions"][paths["beam"]] > 1])
@@ -184,7 +183,7 @@ class Tracer:
             )
         return TilePaths(self, ap, points, paths, links, rest, source.physics, tree, tile, own.scratch)
 
-    def _start_tile(self, ap: int, tile_index: int, cut_gain: Floats | float) -> Records:
+    def start_tile(self, ap: int, tile_index: int, cut_gain: Floats | float) -> Records:
         distances_m = np.linalg.norm(self.points_m[self.tiles[tile_index]] - self.aps_m[ap], axis=1)
         return start_tile(self._packed[tile_index], distances_m, cut_gain)
 
@@ -203,15 +202,15 @@ class Tracer:
         listed = np.flatnonzero(self._is_listed).tolist()
         if self.prune and len(listed) <= _MOST_SCOUTED_TILES:
             # No link's cut ends below where its direct path puts it, so no weaker beam need be made.
-            tiles = [self._start_tile(ap, index, physics.radio[0].floor_gain) for index in listed]
+            tiles = [self.start_tile(ap, index, physics.radio[0].floor_gain) for index in listed]
             for tile in tiles:
-                self._list_paths(ap, direct, tile)
+                self.list_paths(ap, direct, tile)
             direct.physics.radio["floor_gain"] = min(tile["cut_gain"].min() for tile in tiles)
         receivers = sum(len(self.tiles[index]) for index in listed)
         return grow_source(self.site, self.site.aps[ap], direct, receivers, self._check_stop)
 
-    def _list_paths(self, ap: int, source: Source, tile: Records) -> Records:
-        (physics, tree, azb), own = source, self._thread_arrays()
+    def list_paths(self, ap: int, source: Source, tile: Records) -> Records:
+        (physics, tree, azb), own = source, self.thread_arrays()
         stored = own.scratch.packet["paths"]
         stored[0], beam = 0, 0
         while beam < len(tree.beams):
@@ -228,7 +227,7 @@ class Tracer:
             )
         return own.paths[: finish_paths(physics.radio, tile, own.paths[: stored[0]])]
 
-    def _thread_arrays(self) -> threading.local:
+    def thread_arrays(self) -> threading.local:
         own = self._local
         if not hasattr(own, "scratch"):
             facets = len(self.geometry.facets)
@@ -241,7 +240,7 @@ class Tracer:
                 np.zeros(facets + 1, layout.VISIT),
             )
             own.paths = np.empty(256 * len(self.tiles[0]), layout.PATH)
-            own.solver = RouteSolver(self.ray_scene(), own.scratch) if self.launches else None
+            own.solver = RouteSolver(self.geometry, self.model.voxels, own.scratch)
         return own
 
     def _check_stop(self) -> None:

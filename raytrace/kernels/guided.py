@@ -17,7 +17,7 @@ from raytrace.kernels.layout import (
     Scratch,
     Voxels,
 )
-from raytrace.kernels.packets import drop_weak_paths, load_receivers
+from raytrace.kernels.packets import load_receivers
 from raytrace.kernels.rays.gathering import INDEX_BITS
 from raytrace.kernels.vectors import along, dot, larger, mirrored, put, vector
 
@@ -103,12 +103,10 @@ def solve_routes(
         used = _add_beams(geometry, turns, last_turn, beams, progress[1])
         load_route(beams, 0 if last_turn == NONE else used - 1, packet)
         load_receivers(tile, packet)
-        if (
-            find_corners(geometry, physics.bounds, beams, packet)
-            and drop_weak_paths(packet, scratch.crossings, 0)
-            and find_crossings(geometry, voxels, physics.bounds, beams, scratch)
+        if find_corners(geometry, physics.bounds, beams, packet, None) and find_crossings(
+            geometry, voxels, physics.bounds, beams, scratch
         ):
-            find_fields(geometry, physics, beams, scratch)
+            find_fields(geometry, physics, beams, scratch, None)
             store_paths(radio, packet, tile, paths)
             _add_shares(radio, tile, paths[first_path : packet.paths], sums[3], sums)
             progress[1] = used

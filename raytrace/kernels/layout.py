@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 Record = Any  # One element of an array with one of the types below.
 Records = NDArray[Any]
+# None where no path has two edges. Numba then leaves the code for those out, which shortens the first run.
+TwoEdges = bool | None
 
 SPEED_OF_LIGHT_M_PER_S = 299_792_458.0
 

@@ -136,7 +136,7 @@ def list_events(
             continue
         load_route(beams, int(path.beam), packet)
         load_receivers(tiles[0], packet)
-        find_corners(geometry, physics.bounds, beams, packet)
+        find_corners(geometry, physics.bounds, beams, packet, True)
         find_crossings(geometry, voxels, physics.bounds, beams, scratch)
         for i in range(packet.count):
             listed += _list_path(geometry, beams, scratch, i, events[listed:])

@@ -22,7 +22,7 @@ from raytrace.kernels.layout import (
     Voxels,
     Zbuffer,
 )
-from raytrace.kernels.packets import drop_weak_paths, load_receivers
+from raytrace.kernels.packets import load_receivers
 from raytrace.kernels.pruning.azb_queries import weigh_slopes
 from raytrace.kernels.pruning.edge_bounds import last_edge
 from raytrace.kernels.pruning.floor_bounds import weigh_floor_slabs
@@ -55,16 +55,14 @@ def _trace_packet(
     load_receivers(tile, packet)
     for i in range(packet.count):
         packet.later_gain[i] = packet.gain[i]
-    if not find_corners(geometry, physics.bounds, beams, packet):
+    if not find_corners(geometry, physics.bounds, beams, packet, True):
         return
     if len(geometry.floor_slabs) and radio.prune:
         weigh_floor_slabs(geometry, physics.bounds, azb, beams, packet)
     if radio.prune:
         weigh_free_edge(geometry, physics, beams, packet, BOUND_MARGIN * radio.peak_gain_m2)
-    if drop_weak_paths(packet, scratch.crossings, 0) and find_crossings(
-        geometry, voxels, physics.bounds, beams, scratch
-    ):
-        find_fields(geometry, physics, beams, scratch)
+    if find_crossings(geometry, voxels, physics.bounds, beams, scratch):
+        find_fields(geometry, physics, beams, scratch, True)
         store_paths(radio, packet, tile, paths)
 
 

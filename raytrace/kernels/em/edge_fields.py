@@ -17,7 +17,7 @@ from raytrace.kernels.em.utd import (
     halve_bearings,
     wedge_field,
 )
-from raytrace.kernels.layout import Geometry, Physics, Record, Records
+from raytrace.kernels.layout import Geometry, Physics, Record, Records, TwoEdges
 from raytrace.kernels.packets import field_of, lanes, leg_direction, measure_leg, set_field
 from raytrace.kernels.vectors import along, column, dot, larger, set_column, smaller, vector
 
@@ -153,8 +153,33 @@ def _lift(packet: Record, is_first: bool, lift_rad: float) -> None:
 
 
 @device
+def _cascade_packet(
+    edges: Records, beams: Records, packet: Record, wavenumber_per_m: float, is_first: bool, is_slope: bool
+) -> bool:
+    """Allow at one of two edges for the other. True if any path runs along a face between them."""
+    has_slope = False
+    for i in range(packet.count):
+        if is_first:
+            stretch, factor, lift = cascade(edges, beams, packet, i, wavenumber_per_m, is_slope)
+            factor = times(factor, 1.0 / _LIFT_RAD**2 if is_slope else 1.0)
+            soft_field, hard_field = field_of(packet, i)
+            set_field(packet, i, (soft_field * factor, hard_field * factor))
+            set_column(packet.lift, i, lift)
+            packet.stretch[i] = stretch
+        packet.two_k_distance[i] *= packet.stretch[i]
+        has_slope |= dot(column(packet.lift, i), column(packet.lift, i)) > 0.0
+    return has_slope
+
+
+@device
 def diffract_packet(
-    geometry: Geometry, physics: Physics, beams: Records, packet: Record, step: int, is_slope: bool
+    geometry: Geometry,
+    physics: Physics,
+    beams: Records,
+    packet: Record,
+    step: int,
+    is_slope: bool,
+    two_edges: TwoEdges,
 ) -> bool:
     """Take each path's field over the edge at `step`. True if any runs along a face to its second edge.
 
@@ -176,18 +201,10 @@ def diffract_packet(
         set_column(packet.second, i, second)
         _set_pair(packet.diffracted, 0, i, 0j)
         _set_pair(packet.diffracted, 1, i, 0j)
-    for i in range(packet.count if packet.edge_steps[1] <= packet.steps else 0):
-        if is_first:
-            stretch, factor, lift = cascade(geometry.edges, beams, packet, i, wavenumber_per_m, is_slope)
-            factor = times(factor, 1.0 / _LIFT_RAD**2 if is_slope else 1.0)
-            soft_field, hard_field = field_of(packet, i)
-            set_field(packet, i, (soft_field * factor, hard_field * factor))
-            set_column(packet.lift, i, lift)
-            packet.stretch[i] = stretch
-        packet.two_k_distance[i] *= packet.stretch[i]
-        has_slope |= dot(column(packet.lift, i), column(packet.lift, i)) > 0.0
+    if two_edges is not None and packet.edge_steps[1] <= packet.steps:
+        has_slope = _cascade_packet(geometry.edges, beams, packet, wavenumber_per_m, is_first, is_slope)
     for lifts in range(1, 2 + is_slope):
-        if has_slope:
+        if two_edges is not None and has_slope:
             _lift(packet, is_first, lifts * _LIFT_RAD)
         _apply_edge(physics.coefficients, edge, packet)
     for i in range(lanes(packet)):

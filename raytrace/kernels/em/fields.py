@@ -19,6 +19,7 @@ from raytrace.kernels.layout import (
     Record,
     Records,
     Scratch,
+    TwoEdges,
 )
 from raytrace.kernels.packets import field_of, lanes, leg_direction, set_field
 from raytrace.kernels.vectors import Vector, column, dot, larger, mirrored, put, scaled, set_column, vector
@@ -100,7 +101,9 @@ def _reflect(coefficients: Records, normal: Vector, packet: Record, step: int) -
 
 
 @device
-def find_fields(geometry: Geometry, physics: Physics, beams: Records, scratch: Scratch) -> None:
+def find_fields(
+    geometry: Geometry, physics: Physics, beams: Records, scratch: Scratch, two_edges: TwoEdges
+) -> None:
     """Fill in each path's amplitude, spreading aside, and the delay that its walls add."""
     packet = scratch.packet[0]
     for term in range(2):  # The second is slope diffraction, which few paths have.
@@ -111,7 +114,7 @@ def find_fields(geometry: Geometry, physics: Physics, beams: Records, scratch: S
             if beam.facet != NONE:
                 _reflect(physics.coefficients, vector(geometry.facets[beam.facet].normal), packet, leg)
             elif beam.edge != NONE:
-                has_slope |= diffract_packet(geometry, physics, beams, packet, leg, term == 1)
+                has_slope |= diffract_packet(geometry, physics, beams, packet, leg, term == 1, two_edges)
             for slot in range(packet.first_crossing[leg], packet.first_crossing[leg + 1]):
                 _cross(physics.coefficients, geometry.facets, packet, scratch.crossings[slot])
         _receive(physics.antennas[1], packet, term == 1)

@@ -3,7 +3,7 @@
 import math
 
 from raytrace.jit import device, inlined, unsigned
-from raytrace.kernels.layout import FACE_SHIFT, NONE, REFLECTED, Geometry, Record, Records
+from raytrace.kernels.layout import FACE_SHIFT, NONE, REFLECTED, Geometry, Record, Records, TwoEdges
 from raytrace.kernels.packets import bound_hit, hit_facet, lanes, measure_leg, set_vertex, vertex_m
 from raytrace.kernels.vectors import Vector, along, column, dot, minus, norm, set_column, vector
 
@@ -84,7 +84,7 @@ def _two_keller_points_m(
 
 
 @device
-def _place_on_edges(beams: Records, packet: Record) -> None:
+def _place_on_edges(beams: Records, packet: Record, two_edges: TwoEdges) -> None:
     last, end = beams[packet.route[packet.steps]], packet.steps + 1
     first_step, second_step = packet.edge_steps[0], packet.edge_steps[1]
     source_m = _cylindrical_m(
@@ -93,7 +93,7 @@ def _place_on_edges(beams: Records, packet: Record) -> None:
     if last.diffractions == 1:
         for i in range(lanes(packet)):
             packet.on_edge_m[1, i] = _keller_point_m(source_m, _cylindrical_m(last, vertex_m(packet, end, i)))
-    else:
+    elif two_edges is not None:
         between, second = beams[packet.route[second_step - 1]], beams[packet.route[second_step]]
         for i in range(packet.count):
             receiver_m = _cylindrical_m(last, vertex_m(packet, end, i))
@@ -108,10 +108,12 @@ def _place_on_edges(beams: Records, packet: Record) -> None:
 
 
 @device
-def find_corners(geometry: Geometry, bounds: Records, beams: Records, packet: Record) -> bool:
+def find_corners(
+    geometry: Geometry, bounds: Records, beams: Records, packet: Record, two_edges: TwoEdges
+) -> bool:
     """Fill in the vertices before the receivers, and bound the reflections. False if no path is left."""
     if beams[packet.route[packet.steps]].diffractions:
-        _place_on_edges(beams, packet)
+        _place_on_edges(beams, packet, two_edges)
     for step in range(packet.steps, -1, -1):
         beam = beams[packet.route[step]]
         origin_m, axis, row = vector(beam.origin_m), vector(beam.axis), unsigned(beam.diffractions)

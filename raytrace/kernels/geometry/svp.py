@@ -3,7 +3,7 @@
 A leg of a packet is a box round its starts that moves in a straight line to become the box round its ends.
 """
 
-from raytrace.jit import device, inlined, unsigned
+from raytrace.jit import device, inlined, signed, unsigned
 from raytrace.kernels.em.slabs import face_of
 from raytrace.kernels.geometry.beams import planes_at
 from raytrace.kernels.layout import FACET_SHIFT, NO_SLAB, THROUGH, Geometry, Record, Records, Scratch, Voxels
@@ -147,7 +147,10 @@ def find_crossings(
 ) -> bool:
     """List in order what each path crosses, and bound the loss. False as soon as none can reach its cut."""
     packet, crossings = scratch.packet[0], scratch.crossings
-    slots, alive = 0, packet.count
+    slots = signed(0)
+    if not drop_weak_paths(packet, crossings, slots):
+        return False
+    alive = packet.count
     end_m = (vector(beams[0].origin_m), vector(beams[0].origin_m))
     for i in range(lanes(packet)):
         packet.transmissions[i] = 0

@@ -7,7 +7,7 @@ distance parameter. That follows from the area of the diffracted ray tube, and i
 
 import math
 
-from raytrace.jit import device, inlined, unsigned
+from raytrace.jit import inlined, unsigned
 from raytrace.kernels.em.slabs import Field, power, project
 from raytrace.kernels.em.utd import (
     TURN_RAD,
@@ -112,7 +112,7 @@ def _over_edge(coefficients: Records, edge: Record, field: Field, bearings: Bear
     return free_edge_field(terms, field, halves, cone)
 
 
-@device
+@inlined
 def diffract(
     geometry: Geometry,
     lattice: Lattice,

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from raytrace.jit import device, double, inlined, signed, unsigned
+from raytrace.jit import double, inlined, signed, unsigned
 from raytrace.kernels.em.antennas import pattern_amplitude, picked_up, polarisation_axes
 from raytrace.kernels.em.slabs import Field, power, times
 from raytrace.kernels.em.utd import TURN_RAD
@@ -47,7 +47,7 @@ def _launch_angle_sr(run: Record, direction_z: float) -> float:
     return 2.0 * TURN_RAD * _HORIZON_SPAN / run.rays * (_HORIZON_WIDTH + direction_z**2 / _HORIZON_WIDTH)
 
 
-@device
+@inlined
 def launch_ray(antennas: Records, run: Record, number: int, ray: Record) -> None:
     """The round's next ray. Any range of `draw` picks rays that cover the sphere evenly."""
     antenna = antennas[0]
@@ -77,7 +77,7 @@ def aim(ray: Record, start_m: Vector, axes: tuple[Vector, Vector, Vector]) -> No
     put(ray.second, axes[2])
 
 
-@device
+@inlined
 def heard_power(antenna: Record, field: Field, axes: tuple[Vector, Vector, Vector]) -> tuple[float, float]:
     """What the receiver's antenna takes from a field, and what it counts for when rays are thinned."""
     arrival = scaled(axes[0], -1.0)
@@ -160,7 +160,7 @@ def log_turn(launch: Launch, ray: Record, route: int, place: int) -> None:
     run.turns += 1
 
 
-@device
+@inlined
 def split(geometry: Geometry, lattice: Lattice, launch: Launch, distance_m: float, children: int) -> None:
     """Replace the ray, this far along, by neighbours from the same source that fill its tube."""
     ray = launch.stack[0]

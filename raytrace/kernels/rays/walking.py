@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from raytrace.jit import device, inlined, signed, unsigned
+from raytrace.jit import inlined, signed, unsigned
 from raytrace.kernels.layout import NO_SLAB, NONE, Geometry, Record, Records
 from raytrace.kernels.packets import is_in_piece, trapezoid_of
 from raytrace.kernels.rays.records import Lattice
@@ -141,7 +141,7 @@ def first_hit(
     return end, hit_facet, hit_face
 
 
-@device
+@inlined
 def is_clear(geometry: Geometry, lattice: Lattice, start_m: Vector, end_m: Vector, skipped: Planes) -> bool:
     """Whether a short line starts and ends in the lattice, and meets no facet."""
     grid, step_m = lattice.grid[0], minus(end_m, start_m)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from raytrace.jit import kernel, signed, unsigned
+from raytrace.jit import inlined, kernel, signed, unsigned
 from raytrace.kernels.layout import NONE, Geometry
 from raytrace.kernels.rays.records import Lattice
 from raytrace.kernels.rays.walking import is_clear, sides_at
@@ -53,26 +53,31 @@ def cut_voxels(geometry: Geometry, lattice: Lattice, first: int, end: int) -> in
     return end
 
 
+@inlined
+def _join_sliver(geometry: Geometry, lattice: Lattice, voxel: int, part: int, sliver_m3: float) -> None:
+    grid, voxels, shapes = lattice.grid[0], lattice.voxels, lattice.shapes
+    row, layer = grid.shape[1], grid.shape[1] * grid.shape[2]
+    centre_m = vector(shapes[part].centre_m)
+    nearest_m2 = (2.0 / min(grid.voxels_per_m[0], grid.voxels_per_m[1], grid.voxels_per_m[2])) ** 2
+    for stride in (0, 1, -1, row, -row, layer, -layer):  # One that wraps round is too far away.
+        other_voxel = min(max(voxel + stride, 0), len(voxels) - 2)
+        for other in range(voxels[other_voxel].first_part, voxels[other_voxel + 1].first_part):
+            other_m = vector(shapes[other].centre_m)
+            distance_m2 = dot(minus(other_m, centre_m), minus(other_m, centre_m))
+            if (
+                shapes[other].volume_m3 >= sliver_m3
+                and distance_m2 < nearest_m2
+                and is_clear(geometry, lattice, centre_m, other_m, (NONE, NONE))
+            ):
+                lattice.parts[part].zone, nearest_m2 = other, distance_m2
+
+
 @kernel
 def join_slivers(geometry: Geometry, lattice: Lattice, first: int, end: int) -> None:
     """Give each sliver to the nearest large part that it can see, in its own voxel or one beside it."""
-    grid, voxels, shapes = lattice.grid[0], lattice.voxels, lattice.shapes
-    sliver_m3 = _SLIVER_SHARE / (grid.voxels_per_m[0] * grid.voxels_per_m[1] * grid.voxels_per_m[2])
-    reach_m2 = (2.0 / min(grid.voxels_per_m[0], grid.voxels_per_m[1], grid.voxels_per_m[2])) ** 2
-    row, layer = grid.shape[1], grid.shape[1] * grid.shape[2]
+    per_m = lattice.grid[0].voxels_per_m
+    sliver_m3 = _SLIVER_SHARE / (per_m[0] * per_m[1] * per_m[2])
     for voxel in range(first, end):
-        for part in range(voxels[voxel].first_part, voxels[voxel + 1].first_part):
-            if shapes[part].volume_m3 >= sliver_m3:
-                continue
-            centre_m, nearest_m2 = vector(shapes[part].centre_m), reach_m2
-            for stride in (0, 1, -1, row, -row, layer, -layer):  # One that wraps round is out of reach.
-                other_voxel = min(max(voxel + stride, 0), len(voxels) - 2)
-                for other in range(voxels[other_voxel].first_part, voxels[other_voxel + 1].first_part):
-                    other_m = vector(shapes[other].centre_m)
-                    distance_m2 = dot(minus(other_m, centre_m), minus(other_m, centre_m))
-                    if (
-                        shapes[other].volume_m3 >= sliver_m3
-                        and distance_m2 < nearest_m2
-                        and is_clear(geometry, lattice, centre_m, other_m, (NONE, NONE))
-                    ):
-                        lattice.parts[part].zone, nearest_m2 = other, distance_m2
+        for part in range(lattice.voxels[voxel].first_part, lattice.voxels[voxel + 1].first_part):
+            if lattice.shapes[part].volume_m3 < sliver_m3:
+                _join_sliver(geometry, lattice, voxel, part, sliver_m3)
