@@ -27,6 +27,8 @@ _RAYS_PER_ROOT_M3 = (
 )
 _RAY_LIMITS = (3000.0, 60_000.0)
 _ROUND_SHARES = (0.015, 0.1, 1.0)
+_CARELESS_DECADES = 1.5  # Within this of the floor, rays thin out.
+_FAINT_SHARE = 0.2
 _LEGS_PER_CALL = 100_000  # Kernels cannot be interrupted, so each call is short.
 _LEAST_GAIN = 1e-20  # With no power floor. Tallies are in single precision.
 
@@ -38,6 +40,7 @@ class RayField(NamedTuple):
     tallies: Records
     slots: Records
     turns: Records
+    faintest: float  # An intensity too weak to lift a link over the floor
     legs: int  # Straight stretches of ray that were followed
 
 
@@ -64,7 +67,7 @@ def launch_rays(
     run.ap_m, run.diffracts = ap_m, radio.diffractions > 0
     # Links near the floor need no precision. Whole decades keep a small change of power from changing any
     # ray.
-    least_gain = 10.0 ** round(math.log10(max(radio.floor_gain, _LEAST_GAIN)) + 1.0)
+    least_gain = 10.0 ** (round(math.log10(max(radio.floor_gain, _LEAST_GAIN))) + _CARELESS_DECADES)
     run.least_intensity = least_gain / radio.peak_gain_m2
     volume_m3 = (lattice.grid["shape"] / lattice.grid["voxels_per_m"]).prod()
     rays = np.clip(_RAYS_PER_ROOT_M3 * math.sqrt(volume_m3), *_RAY_LIMITS)
@@ -81,4 +84,11 @@ def launch_rays(
                 turns=grown(launch.turns, run.turns, _LEGS_PER_CALL),
             )
             follow_rays(geometry, lattice, physics, launch, _LEGS_PER_CALL)
-    return RayField(lattice, launch.tallies, launch.slots, launch.turns[: run.turns], int(run.legs))
+    return RayField(
+        lattice,
+        launch.tallies,
+        launch.slots,
+        launch.turns[: run.turns],
+        _FAINT_SHARE * radio.floor_gain / radio.peak_gain_m2,
+        int(run.legs),
+    )

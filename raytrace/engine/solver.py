@@ -54,7 +54,7 @@ def propose_routes(
     direct["turn"], direct["point"], direct["share"] = NONE, points, 1.0
     keys[: len(points)] = np.arange(len(points))
     near = (np.empty(MOST_PARTS, np.uint32), np.empty(MOST_PARTS))
-    field = (rays.tallies, rays.slots, rays.turns)
+    field = (rays.tallies, rays.slots, rays.turns, rays.faintest)
     count = gather(geometry, rays.lattice, field, (tile, points), reach, near, (sums, candidates, keys))
     return rays.turns, candidates, np.sort(keys[:count])
 

@@ -11,12 +11,16 @@ from raytrace.kernels.rays import records
 from raytrace.kernels.rays.records import CATCH_RADIUS_M, Lattice
 from raytrace.kernels.rays.zones import SAMPLES, cut_voxels, join_slivers
 from scenes._support.arrays import Bools, Floats, Ints
+from scenes.building.model import storey_indices
 
 # Larger voxels need fewer rays, but blur the power of all but the strongest paths over more of a room.
 VOXEL_M = 1.5
 MAX_VOXELS = 400_000  # A larger building gets larger voxels, so that an AP's tallies stay near 200 MB.
 # The lattice is this much larger than the building. The two differ so that no voxel's side lies on a wall.
 _MARGINS_M = np.array([[-1.1e-3], [1.37e-3]])
+# Stations are within this height of a floor. Above it, this share of the rays gives about twice the noise.
+_USED_HEIGHT_M = 3.2
+_LOFT_INTEREST = 0.2
 _CUT_VOXELS = 12  # Things are listed in lengths of this many voxels, since a long diagonal has a huge box.
 _VOXELS_PER_CALL = 50_000  # Kernels cannot be interrupted, so each call is short.
 
@@ -35,7 +39,8 @@ def are_inside(grid: Records, points_m: Floats) -> Bools:
     return ((places > 0.0) & (places < grid["shape"][0])).all(axis=1)
 
 
-def make_lattice(geometry: Geometry, grid: Records) -> Lattice:
+def make_lattice(geometry: Geometry, grid: Records, floors_m: Floats) -> Lattice:
+    """`floors_m` are the heights of the storeys' floors."""
     count = int(grid["shape"].prod())
     voxels = np.zeros(count + 1, records.VOXEL)
     facets = geometry.facets
@@ -49,7 +54,13 @@ def make_lattice(geometry: Geometry, grid: Records) -> Lattice:
     voxels["first_edge"] = np.searchsorted(voxel, np.arange(count + 1))
     parts, shapes = np.empty(0, records.PART), np.empty(0, records.PART_SHAPE)
     lattice = Lattice(grid, voxels, entries, pieces.astype(np.uint32), edges.astype(np.uint32), parts, shapes)
-    return _with_zones(geometry, lattice)
+    lattice = _with_zones(geometry, lattice)
+    heights_m = lattice.shapes["centre_m"][:, 2]
+    over_floor_m = heights_m - floors_m[storey_indices(floors_m, heights_m)]
+    lattice.parts["interest"] = np.where(
+        (over_floor_m > 0.0) & (over_floor_m < _USED_HEIGHT_M), 1.0, _LOFT_INTEREST
+    )
+    return lattice
 
 
 def _with_zones(geometry: Geometry, lattice: Lattice) -> Lattice:

@@ -48,6 +48,7 @@ class MergedBuilding:
             box_m[1, 2], *(s.elevation_m + s.height_m - self.origin_m[2] for s in building.storeys)
         )
         self.lattice_grid = lattice_grid(box_m)
+        self._floors_m = np.array([storey.elevation_m for storey in building.storeys]) - self.origin_m[2]
         self._lattices: dict[bool, Lattice] = {}
 
     @cached_property
@@ -65,7 +66,9 @@ class MergedBuilding:
 
     def lattice(self, *, with_edges: bool) -> Lattice:
         if with_edges not in self._lattices:
-            self._lattices[with_edges] = make_lattice(self.geometry(with_edges=with_edges), self.lattice_grid)
+            self._lattices[with_edges] = make_lattice(
+                self.geometry(with_edges=with_edges), self.lattice_grid, self._floors_m
+            )
         return self._lattices[with_edges]
 
     def geometry(self, *, with_edges: bool) -> Geometry:

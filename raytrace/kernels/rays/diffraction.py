@@ -23,6 +23,7 @@ from raytrace.kernels.em.utd import (
 from raytrace.kernels.layout import Geometry, Physics, Record, Records
 from raytrace.kernels.rays.population import (
     aim,
+    excess_of,
     heard_power,
     lag_m,
     lateness,
@@ -30,6 +31,7 @@ from raytrace.kernels.rays.population import (
     log_turn,
     push,
     shuffled,
+    tallied_share,
     tally_near,
     turned,
 )
@@ -184,6 +186,9 @@ def diffract(
         child.field[0], child.field[1] = diffracted
         child.heard, child.worth = heard, worth
         child.solid_angle_sr *= share
+        child.tallied_share = tallied_share(
+            excess_of(run, tally, worth * lateness_here * child.solid_angle_sr)
+        )
         child.length_m = child.edge_at_m = length_m
         child.planes[0], child.planes[1] = planes
         deficit_rad = abs(_wrapped_rad(bearing_rad - forward_rad))

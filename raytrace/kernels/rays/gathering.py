@@ -35,12 +35,15 @@ def _nearness(grid: Record, point_m: Vector, axis: int, index: int) -> float:
 def _weigh_parts(
     geometry: Geometry,
     lattice: Lattice,
-    tallies: Records,
+    lit: tuple[Records, float],
     point_m: Vector,
     reach: int,
     near: tuple[Records, Records],
 ) -> int:
-    """List the parts round a receiver that it can see, with trilinear weights that add up to 1."""
+    """List the parts round a receiver that it can see, with trilinear weights that add up to 1.
+
+    `lit` holds the tallies and an intensity. If no zone has more than that, there are none.
+    """
     grid, (parts, weights), count, total, is_lit = lattice.grid[0], near, 0, 0.0, False
     for x in _voxels_near(grid, point_m, 0, reach):
         for z in _voxels_near(grid, point_m, 2, reach):
@@ -51,7 +54,7 @@ def _weigh_parts(
                 for part in range(lattice.voxels[voxel].first_part, lattice.voxels[voxel + 1].first_part):
                     if count < MOST_PARTS:
                         parts[count], weights[count] = part, nearness * lattice.shapes[part].volume_m3
-                        is_lit |= tallies[lattice.parts[part].zone].sums[0] > 0.0
+                        is_lit |= lit[0][lattice.parts[part].zone].sums[0] > lit[1]
                         count += 1
     if not is_lit or reach > 1:
         return count * is_lit
@@ -88,7 +91,7 @@ def _propose(found: tuple[Records, Records], first: int, count: int, turns: Reco
 def gather(
     geometry: Geometry,
     lattice: Lattice,
-    field: tuple[Records, Records, Records],
+    field: tuple[Records, Records, Records, float],
     receivers: tuple[Records, Records],
     reach: int,
     near: tuple[Records, Records],
@@ -96,16 +99,16 @@ def gather(
 ) -> int:
     """Fill `found` with the receivers' sums, their candidates, and keys that sort those by route.
 
-    `field` holds the tallies, their slots and the log of turns. `receivers` are a tile and the points of it
+    `field` holds the tallies, their slots, the log of turns, and an intensity that is not worth reading. `receivers` are a tile and the points of it
     to do. The sums leave out each zone's strong routes, and the candidates' shares say how much of each exact
     path stands in for them. With a `reach` of over one voxel, only candidates are wanted. They follow one
     direct path per point, and the number of all is returned.
     """
-    (tallies, slots, turns), (tiles, points), (sums, candidates, keys) = field, receivers, found
+    (tallies, slots, turns, faintest), (tiles, points), (sums, candidates, keys) = field, receivers, found
     count = len(points)
     for point in points:
         first, point_m = count, column(tiles[0].points_m, point)
-        for i in range(_weigh_parts(geometry, lattice, tallies, point_m, reach, near)):
+        for i in range(_weigh_parts(geometry, lattice, (tallies, faintest), point_m, reach, near)):
             zone, weight = lattice.parts[near[0][i]].zone, near[1][i]
             tally = tallies[zone]
             rest = (double(tally.sums[0]), double(tally.sums[1]), double(tally.sums[2]))

@@ -18,12 +18,14 @@ from raytrace.kernels.layout import (
     THROUGH,
     Geometry,
     Physics,
+    Records,
 )
 from raytrace.kernels.rays.diffraction import caught_at, diffract, diffracted_growth
 from raytrace.kernels.rays.population import (
     MOST_CHILDREN,
     SPLIT_RATIO,
     aim,
+    excess_of,
     heard_power,
     lag_m,
     lateness,
@@ -33,9 +35,9 @@ from raytrace.kernels.rays.population import (
     push,
     shuffled,
     split,
+    tallied_share,
     tally_near,
     turned,
-    zone_intensity,
 )
 from raytrace.kernels.rays.records import Lattice, Launch
 from raytrace.kernels.rays.tally import add_ray
@@ -57,6 +59,7 @@ LOSSLESS_TURNS = 16
 _MOST_KEPT_PER_TURN = 10.0 ** (-1.0 / 10.0)
 _EARLY_PER_M = 2.0  # What a metre of lag costs a route among the early ones, in nepers of power (8.7 dB)
 _EARLY_OFFSET = 1e3  # Keeps those merits above 0
+_GOLDEN = (math.sqrt(5.0) - 1.0) / 2.0
 _BESIDE_M = 0.05  # How far from a slab a new ray's zone is looked up
 _CLEAR_OF_BOX_M = 0.002
 _SPLIT_GAP_M = 0.5  # Between splits, so that the zones learn of a strong ray before it has split too often
@@ -70,7 +73,6 @@ def _meet_slab(
     physics: Physics,
     launch: Launch,
     hit: tuple[float, int, int],
-    growth: float,
 ) -> None:
     """Put on the stack what is left of the ray through the slab, and back from it."""
     run, ray, (distance_m, index, face) = launch.rounds[0], launch.stack[0], hit
@@ -79,6 +81,7 @@ def _meet_slab(
     point_m, length_m = along(vector(ray.start_m), axes[0], distance_m), ray.length_m + distance_m
     rise, tilt = dot(normal, axes[0]), (dot(normal, axes[1]), dot(normal, axes[2]))
     code, onwards = hit_code(face ^ (rise > 0.0), abs(rise)), math.copysign(1.0, rise)
+    growth = diffracted_growth(ray, length_m)[1] if ray.edge_at_m else 1.0
     worth_per_power = ray.solid_angle_sr * growth * lateness(lag_m(run, ray, point_m, length_m))
     for mechanism in range(THROUGH, REFLECTED + (facet.end_corner > facet.first_corner)):
         route = ray.route
@@ -109,6 +112,7 @@ def _meet_slab(
         aim(child, point_m, axes)
         child.field[0], child.field[1] = field
         child.heard, child.worth = heard, worth
+        child.tallied_share = tallied_share(excess_of(run, tally, worth * worth_per_power / chance))
         child.length_m = length_m
         child.wall_delay_m += slab[4] * SPEED_OF_LIGHT_M_PER_S * physics.radio[0].wall_delay
         child.planes[0], child.planes[1] = facet.plane, NONE
@@ -117,57 +121,85 @@ def _meet_slab(
 
 
 @inlined
+def _catch_on_edges(
+    geometry: Geometry,
+    lattice: Lattice,
+    physics: Physics,
+    launch: Launch,
+    voxel: int,
+    stretch_m: tuple[float, float],
+) -> None:
+    """Diffract the ray at each edge of the voxel that it comes near on this stretch."""
+    run, voxels = launch.rounds[0], lattice.voxels
+    for listed in range(voxels[unsigned(voxel)].first_edge, voxels[unsigned(voxel + 1)].first_edge):
+        index = lattice.edges[listed]
+        catch = caught_at(geometry.edges[index], launch.stack[0])
+        if stretch_m[0] <= catch[0] < stretch_m[1]:
+            room = min(len(launch.stack) - run.waiting, len(launch.turns) - run.turns)
+            if room > ROOM // 8:
+                diffract(geometry, lattice, physics, launch, signed(index), catch)
+
+
+@inlined
+def _tally_stretch(
+    facets: Records,
+    lattice: Lattice,
+    launch: Launch,
+    voxel: int,
+    stretch_m: tuple[float, float],
+    early_merit: float,
+) -> float:
+    """Add a stretch of the ray, in one voxel, to its zone. Returns its power over what a zone there wants."""
+    run, ray, chord_m = launch.rounds[0], launch.stack[0], stretch_m[1] - stretch_m[0]
+    # The stretch may run through several parts, and a random place on it picks one of them.
+    distance_m = stretch_m[0] + chord_m * fraction(ray.draw * 613.0 + 0.5)
+    point_m, length_m = (
+        along(vector(ray.start_m), vector(ray.direction), distance_m),
+        ray.length_m + distance_m,
+    )
+    part_index = part_at(facets, lattice, voxel, point_m)
+    if part_index == NONE:
+        return 0.0
+    part, lag = lattice.parts[unsigned(part_index)], lag_m(run, ray, point_m, length_m)
+    field_growth, growth = diffracted_growth(ray, length_m) if ray.edge_at_m else (1.0, 1.0)
+    per_m2 = ray.solid_angle_sr * growth * chord_m * part.per_zone_m3 / ray.tallied_share
+    tally, worth = launch.tallies[unsigned(part.zone)], ray.worth * lateness(lag)
+    tally.so_far += single(worth * per_m2)
+    if run.is_final and ray.turns:  # The direct path is always solved.
+        strong_merit = ray.heard * field_growth / (length_m * length_m) if early_merit else 0.0
+        merits = (strong_merit, early_merit - _EARLY_PER_M * lag)
+        add_ray(launch, part.zone, ray, (ray.heard * per_m2, lag), merits)
+    excess = excess_of(run, tally, worth * ray.solid_angle_sr * growth) * part.interest
+    ray.tallied_share = tallied_share(excess)
+    return excess
+
+
+@inlined
 def _follow_leg(geometry: Geometry, lattice: Lattice, physics: Physics, launch: Launch) -> None:
     """Take the ray at the bottom of the stack to the next slab, out of the lattice, or to a split."""
     run, ray, grid = launch.rounds[0], launch.stack[0], lattice.grid[0]
-    start_m, direction = vector(ray.start_m), vector(ray.direction)
+    line = start_m, direction = vector(ray.start_m), vector(ray.direction)
     reached_m, leaves_m = span_inside(grid, start_m, direction)
     if not reached_m < leaves_m:
         return
-    heard, worth = ray.heard, ray.worth
-    is_tallied = run.is_final and ray.turns > 0  # The direct path is always solved.
-    is_solvable = is_tallied and ray.turns <= MAX_STEPS and heard > 0.0
-    early_merit = _EARLY_OFFSET + math.log(heard) if is_solvable else 0.0
+    is_solvable = run.is_final and 0 < ray.turns <= MAX_STEPS and ray.heard > 0.0
+    early_merit = _EARLY_OFFSET + math.log(ray.heard) if is_solvable else 0.0
     looks_for_edges = run.diffracts and ray.edge_at_m == 0.0
-    sampled = fraction(ray.draw * 613.0 + 0.5)  # Where on each voxel's stretch the zone is looked up
-    walk, skipped = start_walk(grid, start_m, direction, reached_m), (ray.planes[0] + 0, ray.planes[1] + 0)
+    skipped = (ray.planes[0] + 0, ray.planes[1] + 0)
+    tally_draw = fraction(ray.draw * 4099.0 + ray.length_m)
+    walk = start_walk(grid, start_m, direction, reached_m)
     while True:
-        voxel = walk.voxel
-        hit = first_hit(
-            geometry, lattice, voxel, (start_m, direction), smaller(voxel_end(walk), leaves_m), skipped
-        )
-        end_m = hit[0]
+        hit = first_hit(geometry, lattice, walk.voxel, line, smaller(voxel_end(walk), leaves_m), skipped)
+        end_m, excess = hit[0], 0.0
         if looks_for_edges:
-            for listed in range(
-                lattice.voxels[unsigned(voxel)].first_edge, lattice.voxels[unsigned(voxel + 1)].first_edge
-            ):
-                index = lattice.edges[listed]
-                catch = caught_at(geometry.edges[index], ray)
-                has_room = run.waiting + ROOM // 8 < len(launch.stack) and run.turns + ROOM // 8 < len(
-                    launch.turns
-                )
-                if reached_m <= catch[0] < end_m and has_room:
-                    diffract(geometry, lattice, physics, launch, signed(index), catch)
-
-        distance_m = reached_m + (end_m - reached_m) * sampled
-        point_m, length_m = along(start_m, direction, distance_m), ray.length_m + distance_m
-        field_growth, growth = diffracted_growth(ray, length_m) if ray.edge_at_m else (1.0, 1.0)
-        part_index, excess = part_at(geometry.facets, lattice, voxel, point_m), 0.0
-        if part_index != NONE:
-            part, lag = lattice.parts[unsigned(part_index)], lag_m(run, ray, point_m, length_m)
-            per_m2 = ray.solid_angle_sr * growth * (end_m - reached_m) * part.per_zone_m3
-            tally = launch.tallies[unsigned(part.zone)]
-            tally.so_far += single(worth * per_m2 * lateness(lag))
-            if is_tallied:
-                strong_merit = heard * field_growth / (length_m * length_m) if is_solvable else 0.0
-                merits = (strong_merit, early_merit - _EARLY_PER_M * lag)
-                add_ray(launch, part.zone, ray, (heard * per_m2, lag), merits)
-            excess = worth * ray.solid_angle_sr * growth * lateness(lag)
-            excess *= run.rays_per_m2 / zone_intensity(run, tally)
-
+            _catch_on_edges(geometry, lattice, physics, launch, walk.voxel, (reached_m, end_m))
+        tally_draw += _GOLDEN - (tally_draw >= 1.0 - _GOLDEN)
+        if tally_draw < ray.tallied_share:
+            excess = _tally_stretch(
+                geometry.facets, lattice, launch, walk.voxel, (reached_m, end_m), early_merit
+            )
         if hit[2] != NO_SLAB:
-            growth = diffracted_growth(ray, ray.length_m + end_m)[1] if ray.edge_at_m else 1.0
-            _meet_slab(geometry, lattice, physics, launch, hit, growth)
+            _meet_slab(geometry, lattice, physics, launch, hit)
             return
         if not end_m < leaves_m:
             return

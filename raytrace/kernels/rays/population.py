@@ -34,6 +34,8 @@ STEPS = tuple(1.2207440846057596**-power for power in (1, 2, 3))
 # the strongest behind the next wall, and there are few such paths.
 _SPARED = np.array([0.03, 0.03, 0.1, 0.3, 1.0])
 _DENSE_GAIN = 0.5  # Relative to free space. Rays with this much are kept as dense as they were launched.
+_TALLIED_PER_EXCESS = 2.0
+_LEAST_TALLIED = 0.2
 _LATE_M = 20.0  # A ray that lags this much counts double: late rays are weak, but make the delay spread.
 _UNHEARD_SHARE = 0.15  # Of a ray's whole power that counts, since a later wall may turn it to the antenna
 _MOST_SPREAD_M = 0.3  # How far a split may move a ray sideways, which blurs the edge of its beam,
@@ -63,6 +65,7 @@ def launch_ray(antennas: Records, run: Record, number: int, ray: Record) -> None
     ray.field[0], ray.field[1] = times(antenna.theta, amplitude), times(antenna.phi, amplitude)
     ray.solid_angle_sr, ray.draw = _launch_angle_sr(run, z), fraction(0.3 + number * STEPS[2])
     ray.heard, ray.worth = heard_power(antennas[1], (ray.field[0], ray.field[1]), (direction, theta, phi))
+    ray.tallied_share = _LEAST_TALLIED
     ray.length_m = ray.wall_delay_m = ray.edge_at_m = 0.0
     ray.route, ray.turn, ray.turns = MIXER, NONE, 0
     ray.planes[0] = ray.planes[1] = NONE
@@ -102,6 +105,18 @@ def lateness(lag_m: float) -> float:
 def zone_intensity(run: Record, tally: Record) -> float:
     """What the round has brought so far guards against too low an expectation."""
     return double(max(tally.expected, tally.so_far)) + run.least_intensity
+
+
+@inlined
+def excess_of(run: Record, tally: Record, power: float) -> float:
+    """A ray's weighted power, over what its zone wants."""
+    return power * run.rays_per_m2 / zone_intensity(run, tally)
+
+
+@inlined
+def tallied_share(excess: float) -> float:
+    """Of a ray's stretches. One that is followed only for what lies ahead adds little here, so most are skipped."""
+    return smaller(larger(_TALLIED_PER_EXCESS * excess, _LEAST_TALLIED), 1.0)
 
 
 @inlined

@@ -24,8 +24,9 @@ STRONG_SLOTS, EARLY_SLOTS = 1 << STRONG_BITS, 1 << EARLY_BITS
 
 VOXEL = record_type(first_entry="u4", first_edge="u4", first_part="u4")  # Each ends where the next begins.
 ENTRY = record_type(facet="u4", first_piece="u4")  # A facet in a voxel, and which of its pieces are there
-# `sides` is a hash of the side that the part lies on, of each facet in its voxel.
-PART = record_type(sides="u8", zone="i4", per_zone_m3="f4")
+# `sides` is a hash of the side that the part lies on, of each facet in its voxel. `interest` is 1 where
+# stations may be, and less where rays need not be split for its sake.
+PART = record_type(sides="u8", zone="i4", per_zone_m3="f4", interest="f4")
 PART_SHAPE = record_type(centre_m=VECTOR, volume_m3="f8")
 
 
@@ -53,6 +54,7 @@ RAY = record_type(
     # Times sqrt(s s' / (s + s')), the argument of that edge's transition function
     transition_per_root_m="f8",
     per_nominal="f8",  # Undoes that function at the distance for which `field` holds
+    tallied_share="f8",  # Of its stretches
     heard="f8",  # The square of what the receiver would pick up from it,
     worth="f8",  # and how much that field counts when rays are thinned
     route="u8",  # A hash of its reflections and its edge
