@@ -1,64 +1,23 @@
-"""Sionna RT, given the same site and answering in our tables.
+"""Sionna RT's paths, given the same site and answering in our tables."""
 
-Its CPU back end needs a recent LLVM: install Debian's libllvm19, or set DRJIT_LIBLLVM_PATH.
-"""
-
-import ctypes.util
-import os
-import tempfile
-from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from raytrace.bench.sionna import SionnaScene
 from raytrace.kernels.layout import SPEED_OF_LIGHT_M_PER_S
-from raytrace.maps.grid import grid_points_m
-from scenes import AccessPoint, Site, write_mitsuba
-from scenes._support.arrays import Floats
+from scenes import Site
 
-MAP_RAYS, MAP_DEPTH = 10**7, 12
 PATH_RAYS, PATH_DEPTH = 10**5, 6
 _LETTERS = {1: "R", 4: "T", 8: "D"}
 _COUNTS = {"reflections": "R", "transmissions": "T", "diffractions": "D"}
 
 
-class Sionna:
+class Sionna(SionnaScene):
     def __init__(self, site: Site) -> None:
-        if llvm := ctypes.util.find_library("LLVM-19"):
-            os.environ.setdefault("DRJIT_LIBLLVM_PATH", llvm)
-        import sionna.rt
-
-        self.rt, self.site = sionna.rt, site
-        with tempfile.TemporaryDirectory() as folder:
-            write_mitsuba(site.building, Path(folder) / "scene.xml")
-            self.scene = self.rt.load_scene(str(Path(folder) / "scene.xml"))
-        self.scene.frequency = site.settings.frequency_hz
-        antenna = self.rt.PlanarArray(num_rows=1, num_cols=1, pattern="iso", polarization="V")
-        self.scene.tx_array = self.scene.rx_array = antenna
-        self.map_solver, self.path_solver = self.rt.RadioMapSolver(), self.rt.PathSolver()
-
-    def place(self, aps: Sequence[AccessPoint], points_m: Floats | Sequence[Any] = ()) -> None:
-        for name in [*self.scene.transmitters, *self.scene.receivers]:
-            self.scene.remove(name)
-        for ap in aps:
-            self.scene.add(self.rt.Transmitter(ap.name, position=list(ap.position_m)))
-        for row, point_m in enumerate(np.asarray(points_m).tolist()):
-            self.scene.add(self.rt.Receiver(f"point{row}", position=point_m))
-
-    def gain_map(self, rays: int = MAP_RAYS) -> Floats:
-        """(APs, y, x) on our grid."""
-        (points_m,), spacing_m = grid_points_m(self.site), self.site.settings.spacing_m
-        return self.map_solver(
-            self.scene,
-            center=points_m.mean(axis=(0, 1)).tolist(),
-            orientation=[0, 0, 0],
-            size=[(count - 1e-3) * spacing_m for count in points_m.shape[1::-1]],
-            cell_size=[spacing_m, spacing_m],
-            samples_per_tx=rays,
-            max_depth=MAP_DEPTH,
-        ).path_gain.numpy()
+        super().__init__(site)
+        self.path_solver = self.rt.PathSolver()
 
     def solve(self, *, diffraction: bool, rays: int = PATH_RAYS) -> Any:
         solved = self.path_solver(

@@ -1,5 +1,6 @@
 """The `raytrace` command."""
 
+from raytrace.commands.bench import bench_command
 from raytrace.commands.channels import channels_command
 from raytrace.commands.inspection import inspect
 from raytrace.commands.pictures import plot_command, rays_command
@@ -13,3 +14,4 @@ app.command("paths")(paths_command)
 app.command("channels")(channels_command)
 app.command("plot")(plot_command)
 app.command("rays")(rays_command)
+app.command("bench")(bench_command)

@@ -1,7 +1,7 @@
 """Compiling the tracer's kernels, or loading them from the cache, before any thread needs them.
 
-Numba compiles one function at a time in a process. So on a first run, other processes compile some of the large
-kernels into the cache while this one compiles another.
+Numba compiles one function at a time in a process. So on a first run, other processes compile some of the
+large kernels into the cache while this one compiles another.
 """
 
 import gc
@@ -14,7 +14,7 @@ from functools import cache
 
 import numpy as np
 
-from raytrace.engine.solver import RouteSolver, propose_routes
+from raytrace.engine.solver import propose_routes
 from raytrace.engine.sources import direct_source, grow_source, radio_at
 from raytrace.engine.tracer import Tracer
 from raytrace.jit import is_cacheable, is_cached
@@ -93,8 +93,7 @@ def compile_solver() -> None:
     tracer = _corner()
     physics, _ = radio_at(tracer.site, tracer.site.aps[0], tracer.aps_m[0], prune=True)
     routes = (np.zeros(0, TURN), np.zeros(0, CANDIDATE), np.zeros(0, np.uint64))
-    solver = RouteSolver(tracer.geometry, tracer.model.voxels, tracer.thread_arrays().scratch)
-    solver.solve(physics, routes, tracer.start_tile(0, 0, 1.0), np.zeros((4, 1)))
+    tracer.thread_arrays().solver.solve(physics, routes, tracer.start_tile(0, 0, 1.0), np.zeros((4, 1)))
 
 
 def compile_rays() -> None:
@@ -110,7 +109,7 @@ def compile_listing() -> None:
     tracer = _corner()
     site, ap = tracer.site, tracer.site.aps[0]
     direct = direct_source(site, ap, *radio_at(site, ap, tracer.aps_m[0], prune=True))
-    tracer.list_paths(0, direct, tracer.start_tile(0, 0, 1.0))
+    tracer.thread_arrays().lister.list_paths(ap.name, direct, tracer.start_tile(0, 0, 1.0))
 
 
 def compile_tree() -> None:

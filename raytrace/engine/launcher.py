@@ -18,17 +18,20 @@ from raytrace.kernels.rays.population import STEPS
 from raytrace.kernels.rays.records import Lattice, Launch
 from scenes._support.arrays import Floats, Ints
 
-# These trade time for noise, which falls about as the root of each. They were set to the least that keeps
-# halls
-# and real buildings within 0.3 dB in the median of a run with 25 times the rays.
-RAYS_PER_M2 = 200.0
-_RAYS_PER_ROOT_M3 = (
-    400.0  # Launched, by the root of the building's volume. Splitting makes more where needed.
-)
-_RAY_LIMITS = (3000.0, 60_000.0)
-_ROUND_SHARES = (0.015, 0.1, 1.0)
-_CARELESS_DECADES = 1.5  # Within this of the floor, rays thin out.
-_FAINT_SHARE = 0.2
+# These trade time for noise. They are about the least that keeps made-up halls and real buildings within 0.3
+# dB,
+# in the median, of a run with 25 times the rays.
+RAYS_PER_M2 = 130.0
+RAYS_PER_ROOT_M3 = 180.0  # Launched, by the root of the building's volume. Splitting makes more where needed.
+_RAY_LIMITS = (2000.0, 40_000.0)
+_SCOUTING_SHARES = (0.012, 0.06)  # Of those rays, in the rounds that only find the power
+# A job that would be over in fewer legs than the first of these (0.2 s) gets up to _MOST_EFFORT times the
+# rays.
+# The rays of one with more than the second per storey thin out, as the root of its size.
+_USUAL_LEGS = (450_000, 1_200_000)
+_MOST_EFFORT = 2.5
+_CARELESS_DECADES = 1.5  # Rays also thin out within this of the power floor.
+_FAINT_SHARE = 0.2  # Of the floor. A receiver whose zones have less gets its direct path alone.
 _LEGS_PER_CALL = 100_000  # Kernels cannot be interrupted, so each call is short.
 _LEAST_GAIN = 1e-20  # With no power floor. Tallies are in single precision.
 
@@ -52,8 +55,14 @@ def _launch_order(rays: int) -> Ints:
 
 
 def launch_rays(
-    geometry: Geometry, lattice: Lattice, physics: Physics, ap_m: Floats, check_stop: Callable[[], None]
+    geometry: Geometry,
+    lattice: Lattice,
+    physics: Physics,
+    place: tuple[Floats, int],
+    check_stop: Callable[[], None],
 ) -> RayField:
+    """`place` is where the AP is, and how many storeys its building has."""
+    ap_m, storeys = place
     radio, zones = physics.radio[0], len(lattice.parts)
     launch = Launch(
         np.zeros(1, records.ROUND),
@@ -63,20 +72,21 @@ def launch_rays(
         aligned_zeros(zones * records.STRONG_SLOTS, records.SLOT),
         _launch_order(1),
     )
-    run, tallies = launch.rounds[0], launch.tallies
+    run = launch.rounds[0]
     run.ap_m, run.diffracts = ap_m, radio.diffractions > 0
-    # Links near the floor need no precision. Whole decades keep a small change of power from changing any
-    # ray.
-    least_gain = 10.0 ** (round(math.log10(max(radio.floor_gain, _LEAST_GAIN))) + _CARELESS_DECADES)
-    run.least_intensity = least_gain / radio.peak_gain_m2
+    # Whole decades keep a small change of the AP's power from changing any ray.
+    floor_decade = round(math.log10(max(radio.floor_gain, _LEAST_GAIN)))
+    run.least_intensity = 10.0 ** (floor_decade + _CARELESS_DECADES) / radio.peak_gain_m2
     volume_m3 = (lattice.grid["shape"] / lattice.grid["voxels_per_m"]).prod()
-    rays = np.clip(_RAYS_PER_ROOT_M3 * math.sqrt(volume_m3), *_RAY_LIMITS)
-    for share in _ROUND_SHARES:
-        run.rays, run.rays_per_m2, run.is_final = round(share * rays), share * RAYS_PER_M2, share == 1.0
-        run.launched = run.turns = 0
+    # Other storeys are reached by few of the rays: the steep ones, and those through windows and stairwells.
+    rays = storeys * np.clip(RAYS_PER_ROOT_M3 * math.sqrt(volume_m3), *_RAY_LIMITS)
+
+    def play_round(launch: Launch, share: float) -> Launch:
+        run.rays, run.rays_per_m2 = round(share * rays), share * RAYS_PER_M2
         # The first round has no expectation but its own rays, so they must come from all sides at once.
         launch = launch._replace(order=_launch_order(run.rays) if run.legs else np.arange(run.rays))
-        tallies["expected"], tallies["so_far"] = tallies["so_far"], 0.0
+        run.launched = run.turns = run.legs = 0
+        launch.tallies["expected"], launch.tallies["so_far"] = launch.tallies["so_far"], 0.0
         while run.waiting or run.launched < run.rays:
             check_stop()
             launch = launch._replace(
@@ -84,11 +94,20 @@ def launch_rays(
                 turns=grown(launch.turns, run.turns, _LEGS_PER_CALL),
             )
             follow_rays(geometry, lattice, physics, launch, _LEGS_PER_CALL)
-    return RayField(
-        lattice,
-        launch.tallies,
-        launch.slots,
-        launch.turns[: run.turns],
-        _FAINT_SHARE * radio.floor_gain / radio.peak_gain_m2,
-        int(run.legs),
+        return launch
+
+    for share in _SCOUTING_SHARES:
+        launch = play_round(launch, share)
+    run.is_final = True
+    launch = play_round(launch, _effort(run.legs / _SCOUTING_SHARES[-1], storeys))
+    faintest = _FAINT_SHARE * radio.floor_gain / radio.peak_gain_m2
+    return RayField(lattice, launch.tallies, launch.slots, launch.turns[: run.turns], faintest, int(run.legs))
+
+
+def _effort(usual_legs: float, storeys: int) -> float:
+    """A factor on the rays. It moves in steps, so that a small change of the plan seldom changes it."""
+    few, many = _USUAL_LEGS[0], _USUAL_LEGS[1] * storeys
+    effort = (
+        min(few / usual_legs, _MOST_EFFORT) if usual_legs < few else math.sqrt(min(many / usual_legs, 1.0))
     )
+    return 2.0 ** (round(4.0 * math.log2(effort)) / 4.0)

@@ -15,6 +15,7 @@ from raytrace.kernels.layout import (
     MAX_STEPS,
     NONE,
     PACKET_SIZE,
+    SPEED_OF_LIGHT_M_PER_S,
     Geometry,
     Physics,
     Records,
@@ -22,6 +23,7 @@ from raytrace.kernels.layout import (
     Voxels,
     grown,
 )
+from raytrace.kernels.links import finish_paths
 from raytrace.kernels.rays import records
 from raytrace.kernels.rays.gathering import MOST_CANDIDATES, MOST_PARTS, gather
 from scenes._support.arrays import Floats, Ints
@@ -31,13 +33,15 @@ from scenes._support.arrays import Floats, Ints
 # them.
 _LOST_SHARE = 0.003
 _FAR_REACH = 2
+_CARED_FOR = 30.0  # Times the power floor. A weaker link makes do with nearly any path.
 _SOLVED_RANGE = 1e-3  # Paths this far below the strongest count in the sums, whatever --dynamic-range keeps.
 
 
 class Estimate(NamedTuple):
     beams: Records
-    paths: Records  # Not yet finished: see PATH
-    sums: Floats  # (3, points): of gain times the lag in metres to the powers 0, 1 and 2
+    paths: Records
+    sums: Floats  # (3, points): of gain times the lag in seconds to the powers 0, 1 and 2
+    tile: Records
 
 
 Routes = tuple[Records, Records, Records]  # The log of turns, the candidates, and their keys in order
@@ -80,7 +84,9 @@ class RouteSolver:
         self.solve(physics, propose_routes(self._geometry, rays, tile, np.arange(count), 1, sums), tile, sums)
         sums = sums[:3] * radio[0].peak_gain_m2
 
-        is_lost = (self._strongest_gain(count) < _LOST_SHARE * sums[0]) & (sums[0] >= radio[0].floor_gain)
+        floor_gain = radio[0].floor_gain
+        shares = np.where(sums[0] > _CARED_FOR * floor_gain, _LOST_SHARE, _LOST_SHARE**2)
+        is_lost = (self._strongest_gain(count) < shares * sums[0]) & (sums[0] >= floor_gain)
         if is_lost.any():
             paths = self._paths[: stored[0]]
             kept = paths[~is_lost[paths["point"]]]
@@ -88,10 +94,13 @@ class RouteSolver:
             unused = np.zeros((4, count))
             routes = propose_routes(self._geometry, rays, tile, np.flatnonzero(is_lost), _FAR_REACH, unused)
             self.solve(physics, routes, tile, unused)
+        cut_gain = tile["cut_gain"][0, :count]
         if range_ratio > _SOLVED_RANGE:
-            cut_gain = tile["cut_gain"][0, :count]
             np.maximum(cut_gain, self._strongest_gain(count) * range_ratio * (1.0 - 1e-12), out=cut_gain)
-        return Estimate(self._beams[: self._progress[1]], self._paths[: stored[0]], sums)
+        cut_gain[sums[0] < floor_gain] = np.inf  # The floor applies to a link's whole power.
+        paths = self._paths[: finish_paths(radio, tile, self._paths[: stored[0]])]
+        sums /= SPEED_OF_LIGHT_M_PER_S ** np.arange(3.0)[:, None]
+        return Estimate(self._beams[: self._progress[1]], paths, sums, tile)
 
     def solve(self, physics: Physics, routes: Routes, tile: Records, sums: Floats) -> None:
         """Append the paths of these routes, and add their shares to the sums."""

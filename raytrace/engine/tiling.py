@@ -10,14 +10,17 @@ from scenes._support.arrays import Floats, Ints
 _MIN_TILE_SIZE = 4 * CLUSTER_SIZE
 
 
-def split_into_tiles(points_m: Floats, storeys: Ints, wanted: float) -> list[Ints]:
-    """The rows of each tile. Smaller tiles are slower, so they shrink only to make up the number wanted."""
+def split_into_tiles(points_m: Floats, storeys: Ints, wanted: float, *, in_clusters: bool) -> list[Ints]:
+    """The rows of each tile. Smaller tiles are slower, so they shrink only to make up the number wanted.
+
+    `in_clusters` also makes each cluster of a tile compact, which only the beam tree needs.
+    """
     size = TILE_SIZE
     while size > _MIN_TILE_SIZE and len(points_m) < wanted * size:
         size //= 2
     # Storeys hear different beams, so they are pulled apart to keep them out of each other's tiles.
     apart_m = points_m + np.outer(storeys, (0.0, 0.0, np.ptp(points_m, axis=0).max()))
-    order = compact_order(apart_m, (size, _MIN_TILE_SIZE, CLUSTER_SIZE))
+    order = compact_order(apart_m, (size, _MIN_TILE_SIZE, CLUSTER_SIZE) if in_clusters else (size,))
     return [order[start : start + size] for start in range(0, len(order), size)]
 
 

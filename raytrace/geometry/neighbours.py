@@ -16,7 +16,7 @@ def compact_order(points_m: Floats, sizes: tuple[int, ...]) -> Ints:
         if size := next((size for size in sizes if size < end - start), 0):
             runs = -(-(end - start) // size)
             middle = runs // 2 * size
-            part_m = points_m[order[start:end]].T
+            part_m = np.ascontiguousarray(points_m[order[start:end]].T)
             order[start:end] = order[start:end][
                 np.argpartition(part_m[np.ptp(part_m, axis=1).argmax()], middle)
             ]

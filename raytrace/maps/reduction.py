@@ -55,11 +55,20 @@ def check_size(site: Site, points: int, remedy: str, limit: int = MAX_LINKS) -> 
 def trace_features(
     site: Site, points_m: Floats, progress: Progress | None, profiles: Sequence[str] = ()
 ) -> Features:
+    return fill_features(Tracer(site, points_m), feature_reducer(site, profiles), progress, profiles)
+
+
+def fill_features(
+    tracer: Tracer,
+    reduce: Callable[[TilePaths], Features],
+    progress: Progress | None,
+    profiles: Sequence[str] = (),
+) -> Features:
     """One (APs, points) array per feature."""
-    tracer = Tracer(site, points_m)
+    shape = (len(tracer.site.aps), len(tracer.points_m))
     kinds = FEATURES | {f"range:{text}": FEATURES["range"] for text in profiles}
-    features = {name: np.empty((len(site.aps), len(points_m)), kind.dtype) for name, kind in kinds.items()}
-    for ap, tile, values in run(tracer, feature_reducer(site, profiles), progress):
+    features = {name: np.empty(shape, kind.dtype) for name, kind in kinds.items()}
+    for ap, tile, values in run(tracer, reduce, progress):
         for name, array in features.items():
             array[ap, tracer.tiles[tile]] = values[name]
     return features

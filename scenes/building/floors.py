@@ -4,6 +4,8 @@ Free floor is what the walls enclose, with the concourses that have none. Taken 
 of an upper storey that have no slab under them, and the insides of furniture, racks and closed boxes.
 """
 
+from weakref import WeakKeyDictionary
+
 import numpy as np
 import shapely
 from numpy.typing import ArrayLike
@@ -24,6 +26,7 @@ BOX_FIT_M = 0.06
 MIN_HEADROOM_M = 2.0  # Nothing lower is a ceiling.
 AP_DROP_M = 0.4  # From the top of the storey, where the slab's thickness and any ceiling leave room.
 AP_CLEARANCE_M = 0.1  # From whatever is overhead.
+_WITHIN_WALLS: WeakKeyDictionary[Building, dict[Storey, shapely.Geometry]] = WeakKeyDictionary()
 
 
 def footprint(
@@ -48,6 +51,14 @@ def footprint(
 
 
 def _within_walls(building: Building, storey: Storey) -> shapely.Geometry:
+    """Kept, since mounting, cell marks and random stations each ask for it, and it can take a second."""
+    known = _WITHIN_WALLS.setdefault(building, {})
+    if storey not in known:
+        known[storey] = _find_within_walls(building, storey)
+    return known[storey]
+
+
+def _find_within_walls(building: Building, storey: Storey) -> shapely.Geometry:
     """What the outer walls enclose or, where they are open, their convex hull."""
     inside = enclosed(np.concatenate([section(building, z_m).ends_m for z_m in cut_heights_m(storey)]))
     if inside.is_empty:

@@ -38,7 +38,9 @@ def _setting_flags() -> list[inspect.Parameter]:
     return flags
 
 
-def with_site(command: Command, load: Callable[..., Any] | None = None) -> Command:
+def with_site(
+    command: Command, load: Callable[..., Any] | None = None, default: str | None = None
+) -> Command:
     """Turn a command's `site` parameter into the SITE argument, `--aps` and a flag for each setting."""
     flags = _setting_flags()
 
@@ -56,7 +58,12 @@ def with_site(command: Command, load: Callable[..., Any] | None = None) -> Comma
     ]
     site_help = "A site file, a plan file or a bundled name (office, polytechnic)."
     parameters = [
-        _parameter("site", str, typer.Argument(metavar="SITE", help=site_help)),
+        _parameter(
+            "site",
+            str,
+            typer.Argument(metavar="SITE", help=site_help),
+            default=default or inspect.Parameter.empty,
+        ),
         *own,
         _parameter("aps", Path | None, typer.Option(help="A table of APs: name,x,y,z."), default=None),
         *flags,

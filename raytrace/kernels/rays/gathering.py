@@ -99,10 +99,10 @@ def gather(
 ) -> int:
     """Fill `found` with the receivers' sums, their candidates, and keys that sort those by route.
 
-    `field` holds the tallies, their slots, the log of turns, and an intensity that is not worth reading. `receivers` are a tile and the points of it
-    to do. The sums leave out each zone's strong routes, and the candidates' shares say how much of each exact
-    path stands in for them. With a `reach` of over one voxel, only candidates are wanted. They follow one
-    direct path per point, and the number of all is returned.
+    `field` holds the tallies, their slots, the log of turns, and an intensity that is not worth reading.
+    `receivers` are a tile and the points of it to do. The sums leave out each zone's strong routes, and the
+    candidates' shares say how much of each exact path stands in for them. With a `reach` of over one voxel,
+    only candidates are wanted. They follow one direct path per point, and the number of all is returned.
     """
     (tallies, slots, turns, faintest), (tiles, points), (sums, candidates, keys) = field, receivers, found
     count = len(points)

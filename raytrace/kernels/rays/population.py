@@ -115,7 +115,10 @@ def excess_of(run: Record, tally: Record, power: float) -> float:
 
 @inlined
 def tallied_share(excess: float) -> float:
-    """Of a ray's stretches. One that is followed only for what lies ahead adds little here, so most are skipped."""
+    """Of a ray's stretches.
+
+    One that is followed only for what lies ahead adds little here, so most are skipped.
+    """
     return smaller(larger(_TALLIED_PER_EXCESS * excess, _LEAST_TALLIED), 1.0)
 
 
