@@ -25,11 +25,13 @@ RAYS_PER_M2 = 130.0
 RAYS_PER_ROOT_M3 = 180.0  # Launched, by the root of the building's volume. Splitting makes more where needed.
 _RAY_LIMITS = (2000.0, 40_000.0)
 _SCOUTING_SHARES = (0.012, 0.06)  # Of those rays, in the rounds that only find the power
-# A job that would be over in fewer legs than the first of these (0.2 s) gets up to _MOST_EFFORT times the
-# rays.
-# The rays of one with more than the second per storey thin out, as the root of its size.
-_USUAL_LEGS = (450_000, 1_200_000)
-_MOST_EFFORT = 2.5
+# A small job is noisy, and cheap to improve. So the factor on the rays follows the legs that the job would
+# have
+# without one, through these points: from 0.05 s for a single room to 0.2 s for a floor. Past the last, which
+# is per
+# storey, the rays thin out.
+_USUAL_LEGS = (1e4, 5e4, 2e5, 5e5, 1.2e6, 1.2e8)
+_EFFORTS = (12.0, 4.0, 2.4, 1.0, 1.0, 0.1)
 _CARELESS_DECADES = 1.5  # Rays also thin out within this of the power floor.
 _FAINT_SHARE = 0.2  # Of the floor. A receiver whose zones have less gets its direct path alone.
 _LEGS_PER_CALL = 100_000  # Kernels cannot be interrupted, so each call is short.
@@ -106,8 +108,6 @@ def launch_rays(
 
 def _effort(usual_legs: float, storeys: int) -> float:
     """A factor on the rays. It moves in steps, so that a small change of the plan seldom changes it."""
-    few, many = _USUAL_LEGS[0], _USUAL_LEGS[1] * storeys
-    effort = (
-        min(few / usual_legs, _MOST_EFFORT) if usual_legs < few else math.sqrt(min(many / usual_legs, 1.0))
-    )
-    return 2.0 ** (round(4.0 * math.log2(effort)) / 4.0)
+    legs = [*_USUAL_LEGS[:-2], *(storeys * legs for legs in _USUAL_LEGS[-2:])]
+    log_effort = np.interp(math.log(usual_legs + 1.0), np.log(legs), np.log2(_EFFORTS))
+    return 2.0 ** (round(4.0 * log_effort) / 4.0)

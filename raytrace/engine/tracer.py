@@ -165,6 +165,8 @@ class Tracer:
         if estimate := self._estimate(ap, source, tile_index):
             beams, paths, whole, tile = estimate
         if source.listing and self._is_listed[tile_index]:
+            if estimate:  # The map's own sums, which are never below those of its solved paths
+                whole = np.maximum(whole, _moments(_sum_links(tile, paths)))
             cut_gains = known_cut_gains(estimate, radio) if estimate else radio.floor_gain
             tile = self.start_tile(
                 ap, tile_index, np.maximum(cut_gains, source.listing.physics.radio[0].floor_gain)

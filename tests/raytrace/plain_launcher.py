@@ -1,7 +1,7 @@
 """A slow and obvious ray launcher, as a reference for the power that the tracer estimates.
 
-Random rays leave an isotropic vertical antenna. At each surface a coin decides whether the ray goes through
-or back. Each receiver is a sphere. It shares only `slab_response` with the tracer.
+Random rays leave an isotropic vertical antenna. At each surface chance decides whether the ray goes through
+or back, by the two amplitudes. Each receiver is a sphere. It shares only `slab_response` with the tracer.
 """
 
 import numba
@@ -76,13 +76,16 @@ def _launch(axes, offsets, boxes, starts, sides, tables, ap, points, radius, ray
                 break
             normal = axes[hit, 2]
             rise = _dot(normal, way)
-            is_back = np.random.random() < 0.5  # noqa: NPY002
-            te, tm, delay = tables[hit, int(rise > 0), int(is_back), int(abs(rise) * 2000 + 0.5)]
+            slab = tables[hit, int(rise > 0), :, int(abs(rise) * 2000 + 0.5)]
+            through, back = abs(slab[0, 0]) + abs(slab[0, 1]), abs(slab[1, 0]) + abs(slab[1, 1])
+            is_back = np.random.random() * (through + back) < back  # noqa: NPY002
+            te, tm, delay = slab[int(is_back)]
+            weight *= (through + back) / (back if is_back else through)
             across = _cross(way, normal)
             across = _mix(1 / np.sqrt(_dot(across, across)), across, 0.0, across)
             along = _cross(across, way)
             parts = te * _dot(field, across), tm * _dot(field, along)
-            start, length, weight = _mix(1.0, start, nearest, way), length + nearest + delay.real, 2 * weight
+            start, length = _mix(1.0, start, nearest, way), length + nearest + delay.real
             if is_back:
                 way = _mix(1.0, way, -2 * rise, normal)
                 along = _mix(1.0, along, -2 * _dot(along, normal), normal)

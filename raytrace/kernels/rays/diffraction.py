@@ -22,6 +22,7 @@ from raytrace.kernels.em.utd import (
 )
 from raytrace.kernels.layout import Geometry, Physics, Record, Records
 from raytrace.kernels.rays.population import (
+    LEAST_TALLIED,
     aim,
     excess_of,
     heard_power,
@@ -39,11 +40,16 @@ from raytrace.kernels.rays.records import CATCH_RADIUS_M, Lattice, Launch
 from raytrace.kernels.rays.walking import fraction, is_clear
 from raytrace.kernels.vectors import along, cross, dot, minus, scaled, smaller, vector
 
-RAYS_PER_CATCH = 3
+# From a ray that has all the power that its zone wants, and from one with none. The strong ones light the
+# shadows.
+_RAYS_PER_CATCH = (12, 2)
 _NOMINAL_M = 3.0  # The distance from the edge for which a ray's field is worked out: about a room
 _LOBE_RAD = 0.2  # Half the width of the lobes round the shadow boundaries, in which rays are drawn more often
 _LOBE_SHARES = (0.35, 0.15)  # Of the rays, for the forward and the mirror boundary. The rest go any way.
 _LOBE_SPAN = math.atan(math.pi / _LOBE_RAD)
+# Far from a shadow boundary the edge's pattern is smooth, so a split may turn a ray this far round the edge.
+_SWING_PER_DEFICIT = 0.2
+_MOST_SWING_RAD = 0.25
 _LOOK_AHEAD_M = 0.7  # Where a new ray's worth is judged: at the edge itself, light and shadow meet.
 _LEAST_SINE_SQUARED = 1e-4  # A ray along the edge lights none of it.
 
@@ -159,15 +165,17 @@ def diffract(
     cone = Cone(dot(direction, axis), sine, sharpness_per_root_m * math.sqrt(reduced_m))
     route, lateness_here = turned(ray.route, ~index), lateness(lag_m(run, ray, point_m, length_m))
     draw = shuffled(ray.draw, route)
-    for child_index in range(RAYS_PER_CATCH):
-        bearing_rad, density = _draw_bearing((child_index + draw) / RAYS_PER_CATCH, forward_rad, mirror_rad)
+    most, fewest = _RAYS_PER_CATCH
+    children = fewest + int((most - fewest) * (ray.tallied_share - LEAST_TALLIED) / (1.0 - LEAST_TALLIED))
+    for child_index in range(children):
+        bearing_rad, density = _draw_bearing((child_index + draw) / children, forward_rad, mirror_rad)
         bearings = (source[0], source[1], math.cos(bearing_rad), math.sin(bearing_rad))
         outgoing = along(
             along(scaled(axis, cone.cos), tangent, sine * bearings[2]), across, sine * bearings[3]
         )
         soft, hard, _ = edge_basis(axis, outgoing)
         diffracted = _over_edge(physics.coefficients, edge, field, bearings, cone)
-        share = reduced_m * sine / (width_m * density * RAYS_PER_CATCH)
+        share = reduced_m * sine / (width_m * density * children)
         heard, worth = heard_power(physics.antennas[1], diffracted, (outgoing, soft, hard))
         tally = tally_near(geometry.facets, lattice, launch.tallies, along(point_m, outgoing, _LOOK_AHEAD_M))
         chance = smaller(
@@ -194,6 +202,7 @@ def diffract(
         deficit_rad = abs(_wrapped_rad(bearing_rad - forward_rad))
         for boundary_rad in mirrors_rad:
             deficit_rad = smaller(deficit_rad, abs(_wrapped_rad(bearing_rad - boundary_rad)))
+        child.swing_rad = smaller(_SWING_PER_DEFICIT * deficit_rad, _MOST_SWING_RAD)
         child.transition_per_root_m = sharpness_per_root_m * math.sin(0.5 * deficit_rad)
         child.per_nominal = 1.0 / power(transition(child.transition_per_root_m * math.sqrt(reduced_m)))
         log_turn(launch, child, route, ~index)

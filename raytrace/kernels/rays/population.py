@@ -34,12 +34,13 @@ STEPS = tuple(1.2207440846057596**-power for power in (1, 2, 3))
 # the strongest behind the next wall, and there are few such paths.
 _SPARED = np.array([0.03, 0.03, 0.1, 0.3, 1.0])
 _DENSE_GAIN = 0.5  # Relative to free space. Rays with this much are kept as dense as they were launched.
-_TALLIED_PER_EXCESS = 2.0
-_LEAST_TALLIED = 0.2
+_TALLIED_PER_EXCESS = 2.0  # Every stretch is tallied from half the wanted power on,
+LEAST_TALLIED = 0.2  # and at least this share of them.
 _LATE_M = 20.0  # A ray that lags this much counts double: late rays are weak, but make the delay spread.
 _UNHEARD_SHARE = 0.15  # Of a ray's whole power that counts, since a later wall may turn it to the antenna
 _MOST_SPREAD_M = 0.3  # How far a split may move a ray sideways, which blurs the edge of its beam,
 _MOST_SPREAD_RAD = 0.03  # and turn it
+_MOST_SWING_M = 0.6  # The same for a diffracted ray, round its edge
 _RING = 0.6  # Of that, where the children stand: the centres of the quarters of a disc
 
 
@@ -65,8 +66,8 @@ def launch_ray(antennas: Records, run: Record, number: int, ray: Record) -> None
     ray.field[0], ray.field[1] = times(antenna.theta, amplitude), times(antenna.phi, amplitude)
     ray.solid_angle_sr, ray.draw = _launch_angle_sr(run, z), fraction(0.3 + number * STEPS[2])
     ray.heard, ray.worth = heard_power(antennas[1], (ray.field[0], ray.field[1]), (direction, theta, phi))
-    ray.tallied_share = _LEAST_TALLIED
-    ray.length_m = ray.wall_delay_m = ray.edge_at_m = 0.0
+    ray.tallied_share = LEAST_TALLIED
+    ray.length_m = ray.wall_delay_m = ray.edge_at_m = ray.swing_rad = 0.0
     ray.route, ray.turn, ray.turns = MIXER, NONE, 0
     ray.planes[0] = ray.planes[1] = NONE
     run.launched += 1
@@ -119,7 +120,7 @@ def tallied_share(excess: float) -> float:
 
     One that is followed only for what lies ahead adds little here, so most are skipped.
     """
-    return smaller(larger(_TALLIED_PER_EXCESS * excess, _LEAST_TALLIED), 1.0)
+    return smaller(larger(_TALLIED_PER_EXCESS * excess, LEAST_TALLIED), 1.0)
 
 
 @inlined
@@ -187,12 +188,13 @@ def split(geometry: Geometry, lattice: Lattice, launch: Launch, distance_m: floa
     from_source_m = length_m - ray.edge_at_m
     spread_rad = _MOST_SPREAD_RAD if ray.edge_at_m else math.sqrt(ray.solid_angle_sr / math.pi)
     spread_m = smaller(from_source_m * smaller(spread_rad, _MOST_SPREAD_RAD), _MOST_SPREAD_M)
+    swing_m = larger(smaller(from_source_m * ray.swing_rad, _MOST_SWING_M), spread_m)
     turn_rad = TURN_RAD * fraction(ray.draw * 977.0 + length_m)
     cosine, sine = math.cos(turn_rad), math.sin(turn_rad)
     step_cosine, step_sine = math.cos(TURN_RAD / children), math.sin(TURN_RAD / children)
     for index in range(children):
         cosine, sine = cosine * step_cosine - sine * step_sine, sine * step_cosine + cosine * step_sine
-        shift_m = along(scaled(first, _RING * spread_m * cosine), second, _RING * spread_m * sine)
+        shift_m = along(scaled(first, _RING * spread_m * cosine), second, _RING * swing_m * sine)
         if not is_clear(geometry, lattice, point_m, along(point_m, shift_m, 1.0), (NONE, NONE)):
             shift_m = (0.0, 0.0, 0.0)
         heading = along(direction, shift_m, 1.0 / from_source_m)

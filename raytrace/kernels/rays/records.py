@@ -1,6 +1,6 @@
 """The data of launched rays.
 
-The building's box is cut into voxels of about 1.5 m. The planes of the facets in a voxel cut it into
+The building's box is cut into voxels of 0.75 to 1.5 m. The planes of the facets in a voxel cut it into
 convex parts. A zone is one large part with the slivers that adjoin it, so it never spans a wall. Rays are
 added up per zone.
 
@@ -53,6 +53,7 @@ RAY = record_type(
     edge_at_m="f8",  # The length at which it was diffracted, or 0
     # Times sqrt(s s' / (s + s')), the argument of that edge's transition function
     transition_per_root_m="f8",
+    swing_rad="f8",  # How far round that edge a split may turn it. `second` points that way.
     per_nominal="f8",  # Undoes that function at the distance for which `field` holds
     tallied_share="f8",  # Of its stretches
     heard="f8",  # The square of what the receiver would pick up from it,

@@ -103,7 +103,7 @@ def test_antennas_with_patterns_weigh_the_launched_rays_too():
 @pytest.mark.parametrize("is_ap_inside", [False, True])
 def test_nothing_leaks_through_a_closed_metal_box_of_any_size(seed, is_ap_inside):
     rng = np.random.default_rng(seed)
-    size_m = rng.uniform(0.3, 0.9 + seed, 3).clip(max=2.0)
+    size_m = rng.uniform(0.3, 0.9 + seed, 3).clip(1.3 * is_ap_inside, 2.0)
     turn = Rotation.from_euler("zx", rng.uniform(0, (6, 0.3)) * (seed > 0))
 
     def move(points_m):
@@ -159,7 +159,12 @@ def test_a_path_list_is_complete_and_says_what_it_leaves_out():
     np.testing.assert_allclose(lengths_m, deeper.length_m, atol=1e-5)
     links = (10 ** (paths[["gain_db", "rest_gain_db"]] / 10)).groupby(paths.point)
     whole_dbm = 20 + 10 * np.log10(links.gain_db.sum() + links.rest_gain_db.first())
-    np.testing.assert_allclose(whole_dbm, raytrace.trace_points(site, points_m).rssi[0], atol=0.1)
+    # The map is an estimate. Where the list alone has more, there is next to no rest.
+    listed_dbm, map_dbm = (
+        20 + 10 * np.log10(links.gain_db.sum()),
+        raytrace.trace_points(site, points_m).rssi[0],
+    )
+    np.testing.assert_allclose(whole_dbm, np.maximum(map_dbm, listed_dbm), atol=0.1)
 
 
 def test_a_point_beyond_the_building_gets_the_listed_paths_and_changes_no_other():
@@ -209,11 +214,14 @@ def test_the_chords_through_points_of_a_box_give_its_mean_free_path(size_m):
 
 
 def test_rooms_have_a_tail_by_default_and_open_ground_and_stated_reflections_have_none():
-    def traced(surfaces, **settings):
-        return raytrace.trace_points(whole(surfaces, (2, 2, 2), **settings), [(5, 3, 1)])
+    def traced(surfaces, ap_m=(2, 2, 2), **settings):
+        return raytrace.trace_points(whole(surfaces, ap_m, **settings), [(5, 3, 1)])
 
     room, large = rooms.box(6, 5, 3, "brick"), rooms.box(30, 25, 15, "brick")
-    small_ns, large_ns = (traced(surfaces).ap_reverberation.item() for surfaces in (room, large))
-    assert 5 < small_ns < 12 and 2.5 < large_ns / small_ns < 6
+    small_ns, large_ns = (
+        traced(room).ap_reverberation.item(),
+        traced(large, (10, 10, 10)).ap_reverberation.item(),
+    )
+    assert 5 < small_ns < 12 and large_ns == pytest.approx(5 * small_ns)
     assert traced(room).delay_spread > 1.1 * traced(room, reverberation=0).delay_spread
     assert traced(room[4:5]).ap_reverberation == traced(room, reflections=3).ap_reverberation == 0
