@@ -1,8 +1,8 @@
 """How many scans a second `localize track MAP -` serves on the office, and whether its memory grows.
 
-    python -m benchmarks.service [--profile ftm80] [--seconds 60]
+    python -m benchmarks.service [--profile ftm80] [--seconds 60] [--tags 200]
 
-200 tags each send a scan a second as they walk about, and one of them is replaced each second. The lines are
+The tags each send a scan a second as they walk about, and one of them is replaced each second. The lines are
 sent as fast as they are answered. Memory is read from /proc, so it shows on Linux only.
 """
 
@@ -21,14 +21,12 @@ from localize import Fingerprints
 from localize.matching.walkways import walkways
 from scenes import load_site
 
-TAGS = 200
 
-
-def walks(radio_map: object, seconds: int, rng: np.random.Generator) -> np.ndarray:
-    """The (seconds, TAGS) nodes of random walks that keep off the walls."""
+def walks(radio_map: object, seconds: int, tags: int, rng: np.random.Generator) -> np.ndarray:
+    """The (seconds, tags) nodes of random walks that keep off the walls."""
     steps = walkways(Fingerprints.from_map(radio_map)).lengths_m
     degrees = np.diff(steps.indptr)
-    nodes = [rng.choice(np.flatnonzero(degrees), TAGS)]
+    nodes = [rng.choice(np.flatnonzero(degrees), tags)]
     for _ in range(2 * seconds - 1):
         nodes.append(steps.indices[steps.indptr[nodes[-1]] + rng.integers(degrees[nodes[-1]])])
     return np.array(nodes[::2])
@@ -40,14 +38,18 @@ def main() -> None:
     )
     parser.add_argument("--profile", default="rssi")
     parser.add_argument("--seconds", type=int, default=60)
+    parser.add_argument("--tags", type=int, default=200)
     arguments = parser.parse_args()
+    tags = arguments.tags
     rng = np.random.default_rng(0)
     site = load_site("office", profile=arguments.profile)
     radio_map = raytrace.trace_map(site)
-    points_m = Fingerprints.from_map(radio_map).positions_m[walks(radio_map, arguments.seconds, rng).ravel()]
+    points_m = Fingerprints.from_map(radio_map).positions_m[
+        walks(radio_map, arguments.seconds, tags, rng).ravel()
+    ]
     traced = raytrace.trace_points(site, np.column_stack([points_m, np.full(len(points_m), 1.2)]))
-    second, tag = np.divmod(np.arange(len(points_m)), TAGS)
-    scans = raytrace.scan_table(traced).assign(time_s=second, tag=tag + TAGS * ((second + tag) // TAGS))
+    second, tag = np.divmod(np.arange(len(points_m)), tags)
+    scans = raytrace.scan_table(traced).assign(time_s=second, tag=tag + tags * ((second + tag) // tags))
     lines = scans.to_json(orient="records", lines=True).splitlines(keepends=True)
     with tempfile.TemporaryDirectory() as folder:
         raytrace.save_map(radio_map, path := Path(folder) / "map.nc")

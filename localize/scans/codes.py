@@ -184,5 +184,5 @@ def without_stuck(scans: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
 def _long_runs(column: Floats) -> list[Ints]:
     """The rows of each run of STUCK_SCANS or more equal readings. Gaps do not end a run."""
     rows = np.flatnonzero(~np.isnan(column))
-    edges = np.flatnonzero(np.diff(column[rows], prepend=np.inf, append=np.inf) != 0.0)
+    edges = np.flatnonzero(np.diff(column[rows], prepend=np.nan, append=np.nan) != 0.0)
     return [rows[edges[run] : edges[run + 1]] for run in np.flatnonzero(np.diff(edges) >= STUCK_SCANS)]

@@ -102,10 +102,9 @@ class Headings:
         if self.aliases.get(column_key(heading), column_key(heading)) in self.patterns:
             return f"{heading.strip()} (unused)"
         prefix, colon, ap = _UNIT.sub("", heading).partition(":")
-        is_reading = (
-            colon and name_key(prefix) in READINGS and name_key(heading.partition(":")[2]) not in self.aps
-        )
-        return f"{_with_unit(name_key(prefix), heading)}:{ap}" if is_reading else self._paired(heading)
+        name = self.aliases.get(column_key(prefix), column_key(prefix))
+        is_reading = colon and name in READINGS and name_key(heading.partition(":")[2]) not in self.aps
+        return f"{_with_unit(name, heading)}:{ap}" if is_reading else self._paired(heading)
 
     def _paired(self, heading: str) -> str:
         """Our form of a heading such as `RSSI_A1`, `A1 distance (cm)` or `rss:A1`; any other as it is."""

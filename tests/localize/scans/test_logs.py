@@ -142,6 +142,7 @@ NAN = np.nan
             "range:a (mm),range:b [cm],Range (ft):c\n1500,90,10\n",
             {"range:a": [1.5], "range:b": [0.9], "range:c": [3.048]},
         ),
+        ("Range Mm:a,rss:a\n1500,-40\n", {"range:a": [1.5], "rssi:a": [-40]}),
         ("ap,Distance (cm)\n,cm\na,150 cm\n", {"range:a": [1.5]}),
         ("rssi:Hall (W),rssi:Hall (2)\n-40,-50\n", {"rssi:Hall (W)": [-40], "rssi:Hall (2)": [-50]}),
         ("rssi:a\n-999\n-200\n-163.2\n", {"rssi:a": [NAN, NAN, -163.2]}),
@@ -240,3 +241,46 @@ def test_a_campus_table_and_a_mall_trace(shared):
         False,
     ]  # One is after the last waypoint.
     assert 300 < mall.filter(like="rssi:").count().sum() <= 0.63 * 1245
+
+
+def moving(count=30):
+    """Three APs' powers and ranges, which change widely from scan to scan."""
+    rng = np.random.default_rng(0)
+    powers = {f"rssi:{ap}": rng.integers(-85, -35, count).astype(float) for ap in "abc"}
+    return pd.DataFrame(powers | {f"range:{ap}": rng.uniform(1, 20, count).round(2) for ap in "abc"})
+
+
+@pytest.mark.parametrize(
+    ("feature", "code"), [("rssi", -95), ("rssi", 1), ("range", 65.535), ("range", 25), ("range", -9.99)]
+)
+def test_a_value_that_several_aps_repeat_is_a_code(tmp_path, feature, code):
+    clean = moving()
+    clean.loc[::4, [f"{feature}:a", f"{feature}:b"]] = NAN
+    scans = read(tmp_path, clean.fillna(code).to_csv(index=False))
+    pd.testing.assert_frame_equal(scans, clean)
+    assert f"{feature} = {code} was taken" in notes(scans)
+
+
+def test_a_receiver_that_sticks_half_way_loses_only_that_half(tmp_path):
+    log = moving()
+    log.loc[15:, "rssi:b"] = -30
+    assert read(tmp_path, log.to_csv(index=False))["rssi:b"].isna().tolist() == [False] * 15 + [True] * 15
+
+
+def test_a_station_that_stands_still_is_not_stuck(tmp_path):
+    log = moving()[:1].loc[[0] * 30].reset_index(drop=True)
+    log["rssi:a"] += np.arange(30) % 3
+    pd.testing.assert_frame_equal(read(tmp_path, log.to_csv(index=False)), log)
+
+
+def test_getsensordata_in_its_older_form_with_beacons_and_marks(tmp_path):
+    lines = [
+        "POSI;0.0;1;40.0;-3.0;0;0",
+        "WIFI;1.0;9.0;a;b;02:00:00:00:00:01;-50",
+        "BLE4;1.0;iBeacon;02:00:00:00:00:02;-60;-59;1;2;uuid",
+        "POSI;4.0;2;40.0004;-3.0;0;0",
+    ]
+    (tmp_path / "log.txt").write_text("\n".join(lines))
+    scans = read_scans(tmp_path / "log.txt")
+    assert scans.filter(like="rssi").to_numpy().tolist() == [[-50, -60]]
+    assert scans["lat"].item() == pytest.approx(40.0001, abs=1e-9)
