@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from localize.calibration.kriging import Spread
 from localize.calibration.places import Survey, lattice_blur
+from localize.matching.errors import cluttered_dbm
 from localize.matching.fingerprints import Fingerprints, Values
 from localize.noise import DEFAULT_NOISE
 from localize.scans.table import unheard_value
@@ -27,6 +28,7 @@ NEAREST_M = 1.0  # The usual difference in height between an AP and a station.
 BLUR_M = 1.2  # Furniture and people soften the sharp edges of traced shadows over about this distance.
 DEEP_SHADOW_DB = 15.0  # Past this, power mostly comes by ways that the plan does not show.
 RANGE_SHADOW_DB = 15.0  # In a shadow this deep, a range has twice the variance of a clear one.
+CLUTTERED_SHARE = 0.7  # A large building is expected to be this far from the trace towards `cluttered_dbm`.
 SLAB_DB = 15.0  # What a concrete floor takes, where nothing is traced.
 FURNISHED_NS = 10.0  # A usual reverberation time. The survey decides how much of such a tail there is.
 _DIFFUSED = ("delay", "weighted_delay", "delay_spread")
@@ -145,6 +147,10 @@ def _of_power(expected: Expectation, geometry: _Geometry, is_traced: bool) -> Ex
     if is_traced:
         shadow_db, directions = geometry.shadow_db, geometry.offsets_m / geometry.distances_m
         values = expected.values - 20.0 * (decades + 1.0 - np.log10(geometry.distances_m))
+        if (cluttered := cluttered_dbm(cells)) is not None:
+            change_db = np.nan_to_num(cluttered - cells.values["rssi"])
+            values += CLUTTERED_SHARE * change_db
+            trends["towards a cluttered building"] = (change_db, 0.6)
         trends["per dB of shadow"] = (shadow_db, 0.4)
         trends["per dB of deep shadow"] = ((shadow_db - DEEP_SHADOW_DB).clip(0.0), 0.3)
         trends["towards blurred shadows"] = (shadow_db - _blurred(cells, shadow_db), 0.5)

@@ -23,6 +23,15 @@ from localize.matching.fingerprints import Fingerprints, Values
 from localize.scans.table import wrapped
 from scenes._support.arrays import Bools, Floats, Ints
 
+# Calibrations on the training files of the two large Wi-Fi sites both find about these amounts.
+CLUTTER_DB_PER_M = 0.35
+CLUTTER_RANGE_M = 40.0  # Little is heard from further away.
+DEEP_LOSS_DB = 10.0  # Of the loss past this,
+FILLED_SHARE = 0.7  # this share is not real.
+# How much likelier the cluttered map is than the traced one or, with a receiver profile, the other way round.
+# At even odds, a measured corridor's error is 15% larger. At these, noisy scans simulated for a corridor whose
+# map states no profile can lose 40%.
+CLUTTER_NATS = 4.0
 SAME_PLACE_M = 0.5  # Radios this close are one AP.
 # Between the errors of one AP's radios.
 RADIO_CORRELATION = 1.0
@@ -50,17 +59,38 @@ def map_share(levels: Floats, receiver_level: Floats) -> Floats:
     return 1.0 - (receiver_level / np.maximum(levels, receiver_level)) ** 2
 
 
+def _links(fingerprints: Fingerprints) -> tuple[Values, Values] | None:
+    """Each link's length in metres, and the dB that it is below free space; None if the map cannot tell."""
+    if not fingerprints.knows_aps or len(fingerprints.ap_at_1_m_dbm) != len(fingerprints.aps):
+        return None
+    distances_m = fingerprints.distances_m(np.arange(len(fingerprints))).clip(0.1)
+    free_dbm = np.array(fingerprints.ap_at_1_m_dbm)[:, None] - 20.0 * np.log10(distances_m)
+    return distances_m, np.nan_to_num(free_dbm - fingerprints.values["rssi"]).clip(0.0)
+
+
 def wall_loss_factors(fingerprints: Fingerprints, level_db: float, factors: Values | None) -> Values | None:
     """The `factors` on each link's noise, raised where walls take much from it: their loss is a guess."""
-    if not fingerprints.knows_aps or len(fingerprints.ap_at_1_m_dbm) != len(fingerprints.aps):
+    if (links := _links(fingerprints)) is None:
         return factors
-    free_dbm = np.array(fingerprints.ap_at_1_m_dbm)[:, None] - 20.0 * np.log10(
-        fingerprints.distances_m(np.arange(len(fingerprints))).clip(0.1)
-    )
-    loss_db = np.nan_to_num(free_dbm - fingerprints.values["rssi"]).clip(0.0)
     return np.hypot(
-        1.0 if factors is None else factors, WALL_LOSS_DOUBT / level_db * loss_db, dtype=np.float32
+        1.0 if factors is None else factors, WALL_LOSS_DOUBT / level_db * links[1], dtype=np.float32
     )
+
+
+def cluttered_dbm(fingerprints: Fingerprints) -> Values | None:
+    """The powers of a large building in use, or None where they would hardly differ from the traced ones.
+
+    Smooth, empty corridors guide power much further than real ones, with their people and door frames.
+    And deep shadows are filled in by openings that the plan does not show.
+    """
+    is_large = np.ptp(fingerprints.positions_m, axis=0).max() > CLUTTER_RANGE_M
+    if not (is_large and fingerprints.has_all_paths) or (links := _links(fingerprints)) is None:
+        return None
+    distances_m, loss_db = links
+    change_db = FILLED_SHARE * (loss_db - DEEP_LOSS_DB).clip(0.0) - CLUTTER_DB_PER_M * distances_m.clip(
+        max=CLUTTER_RANGE_M
+    )
+    return (fingerprints.values["rssi"] + change_db).astype(np.float32)
 
 
 def wall_shift_m(fingerprints: Fingerprints, nodes: Ints, heard: Bools) -> Floats:

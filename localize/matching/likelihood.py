@@ -78,6 +78,13 @@ class Likelihood:
             if feature == "rssi" and feature not in stated and not fingerprints.profile.noise_db:
                 factors = self.wall_factors = errors.wall_loss_factors(fingerprints, usual.level, factors)
             variants.append(_variants(fingerprints, feature, self.noise[feature], factors))
+            if (
+                feature == "rssi"
+                and feature not in stated
+                and (cluttered := errors.cluttered_dbm(fingerprints)) is not None
+            ):
+                # The likelier comes first. A receiver profile is most often stated for a simulation.
+                variants[-1].insert(1 if fingerprints.profile.noise_db else 0, Variant(cluttered, factors))
         self.radios_per_place = errors.radios_per_place(fingerprints)
         n_aps = len(fingerprints.aps)
         order = fingerprints.order
@@ -203,7 +210,7 @@ def _describe(kind: np.void, feature: str, noise: Noise) -> None:
     kind["reading_cost"] = math.log(noise.level * math.sqrt(2.0 * math.pi * math.e))
     kind["offset_cost"] = math.log(OFFSET_LEVELS * noise.level / anything)
     kind["exact_cost"] = -math.log(noise.exact)
-    kind["variant_cost"] = -math.log(noise.late or 1.0)
+    kind["variant_cost"] = errors.CLUTTER_NATS if feature in POWERS else -math.log(noise.late or 1.0)
     kind["is_tied"] = noise.offset == 0.0
     kind["is_free"] = noise.offset > 0.0 or noise.slip > 0.0
     kind["is_power"] = feature in POWERS
