@@ -109,7 +109,8 @@ def _no_surer_than_is_usual(
     """With a wider radius, if it has shrunk from the plain map's by more than errors usually do.
 
     That holds as far as the map's errors are smooth, as those of real buildings are. Where what is left is
-    only the receiver's noise, as in a simulation, the survey has seen all there is.
+    only the receiver's noise, as in a simulation, the survey has seen all there is. With no survey to go by,
+    the usual gain may narrow the radius too.
     """
     if not plain.values:
         return fitted
@@ -122,7 +123,9 @@ def _no_surer_than_is_usual(
     gain = GAINS[1] + (GAINS[0] - GAINS[1]) * HALF_WAY_PLACES / (HALF_WAY_PLACES + count)
     shortfall = float(np.nan_to_num((gain * plain_m / fitted_m).median(), nan=1.0))
     smoothness = min(2.0 * max(own.smooth_share for own in corrector.corrections.values()), 1.0)
-    return replace(fitted, radius_factor=fitted.radius_factor * max(shortfall, 1.0) ** smoothness)
+    if count:
+        shortfall = max(shortfall, 1.0)
+    return replace(fitted, radius_factor=fitted.radius_factor * shortfall**smoothness)
 
 
 def _margin_m(fit: Fit) -> float:

@@ -126,7 +126,7 @@ class Learner:
         local: bool,
     ) -> None:
         """Run the rounds of one stage. After the `local` one, all the scans are placed."""
-        corrector = None
+        corrector: Corrector | None = None
         expected = cautious(expected)
         history = []
         for turn in range(most := LOCAL_ROUNDS if local else SHARED_ROUNDS):

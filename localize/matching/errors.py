@@ -29,8 +29,8 @@ CLUTTER_RANGE_M = 40.0  # Little is heard from further away.
 DEEP_LOSS_DB = 10.0  # Of the loss past this,
 FILLED_SHARE = 0.7  # this share is not real.
 # How much likelier the cluttered map is than the traced one or, with a receiver profile, the other way round.
-# At even odds, a measured corridor's error is 15% larger. At these, noisy scans simulated for a corridor whose
-# map states no profile can lose 40%.
+# At even odds, a measured corridor's error is 15% larger. At these, noisy scans simulated for a corridor
+# whose map states no profile can lose 40%.
 CLUTTER_NATS = 4.0
 SAME_PLACE_M = 0.5  # Radios this close are one AP.
 # Between the errors of one AP's radios.
