@@ -89,8 +89,8 @@ def heat_picture(
 
 
 @lru_cache(maxsize=16)
-def legend(layer: str, scale: Scale) -> dict[str, Any]:
-    units, words = LABELS[layer]
+def legend(layer: str, ap_name: str, scale: Scale) -> dict[str, Any]:
+    units, words = LABELS[_OF_ONE_AP.get(layer, layer) if ap_name else layer]
     title = words[0].upper() + words[1:] + f" ({units})" * (units != "1")
     if layer == SERVING:
         return {"title": "Each AP is the strongest where the floor has its colour"}

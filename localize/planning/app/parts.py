@@ -86,7 +86,7 @@ def _maps(tab: Tab) -> dict[str, Any]:
     scale = project.scale(layer, tab.ap_name)
     shared = {
         "mapping": None if project.final_maps else _activity(project.mapping),
-        "legend": heat.legend(layer, scale) | {"has_choice_of_ap": heat.has_choice_of_ap(layer)},
+        "legend": heat.legend(layer, tab.ap_name, scale) | {"has_choice_of_ap": heat.has_choice_of_ap(layer)},
     }
     if maps is None or floor not in maps.outlook["floor"]:
         return shared | {"heat": None, "figures": {"advice": _advice(tab)}}

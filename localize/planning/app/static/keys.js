@@ -51,6 +51,11 @@ function actionFor({key, shiftKey, target}) {
   }[key];
 }
 
+// A list that kept the focus would take the next key for a choice of its own.
+for (const list of document.querySelectorAll("header select, footer select")) {
+  list.addEventListener("change", () => byId("plan").focus());
+}
+
 addEventListener("keydown", event => {
   if (!parts.view || document.querySelector("dialog[open]")) return;
   const isCommand = event.ctrlKey || event.metaKey;
