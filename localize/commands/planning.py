@@ -174,7 +174,6 @@ def plan(
     Example: localize plan office -o mine.toml
     """
     import asyncio
-    import gc
     import signal
     import webbrowser
 
@@ -183,7 +182,6 @@ def plan(
 
     project = Project(site, output, page)
     say_notes([*site.assumptions(), *(notice.words for notice in project.notices)])
-    gc.freeze()  # Sweeping the libraries' objects again and again would stall the page for 0.1 s at a time.
 
     async def serve() -> None:
         _, address = start_server(project, port)

@@ -1,12 +1,14 @@
 """Maps of a site whose APs keep changing. Each AP's map is kept, so an edit costs only what it changes."""
 
+from collections.abc import Hashable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 import raytrace
-from raytrace.maps.reduction import ap_coords
+from raytrace.maps.reduction import site_attrs
 from scenes._support.progress import Progress
 from scenes.radio.access_points import AccessPoint
 from scenes.site.model import Site
@@ -47,15 +49,20 @@ class MapCache:
 
 def joined(site: Site, maps: dict[AccessPoint, xr.Dataset]) -> xr.Dataset:
     """The site's map, from a map of each of its APs. Stacking the arrays is far quicker than `xr.concat`."""
-    first = maps[site.aps[0]]
+    parts = [maps[ap] for ap in site.aps]
+    first = parts[0]
     of_aps = [name for name, variable in first.variables.items() if "ap" in variable.dims]
     stacked = {
         name: (
-            first[name].dims,
-            np.concatenate([maps[ap].variables[name].data for ap in site.aps]),
-            array.attrs,
+            first.variables[name].dims,
+            np.concatenate([part.variables[name].to_numpy() for part in parts]),
+            first.variables[name].attrs,
         )
-        for name, array in first.data_vars.items()
-        if name in of_aps
+        for name in of_aps
+        if name != "ap_profile"
     }
-    return first.drop_vars(of_aps).assign_coords(ap_coords(site)).assign(stacked)
+    coords: dict[Hashable, Any] = {name: stacked.pop(name) for name in list(stacked) if name in first.coords}
+    if any(ap.profile for ap in site.aps):  # Only the maps of some APs have this.
+        coords["ap_profile"] = ("ap", [ap.profile or site.settings.profile for ap in site.aps])
+    plan = first.drop_vars(of_aps).assign_attrs(site_attrs(site))
+    return plan.assign_coords(coords).assign(stacked)

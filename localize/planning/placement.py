@@ -1,8 +1,8 @@
 """Where APs should go, so that stations are located best.
 
-An AP is traced from each candidate point to a coarse grid, once. `layout_search` proposes layouts among them,
-and its best few are tried on simulated scans. The winner is then mapped on the site's own grid, which gives
-the error that is reported. For a target error, the count is guessed from the last result and narrowed down.
+An AP is traced from each candidate point to a coarse grid, once and roughly. `layout_search` proposes layouts
+among them, and its best few are tried on simulated scans. The winner is mapped with the site's own settings,
+which gives the error that is reported. For a target error, each count is guessed from the last one's result.
 """
 
 import math
@@ -53,6 +53,10 @@ CANDIDATES_PER_AP = 4  # At least, where the count is given, so that the search 
 PLACES = (500, 4000)  # The fewest and the most cells of the grid that candidates are traced to.
 PLACES_PER_CANDIDATE = 5  # Between those limits.
 WALL_CLEARANCE_M = 0.2  # Room for the AP's housing.
+# Unless the site states its paths, candidates are traced with these alone. On generated offices that is many
+# times quicker than counting all the power, and the layouts are as good. The winner is traced in full.
+_CANDIDATE_PATHS = {"reflections": 2, "diffracted_reflections": 0}
+_FAR_OFF = 1.3  # A rough map's error must be this many times a target before that is refused unseen.
 FINALISTS = 6  # The search's score only approximates the error, so its best layouts are all tried.
 FINAL_SCANS = 8000  # For each of them. All get the same scans, so small differences show.
 JUDGED_SCANS = 30_000  # At most, for the winner. Its mean error is then known to 1%.
@@ -203,7 +207,10 @@ class Placer:
     def traced(self) -> tuple[xr.Dataset, Floats]:
         """The map of all candidates on a coarse grid, and the weights of its free cells."""
         spacing_m = self._coarse_spacing_m
-        coarse = replace(self.site, aps=self.aps, settings=self.site.settings.updated(spacing_m=spacing_m))
+        settings = self.site.settings.updated(spacing_m=spacing_m)
+        if settings.reflections is None:
+            settings = settings.updated(**_CANDIDATE_PATHS, diffractions=min(settings.diffractions, 1))
+        coarse = replace(self.site, aps=self.aps, settings=settings)
         grid = empty_map(coarse, grid_points_m(coarse))
         weights = cell_weights(grid, self.areas)[grid["cell"].to_numpy() == Cell.FREE]
         if not weights.any():
@@ -305,8 +312,8 @@ class Placer:
         """A finer grid lessens the error at most in step with its pitch, so the coarse one gives a bound."""
         coarse_m = self._tried_m(tuple(range(len(self.kept), len(self.aps))), FINAL_SCANS // 4)
         least_m = coarse_m * self.site.settings.spacing_m / self._coarse_spacing_m
-        if least_m > target_m:
-            raise self._missed(target_m, f"{least_m:.2f} m or more")
+        if least_m > _FAR_OFF * target_m:
+            raise self._missed(target_m, f"{least_m / _FAR_OFF:.2f} m or more")
 
     def _missed(self, target_m: float, result: str) -> InputError:
         return InputError(

@@ -12,6 +12,7 @@ import xarray as xr
 
 import raytrace
 from localize.accuracy import describe, with_errors
+from localize.matching.checks import check_scans
 from localize.matching.locator import Locator
 from localize.planning.app.tasks import Run
 from localize.plots import walks_m
@@ -73,8 +74,9 @@ def locate(file: ScanFile, site: Site, radio_map: xr.Dataset, run: Run[Fixes]) -
             scans = read_scans(
                 path, crs=site.building.crs, aps=[ap.name for ap in site.aps], named_floors=True
             )
-            notes = scans.attrs.pop("notes")
             method = (Tracker if file.is_tracked else Locator)(threads=site.settings.threads).fit(radio_map)
+            scans = check_scans(scans, method)
+            notes = [*scans.attrs.pop("notes"), *method.assumptions(scans)]
             table = with_errors(scans, method.locate(scans, run.progress("Locating")))
         except InputError as error:
             raise InputError(f"{file.name}: {str(error).removeprefix(f'{path}: ')}") from None

@@ -6,6 +6,7 @@ out, and the socket refuses pages of any other origin. The page may load and run
 
 import asyncio
 import contextlib
+import gc
 import json
 import secrets
 from pathlib import Path
@@ -122,6 +123,7 @@ def start_server(project: Project, port: int = 0) -> tuple[HTTPServer, str]:
         with contextlib.suppress(RuntimeError):  # The loop has closed.
             loop.call_soon_threadsafe(project.settle)
 
+    gc.freeze()  # Sweeping the libraries' objects again and again would stall the page for 0.1 s at a time.
     project.wake = wake
     project.settle()
     return server, f"{origin}{route}/"

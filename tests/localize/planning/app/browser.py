@@ -21,7 +21,7 @@ FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
     " --disable-component-update --disable-sync"
 )
-PATIENCE_S = 40  # The first map may have to wait for the kernels to compile.
+PATIENCE_S = 240  # The first map may have to wait for the kernels to compile.
 # Gives the tests' expressions the page's own modules, to read its state from.
 IMPORTS = """
 return Promise.all(["link", "camera"].map(name => import(new URL(`${name}.js`, location.href))))
