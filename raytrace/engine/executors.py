@@ -3,7 +3,8 @@
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Hashable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
 from typing import TypeVar
@@ -17,6 +18,10 @@ from scenes._support.progress import Progress
 
 T = TypeVar("T")
 
+# Where it is set, this is called while a task is awaited, and ends the run by raising. Progress can do that
+# too, but one AP's rays may take a second before there is any.
+STOP_CHECK: ContextVar[Callable[[], None] | None] = ContextVar("stop_check", default=None)
+_STOP_CHECK_INTERVAL_S = 0.02
 _SAMPLE_TILES = 8
 
 
@@ -79,6 +84,8 @@ def _run_on_threads(
             sources += [pool.submit(tracer.source, later) for later in aps[place + ahead : place + ahead + 1]]
             pending += [pool.submit(task, ap, source, tile) for tile in work[ap]]
             while len(pending) > (2 * threads if sources else 0):
+                while (check := STOP_CHECK.get()) and not wait([pending[0]], _STOP_CHECK_INTERVAL_S).done:
+                    check()
                 yield pending.popleft().result()
     except BaseException:
         tracer.stop.set()

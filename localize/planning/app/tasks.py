@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
+from raytrace.engine.executors import STOP_CHECK
 from scenes._support.errors import InputError
 from scenes._support.progress import Progress
 
@@ -70,6 +71,7 @@ class Task(Generic[T]):
             pass
 
     def _perform(self, run: "Run[T]", work: "Callable[[Run[T]], None]") -> None:
+        STOP_CHECK.set(run.check)
         with self._turn:
             try:
                 run.check()
