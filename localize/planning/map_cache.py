@@ -8,9 +8,11 @@ import numpy as np
 import xarray as xr
 
 import raytrace
+from raytrace.channels.pdp import NO_PATH_DB
 from raytrace.maps.reduction import site_attrs
 from scenes._support.progress import Progress
 from scenes.radio.access_points import AccessPoint
+from scenes.radio.features import PDP
 from scenes.site.model import Site
 
 # Enough for undo and for the layouts that a placement tries in turn, at 0.3 to 1 MB each on an office floor.
@@ -50,6 +52,9 @@ class MapCache:
 def joined(site: Site, maps: dict[AccessPoint, xr.Dataset]) -> xr.Dataset:
     """The site's map, from a map of each of its APs. Stacking the arrays is far quicker than `xr.concat`."""
     parts = [maps[ap] for ap in site.aps]
+    if with_pdp := [part for part in parts if PDP in part]:  # Only some APs' receivers may report it.
+        unheard = xr.full_like(with_pdp[0][PDP], NO_PATH_DB).drop_vars(with_pdp[0]["ap"].coords)
+        parts = [part if PDP in part else part.assign({PDP: unheard}) for part in parts]
     first = parts[0]
     of_aps = [name for name, variable in first.variables.items() if "ap" in variable.dims]
     stacked = {

@@ -220,7 +220,7 @@ def test_a_target_out_of_reach_is_refused_after_one_search():
 
 def test_a_cached_map_has_the_delay_profiles_of_a_whole_one():
     site = hall((2, 8), (14, 8))
-    site = replace(site, settings=site.settings.updated(profile="uwb,features=rssi+range+pdp", spacing=2))
+    site = replace(site, aps=(site.aps[0], replace(site.aps[1], profile="uwb,features=rssi+range+pdp")))
     cache = MapCache()
     cache.trace_map(replace(site, aps=site.aps[:1]))
     xr.testing.assert_allclose(cache.trace_map(site), raytrace.trace_map(site))

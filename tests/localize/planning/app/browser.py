@@ -38,6 +38,7 @@ def chromium(width=1280, height=720):
         options.add_argument(flag)
     with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
         driver.set_script_timeout(PATIENCE_S)
+        driver.command_executor.client_config.timeout = PATIENCE_S + 10
         resize(driver, width, height)
         yield driver
 
