@@ -32,6 +32,9 @@ FILLED_SHARE = 0.7  # this share is not real.
 # At even odds, a measured corridor's error is 15% larger. At these, noisy scans simulated for a corridor
 # whose map states no profile can lose 40%.
 CLUTTER_NATS = 4.0
+# A factor on the correlation between APs where clutter is allowed for: a guess at it is wrong for all of them
+# alike.
+CLUTTER_SHARING = 2.0
 SAME_PLACE_M = 0.5  # Radios this close are one AP.
 # Between the errors of one AP's radios.
 RADIO_CORRELATION = 1.0

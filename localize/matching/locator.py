@@ -191,6 +191,7 @@ def _map_errors(
         levels = levels.copy()
         levels[:, power] *= np.sqrt((squares * heard[:, power]).sum(axis=1) / counts[:, power].clip(1))
     shared = np.array([noise.shared for noise in likelihood.noise.values()])
+    shared = shared * np.where(model["is_power"] & (model["variants"] > 1), errors.CLUTTER_SHARING, 1.0)
     correlations = shared * errors.map_share(levels, likelihood.usual_levels)
     effects = errors.design_effect(counts / likelihood.radios_per_place, correlations)
     shift_m = np.zeros(len(nodes))
