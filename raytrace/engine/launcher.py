@@ -31,7 +31,7 @@ _SCOUTING_SHARES = (0.012, 0.06)  # Of those rays, in the rounds that only find 
 # is per
 # storey, the rays thin out.
 _USUAL_LEGS = (1e4, 5e4, 2e5, 5e5, 1.2e6, 1.2e8)
-_EFFORTS = (12.0, 4.0, 2.4, 1.0, 1.0, 0.1)
+_EFFORTS = (16.0, 6.0, 2.4, 1.0, 1.0, 0.1)
 _CARELESS_DECADES = 1.5  # Rays also thin out within this of the power floor.
 _FAINT_SHARE = 0.2  # Of the floor. A receiver whose zones have less gets its direct path alone.
 _LEGS_PER_CALL = 100_000  # Kernels cannot be interrupted, so each call is short.

@@ -65,7 +65,7 @@ def test_a_maze_of_metal_in_brick_has_the_power_of_a_plain_ray_launch():
     surfaces += rooms.walls([(4, 0), (4, 5.5)], "metal") + rooms.walls([(8, 7), (8, 1.5)], "metal")
     site = whole(surfaces, (1.3, 1.7, 2.2), **SPECULAR)
     points_m = np.array([(x, y, 1.2) for x in (5, 7, 9, 10, 11) for y in (1, 2.5, 4, 6)])
-    reference_dbm, _ = launched(site, points_m, 1_500_000, radius_m=0.4)
+    reference_dbm, _ = launched(site, points_m, 4_000_000, radius_m=0.4)
     assert_same_power(raytrace.trace_points(site, points_m).rssi, reference_dbm)
     three = raytrace.trace_points(whole(surfaces, (1.3, 1.7, 2.2), reflections=3, **SPECULAR), points_m)
     assert np.median(reference_dbm - three.rssi.fillna(-200)) > 3
