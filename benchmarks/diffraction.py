@@ -79,7 +79,7 @@ def is_on_joint(site: Site, edges_m: Floats) -> np.ndarray:
 
 
 def office() -> None:
-    site = load_site("office", **NO_CUTS)
+    site = load_site("office", reflections=3, **NO_CUTS)
     site, points_m = (
         replace(site, aps=site.aps[4:5]),
         np.random.default_rng(0).uniform((0, 0, 1.2), (28.8, 28.8, 1.2), (32, 3)),

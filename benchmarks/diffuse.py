@@ -1,11 +1,11 @@
-"""Real links in furnished buildings, predicted with and without the diffuse tail.
+"""Real links in a furnished flat, predicted with and without the diffuse tail.
 
     python -m benchmarks.diffuse ../shared
 
-The tail is chosen by the delay profiles of the UWB flat's training links, and then scored on test links there
-and in two other buildings. The UWB heights are not published, so both ends are put at 1.2 m.
-Data: M. Kolakowski, "UWB Channel Impulse Responses Registered in a Furnished Apartment", 2021,
-doi:10.5281/zenodo.4742391.
+The default tail has two constants: its decay over the room's mean free path, and the share of free space up
+to which it echoes a link. This scores other values beside ours, on the delay profiles of the UWB flat. The
+UWB heights are not published, so both ends are put at 1.2 m. Data: M. Kolakowski, "UWB Channel Impulse
+Responses Registered in a Furnished Apartment", 2021, doi:10.5281/zenodo.4742391.
 """
 
 import argparse
@@ -16,12 +16,10 @@ import numpy as np
 import pandas as pd
 
 import raytrace
-from benchmarks.measured_sites import measured_site
-from localize import read_scans
-from localize.scans.table import readings
+from raytrace.physics.diffuse import DECAY_FREE_PATHS, ECHOED_SHARE, Tail
 from scenes import AccessPoint, load_site
 
-REVERBERATIONS_NS, LEVELS_DB = (5, 7, 10, 14, 20), (-6, -3, 0, 3, 6)
+DECAYS, SHARES = (0.6, DECAY_FREE_PATHS, 1.0), (0.25, ECHOED_SHARE, 1.0)
 HEIGHT_M, BANDWIDTH_HZ = 1.2, 500e6
 TEST_TAGS = ("3", "6", "9", "12", "15")
 RISE_NS = 1.5  # From the radio's first path to the peak of its pulse, in the shortest training link
@@ -38,20 +36,25 @@ class UwbFlat:
         aps = [AccessPoint(ap.name, (ap.x, ap.y, HEIGHT_M)) for ap in anchors]
         site = load_site(folder / "walls.geojson", aps=aps, frequency="uwb2", profile="uwb")
         points_m = self.links[["x", "y"]].assign(z=HEIGHT_M)
-        self.links["traced_range_m"] = np.diag(
-            raytrace.trace_points(site, points_m)["range"].sel(ap=self.links["ap"].to_numpy())
-        )
+        traced = raytrace.trace_points(site, points_m).sel(ap=self.links["ap"].to_numpy())
+        self.links["traced_range_m"] = np.diag(traced["range"])
+        self.links["traced_spread_ns"] = np.diag(traced["delay_spread"])
         paths = raytrace.trace_paths(site, points_m)
+        self.tails = paths.attrs["tails"]
         self.paths = [
             paths[(paths["ap"] == ap) & (paths["point"] == point)]
             for point, ap in enumerate(self.links["ap"])
         ]
 
-    def predicted(self, reverberation_ns: float, diffuse_db: float) -> pd.DataFrame:
+    def predicted(self, decay: float, share: float) -> pd.DataFrame:
         """Each link's profile, at the delays of the measured ones."""
         columns = []
+        tails = {
+            ap: Tail(time_ns * decay / DECAY_FREE_PATHS, level_db, most_ns2 * share / ECHOED_SHARE)
+            for ap, (time_ns, level_db, most_ns2) in self.tails.items()
+        }
         for paths in self.paths:
-            paths.attrs.update(reverberation_ns=reverberation_ns, diffuse_db=diffuse_db)
+            paths.attrs["tails"] = tails
             delays_ns = paths["delay_ns"].min() + self.profiles.index - RISE_NS
             columns.append(raytrace.power_delay_profile(paths, BANDWIDTH_HZ, delays_ns).sum(["ap", "point"]))
         return pd.DataFrame(np.transpose(columns), self.profiles.index, self.links.index)
@@ -73,6 +76,7 @@ class UwbFlat:
             "delay spread (ns)": links["rms_delay_spread_ns"],
             "rays alone": moments_ns(self.predicted(0.0, 0.0))[1],
             "with the tail": moments_ns(self.predicted(*tail))[1],
+            "the map's, with no window": links["traced_spread_ns"],
         }
         return pd.DataFrame(columns).groupby(links["label"]).median()
 
@@ -93,18 +97,6 @@ def moments_ns(profiles: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
     return mean_ns, np.sqrt(square_ns2 - mean_ns**2)
 
 
-def power_error_db(shared: Path, name: str, tail: tuple[float, float]) -> float:
-    """Over the test readings, less each AP's mean error, since what the APs send is not published."""
-    site = measured_site(shared, name, reverberation=tail[0], diffuse_db=tail[1])
-    scans = read_scans(next((shared / "measured" / name).glob("test.csv*")))
-    points_m, point = np.unique(
-        scans[["x", "y"]].assign(z=site.settings.height_m), axis=0, return_inverse=True
-    )
-    traced_dbm = raytrace.trace_points(site, points_m)["rssi"].to_numpy().T[point]
-    errors = pd.DataFrame(readings(scans, "rssi", [ap.name for ap in site.aps]) - traced_dbm)
-    return rms(errors - errors.mean())
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -112,18 +104,15 @@ def main() -> None:
     parser.add_argument("shared", type=Path)
     shared = parser.parse_args().shared
     flat = UwbFlat(shared / "measured" / "uwb-flat")
-    best = min(
-        product(REVERBERATIONS_NS, LEVELS_DB),
-        key=lambda tail: flat.errors(tail, ~flat.is_test)["UWB profile (dB)"],
-    )
-    print(f"The training links choose --reverberation {best[0]} --diffuse-db {best[1]}\n")
+    ours = (DECAY_FREE_PATHS, ECHOED_SHARE)
+    tried = {tail: flat.errors(tail, ~flat.is_test) for tail in product(DECAYS, SHARES)}
+    print("RMS error on training links, by decay and share", pd.DataFrame(tried).T.round(2), sep="\n")
     table = {
-        label: flat.errors(tail, flat.is_test)
-        | {f"{name} power (dB)": power_error_db(shared, name, tail) for name in ("ble-flat", "sod-hcxy")}
-        for label, tail in (("rays alone", (0.0, 0.0)), ("with the tail", best))
+        "rays alone": flat.errors((0.0, 0.0), flat.is_test),
+        "with the tail": flat.errors(ours, flat.is_test),
     }
-    print("RMS error on test links", pd.DataFrame(table).round(2), sep="\n")
-    print("\nMedians over all UWB links", flat.medians(best).round(2).to_string(), sep="\n")
+    print("\nRMS error on test links", pd.DataFrame(table).round(2), sep="\n")
+    print("\nMedians over all UWB links", flat.medians(ours).round(2).to_string(), sep="\n")
 
 
 if __name__ == "__main__":
