@@ -19,7 +19,7 @@ import raytrace
 from raytrace.physics.diffuse import DECAY_FREE_PATHS, ECHOED_SHARE, Tail
 from scenes import AccessPoint, load_site
 
-DECAYS, SHARES = (0.6, DECAY_FREE_PATHS, 1.0), (0.25, ECHOED_SHARE, 1.0)
+DECAYS, SHARES = (0.6, DECAY_FREE_PATHS, 1.0), (0.2, ECHOED_SHARE, 1.0)
 HEIGHT_M, BANDWIDTH_HZ = 1.2, 500e6
 TEST_TAGS = ("3", "6", "9", "12", "15")
 RISE_NS = 1.5  # From the radio's first path to the peak of its pulse, in the shortest training link

@@ -23,15 +23,16 @@ from scenes._support.arrays import Floats, Ints
 # in the median, of a run with 25 times the rays.
 RAYS_PER_M2 = 130.0
 RAYS_PER_ROOT_M3 = 180.0  # Launched, by the root of the building's volume. Splitting makes more where needed.
-_RAY_LIMITS = (2000.0, 40_000.0)
+_RAYS_PER_M3 = 1.2  # At the least. On a large floor, far doorways must still catch some.
+_RAY_LIMITS = (2000.0, 400_000.0)
 _SCOUTING_SHARES = (0.012, 0.06)  # Of those rays, in the rounds that only find the power
 # A small job is noisy, and cheap to improve. So the factor on the rays follows the legs that the job would
 # have
 # without one, through these points: from 0.05 s for a single room to 0.2 s for a floor. Past the last, which
 # is per
-# storey, the rays thin out.
+# storey, the rays are split less.
 _USUAL_LEGS = (1e4, 5e4, 2e5, 5e5, 1.2e6, 1.2e8)
-_EFFORTS = (16.0, 6.0, 2.4, 1.0, 1.0, 0.1)
+_EFFORTS = (16.0, 6.0, 2.4, 1.0, 1.0, 0.03)
 _CARELESS_DECADES = 1.5  # Rays also thin out within this of the power floor.
 _FAINT_SHARE = 0.2  # Of the floor. A receiver whose zones have less gets its direct path alone.
 _LEGS_PER_CALL = 100_000  # Kernels cannot be interrupted, so each call is short.
@@ -81,10 +82,13 @@ def launch_rays(
     run.least_intensity = 10.0 ** (floor_decade + _CARELESS_DECADES) / radio.peak_gain_m2
     volume_m3 = (lattice.grid["shape"] / lattice.grid["voxels_per_m"]).prod()
     # Other storeys are reached by few of the rays: the steep ones, and those through windows and stairwells.
-    rays = storeys * np.clip(RAYS_PER_ROOT_M3 * math.sqrt(volume_m3), *_RAY_LIMITS)
+    rays = np.clip(
+        max(storeys * RAYS_PER_ROOT_M3 * math.sqrt(volume_m3), _RAYS_PER_M3 * volume_m3), *_RAY_LIMITS
+    )
 
     def play_round(launch: Launch, share: float) -> Launch:
-        run.rays, run.rays_per_m2 = round(share * rays), share * RAYS_PER_M2
+        run.rays = round(rays * (max(share, 1.0) if run.is_final else share))
+        run.rays_per_m2 = share * RAYS_PER_M2
         # The first round has no expectation but its own rays, so they must come from all sides at once.
         launch = launch._replace(order=_launch_order(run.rays) if run.legs else np.arange(run.rays))
         run.launched = run.turns = run.legs = 0

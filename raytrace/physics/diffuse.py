@@ -16,7 +16,7 @@ from scenes.radio.receivers import SPEED_OF_LIGHT_M_PER_NS
 # field.
 # Both were chosen on the measured delay profiles of a furnished flat, by `benchmarks.diffuse`.
 DECAY_FREE_PATHS = 0.75
-ECHOED_SHARE = 0.4
+ECHOED_SHARE = 1.0 / 3.0
 _NO_LIMIT_NS2 = 1e30
 
 
