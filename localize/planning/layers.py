@@ -44,7 +44,7 @@ class Scale(NamedTuple):
 
 _USUAL_SCALES = {
     "fix_rate": Scale(0.0, 1.0),
-    "serving_delay_spread": Scale(0.0, 20.0),
+    "serving_delay_spread": Scale(0.0, 40.0),
 } | dict.fromkeys(AZIMUTHS, Scale(-180.0, 180.0))
 
 # The most and the least loss from an AP's power that is usual indoors, dB.

@@ -283,6 +283,7 @@ function paintScaleBar() {
 
 function paint() {
   pen = freshContext(canvas);
+  pen.lineJoin = "round";
   const shown = things => things.map(thing => thing.key === sketch.drag?.key ? dragged(thing, sketch.drag) : thing);
   const [areas, racks, walls, aps] = [parts.areas, parts.racks, parts.walls, parts.aps].map(shown);
   paintBackground();
