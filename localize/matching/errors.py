@@ -41,6 +41,9 @@ RADIO_CORRELATION = 1.0
 # What walls take from a link is wrong by about this share of it. From 0.3 to 0.6 do alike.
 WALL_LOSS_DOUBT = 0.4
 WALL_DELAY_DOUBT = 0.4  # A fix may be shifted by this share of what the walls add to its ranges.
+# A longer delay is a detour, whose length is well known. At 1 m, the radius is too small where detours are
+# common.
+DETOUR_M = 2.0
 CELL_SPREAD = 1.0 / math.sqrt(6.0)  # A value's spread within a cell, over its usual change to the next cell.
 
 
@@ -101,8 +104,7 @@ def wall_shift_m(fingerprints: Fingerprints, nodes: Ints, heard: Bools) -> Float
     offsets_m = np.array([profile.range_offset_m for profile in fingerprints.profiles])
     delays_m = fingerprints.values["range"][:, nodes].T - fingerprints.distances_m(nodes).T - offsets_m
     heard = heard & np.isfinite(delays_m)
-    # A long delay is a detour, whose length is known far better than a wall's permittivity.
-    squares_m2 = np.where(heard, delays_m.clip(0.0, 1.0) ** 2, 0.0)
+    squares_m2 = np.where(heard, delays_m.clip(0.0, DETOUR_M) ** 2, 0.0)
     return WALL_DELAY_DOUBT * np.sqrt(squares_m2.sum(axis=1) / heard.sum(axis=1).clip(1))
 
 
