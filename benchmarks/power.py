@@ -25,6 +25,8 @@ HALLS = Path(__file__).parents[1] / "tests" / "data" / "halls"
 CEILINGS_M = {"offices": 3, "warehouse": 8, "corridor": 3}
 REAL = ("us-house", "duplex", "vault", "aws-hospital")
 RADIUS_M, POINTS, USEFUL_DBM = 0.4, 60, -95.0
+_IN_CUBE = np.random.default_rng(0).uniform(-1.0, 1.0, (200, 3))
+_IN_SPHERE = _IN_CUBE[np.linalg.norm(_IN_CUBE, axis=1) < 1.0]
 
 
 def changed(site: Site, **settings: object) -> Site:
@@ -46,8 +48,20 @@ def against_rays(site: Site, points_m: Floats, rays: int) -> dict[str, float]:
     reference_dbm = 10.0 * np.log10((10.0 ** (halves[:, 0] / 10.0)).mean(axis=0))
     found = raytrace.trace_points(changed(site, diffractions=0), points_m).isel(ap=0)
     figures = errors_db(found["rssi"].to_numpy(), reference_dbm) + errors_db(halves[0, 0], reference_dbm)
+    # The reference is a mean over a sphere, which differs from its centre near the edge of a beam.
+    around_m = (points_m[:, None] + RADIUS_M * _IN_SPHERE).reshape(-1, 3)
+    around_mw = np.nan_to_num(
+        10.0 ** (raytrace.trace_points(changed(site, diffractions=0), around_m)["rssi"].to_numpy() / 10.0)
+    )
+    figures += errors_db(10.0 * np.log10(around_mw.reshape(len(points_m), -1).mean(axis=1)), reference_dbm)
     spread = np.nanmedian(found["delay_spread"].to_numpy() / halves[:, 1].mean(axis=0))
-    return dict(zip(["median", "90%", "its own", "its 90%", "spread ratio"], [*figures, spread], strict=True))
+    return dict(
+        zip(
+            ["median", "90%", "its own", "its 90%", "sphere: median", "sphere: 90%", "spread ratio"],
+            [*figures, spread],
+            strict=True,
+        )
+    )
 
 
 def against_exact(site: Site, points_m: Floats, reflections: int) -> dict[str, float]:

@@ -3,6 +3,7 @@
 import os
 import pkgutil
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -124,3 +125,8 @@ def test_every_page_picture_and_command_can_be_found():
     assert all(f"{picture.name})" in whole for picture in ROOT.glob("docs/*.png"))
     assert all("..." not in CliRunner().invoke(app, "-h").stdout.partition("\n")[2] for app in APPS.values())
     assert all(" ".join(command) in whole for command in COMMANDS)
+
+
+def test_the_reference_is_made_from_today_s_docstrings():
+    made = runpy.run_path(str(ROOT / "docs" / "make_reference.py"))["page"]()
+    assert PAGES[ROOT / "docs" / "reference.md"] == made, "run python docs/make_reference.py"

@@ -72,16 +72,19 @@ def _run_on_threads(
     ahead = max(-(-2 * threads // len(tracer.tiles)), 1 if tracer.grows_trees else threads)
     pool = ThreadPoolExecutor(threads)
 
+    def source_of(ap: int) -> Emitter:
+        return tracer.prepared.pop(ap, None) or tracer.source(ap)
+
     def task(ap: int, source: Future[Emitter], tile: int) -> tuple[int, int, T]:
         return ap, tile, reduce(tracer.trace(ap, source.result(), tile))
 
     try:
-        sources = deque(pool.submit(tracer.source, ap) for ap in aps[:ahead])
+        sources = deque(pool.submit(source_of, ap) for ap in aps[:ahead])
         pending: deque[Future[tuple[int, int, T]]] = deque()
         for place, ap in enumerate(aps):
             source = sources.popleft()
             # The next tree goes first, so that it grows while this one's tiles keep the other threads busy.
-            sources += [pool.submit(tracer.source, later) for later in aps[place + ahead : place + ahead + 1]]
+            sources += [pool.submit(source_of, later) for later in aps[place + ahead : place + ahead + 1]]
             pending += [pool.submit(task, ap, source, tile) for tile in work[ap]]
             while len(pending) > (2 * threads if sources else 0):
                 while (check := STOP_CHECK.get()) and not wait([pending[0]], _STOP_CHECK_INTERVAL_S).done:
@@ -95,7 +98,7 @@ def _run_on_threads(
 
 
 def estimate_s(tracer: Tracer) -> float:
-    """How long this machine would take over all tasks, from one AP's tree and a sample of its tiles."""
+    """How long this machine would take over all tasks, from one AP and a sample of its tiles."""
     load_kernels(tracer)
     distances_m = np.linalg.norm(tracer.aps_m - tracer.aps_m.mean(axis=0), axis=1)
     ap = int(np.argsort(distances_m)[len(distances_m) // 2])  # Neither central nor in a corner
@@ -106,6 +109,7 @@ def estimate_s(tracer: Tracer) -> float:
     started_s = time.perf_counter()
     source = tracer.source(ap)
     grown_s = time.perf_counter()
+    tracer.prepared[ap] = source
     for tile in sample:
         tracer.trace(ap, source, tile)
     tiles_s = (time.perf_counter() - grown_s) * len(tracer.tiles) / len(sample)

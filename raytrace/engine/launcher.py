@@ -19,20 +19,23 @@ from raytrace.kernels.rays.records import Lattice, Launch
 from scenes._support.arrays import Floats, Ints
 
 # These trade time for noise. They are about the least that keeps made-up halls and real buildings within 0.3
-# dB,
-# in the median, of a run with 25 times the rays.
+# dB, in the median, of a run with 25 times the rays.
 RAYS_PER_M2 = 130.0
 RAYS_PER_ROOT_M3 = 180.0  # Launched, by the root of the building's volume. Splitting makes more where needed.
 _RAYS_PER_M3 = 1.2  # At the least. On a large floor, far doorways must still catch some.
 _RAY_LIMITS = (2000.0, 400_000.0)
 _SCOUTING_SHARES = (0.012, 0.06)  # Of those rays, in the rounds that only find the power
 # A small job is noisy, and cheap to improve. So the factor on the rays follows the legs that the job would
-# have
-# without one, through these points: from 0.05 s for a single room to 0.2 s for a floor. Past the last, which
-# is per
-# storey, the rays are split less.
+# have without one, through these points: from 0.05 s for a single room to 0.2 s for a floor. Past the last,
+# which is per storey, the rays are split less.
 _USUAL_LEGS = (1e4, 5e4, 2e5, 5e5, 1.2e6, 1.2e8)
 _EFFORTS = (16.0, 6.0, 2.4, 1.0, 1.0, 0.03)
+# Where this share of the surface is opaque, as with racks, power gets round by a few gaps, and few rays find
+# them.
+_MAZE_SHARE = 0.08
+_MAZE_EFFORT = 3.0
+_OPAQUE_GAIN = 1e-4
+_VAST_VOXEL_M = 2.25  # Rounding makes no ordinary voxel larger.
 _CARELESS_DECADES = 1.5  # Rays also thin out within this of the power floor.
 _FAINT_SHARE = 0.2  # Of the floor. A receiver whose zones have less gets its direct path alone.
 _LEGS_PER_CALL = 100_000  # Kernels cannot be interrupted, so each call is short.
@@ -86,9 +89,13 @@ def launch_rays(
         max(storeys * RAYS_PER_ROOT_M3 * math.sqrt(volume_m3), _RAYS_PER_M3 * volume_m3), *_RAY_LIMITS
     )
 
+    # A building so vast that its voxels are larger than usual keeps the rays per voxel, and not per square
+    # metre.
+    rays_per_m2 = RAYS_PER_M2 * min(_VAST_VOXEL_M * lattice.grid["voxels_per_m"].min(), 1.0) ** 2
+
     def play_round(launch: Launch, share: float) -> Launch:
         run.rays = round(rays * (max(share, 1.0) if run.is_final else share))
-        run.rays_per_m2 = share * RAYS_PER_M2
+        run.rays_per_m2 = share * rays_per_m2
         # The first round has no expectation but its own rays, so they must come from all sides at once.
         launch = launch._replace(order=_launch_order(run.rays) if run.legs else np.arange(run.rays))
         run.launched = run.turns = run.legs = 0
@@ -105,7 +112,10 @@ def launch_rays(
     for share in _SCOUTING_SHARES:
         launch = play_round(launch, share)
     run.is_final = True
-    launch = play_round(launch, _effort(run.legs / _SCOUTING_SHARES[-1], storeys))
+    effort = _effort(run.legs / _SCOUTING_SHARES[-1], storeys)
+    if _opaque_share(geometry.pieces, physics.bounds) > _MAZE_SHARE:
+        effort *= _MAZE_EFFORT
+    launch = play_round(launch, effort)
     faintest = _FAINT_SHARE * radio.floor_gain / radio.peak_gain_m2
     return RayField(lattice, launch.tallies, launch.slots, launch.turns[: run.turns], faintest, int(run.legs))
 
@@ -115,3 +125,12 @@ def _effort(usual_legs: float, storeys: int) -> float:
     legs = [*_USUAL_LEGS[:-2], *(storeys * legs for legs in _USUAL_LEGS[-2:])]
     log_effort = np.interp(math.log(usual_legs + 1.0), np.log(legs), np.log2(_EFFORTS))
     return 2.0 ** (round(4.0 * log_effort) / 4.0)
+
+
+def _opaque_share(pieces: Records, bounds: Records) -> float:
+    widths_m = pieces["u1_m"] - pieces["u0_m"]
+    heights_m = (
+        pieces["high_m"] - pieces["low_m"] + 0.5 * widths_m * (pieces["high_slope"] - pieces["low_slope"])
+    )
+    areas_m2 = widths_m * heights_m
+    return areas_m2[bounds["most_through"][pieces["face"]] < _OPAQUE_GAIN].sum() / (areas_m2.sum() + 1e-9)

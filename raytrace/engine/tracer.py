@@ -121,6 +121,7 @@ class Tracer:
         self._hears_rays, self._is_listed = hears_rays[firsts], is_listed[firsts]
         self.launches, self.grows_trees = bool(self._hears_rays.any()), bool(self._is_listed.any())
         self.tails = ap_tails(site)
+        self.prepared: dict[int, Emitter] = {}  # Sources that were made early, to estimate the time
         self.stop = threading.Event()  # Set it to end the tasks that are running.
         self._packed = [pack_tile(self.points_m[rows]) for rows in self.tiles]
         self._local = threading.local()

@@ -225,3 +225,11 @@ def test_rooms_have_a_tail_by_default_and_open_ground_and_stated_reflections_hav
     assert 5 < small_ns < 12 and large_ns == pytest.approx(5 * small_ns)
     assert traced(room).delay_spread > 1.1 * traced(room, reverberation=0).delay_spread
     assert traced(room[4:5]).ap_reverberation == traced(room, reflections=3).ap_reverberation == 0
+
+
+def test_a_vast_scene_takes_no_more_rays_than_its_voxels_need():
+    site = whole(
+        rooms.walls([(-2000, 5), (2000, 6), (2000, 4000)], "brick", -20, 20), (0, 8, 1), floor_dbm=-np.inf
+    )
+    tracer = Tracer(site, np.array([(3.0, 9.0, 1.0)]))
+    assert tracer.source(0).rays.legs < 20 * len(tracer.lattice().parts)
