@@ -2,6 +2,7 @@ from .channels.measured import pdp_from_cir as pdp_from_cir
 from .channels.measured import pdp_from_csi as pdp_from_csi
 from .channels.motion import along_walks as along_walks
 from .channels.paths import trace_paths as trace_paths
+from .channels.polarisation import polarised_paths as polarised_paths
 from .channels.responses import frequency_response as frequency_response
 from .channels.responses import impulse_response as impulse_response
 from .channels.responses import ofdm_offsets_hz as ofdm_offsets_hz

@@ -16,7 +16,6 @@ from raytrace.channels.links import Links, Rays
 from raytrace.physics.diffuse import diffuse_ratio
 from raytrace.physics.rest import rest_gamma
 from scenes._support.arrays import Floats
-from scenes.radio.antennas import POLARISATIONS
 from scenes.radio.receivers import SPEED_OF_LIGHT_M_PER_NS
 
 # Wave k stands for the lags from _EVEN_LAG_NS (exp(k _GROWTH) - 1) to those of the next. So the waves are
@@ -27,6 +26,7 @@ _GROWTH = 0.008
 _MOST_WAVES = 1500  # They reach a lag of over a millisecond.
 _EDGES_NS = _EVEN_LAG_NS * np.expm1(_GROWTH * np.arange(_MOST_WAVES + 1))
 _LAGS_NS = (_EDGES_NS[:-1] + _EDGES_NS[1:]) / 2.0
+_MOST_SHAPE = 6.0  # Of the rest's gamma density. Its spread is then at least 0.4 of its mean lag.
 _FAINTEST = 3e-6  # Of a link's scattered power. Weaker waves are left out.
 # From wave to wave, directions take these steps in height and in azimuth, as shares of the whole range.
 # The first are 1/x and 1/x², where x³ = x + 1. The second did best on the correlation among 600 random pairs.
@@ -56,6 +56,9 @@ def scattered_gains(links: Links) -> tuple[Floats, Floats]:
     start_ns = np.minimum(straight_ns, first_ns)
     lags_ns = links.paths.delay_ns - start_ns[links.paths.link]
     shape, scale_ns = rest_gamma(first_ns, 1e9 * links.rest.delay_s, 1e9 * links.rest.spread_s)
+    # A narrower rest is the noise of its estimate, and would pass for a path. Its mean square lag is kept.
+    scale_ns *= np.sqrt(np.maximum(shape * (shape + 1.0) / (_MOST_SHAPE * (_MOST_SHAPE + 1.0)), 1.0))
+    shape = np.minimum(shape, _MOST_SHAPE)
     # Under 1e-4 of a gamma distribution lies past this.
     length_ns = scale_ns * (shape + 4.0 * np.sqrt(shape) + 5.0)
     last_ns = max(lags_ns.max(), (first_ns - start_ns + length_ns).max(initial=0.0, where=has_rest))
@@ -138,5 +141,5 @@ def _waves(seed: int, polarisations: tuple[str, str]) -> _Waves:
         z = 2.0 * height - 1.0
         in_plan = np.sqrt(1.0 - z * z) * np.exp(2j * np.pi * turn)
         directions.append(np.column_stack([in_plan.real, in_plan.imag, z]))
-    rng = np.random.default_rng([seed, *(1 + list(POLARISATIONS).index(name) for name in polarisations)])
+    rng = np.random.default_rng([seed, *" ".join(polarisations).encode()])
     return _Waves(directions[0], directions[1], rng.random(_MOST_WAVES))

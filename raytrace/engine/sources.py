@@ -27,7 +27,7 @@ from raytrace.physics.coefficients import slab_tables
 from scenes._support.arrays import Floats
 from scenes._support.errors import InputError
 from scenes.radio.access_points import AccessPoint
-from scenes.radio.antennas import POLARISATIONS, Antenna
+from scenes.radio.antennas import Antenna
 from scenes.site.model import Site
 
 MAX_BEAMS = 8_000_000  # Per AP; about 5 GB. Ten storeys of 90 x 90 m take 5 million.
@@ -106,7 +106,7 @@ def _antenna_record(antenna: Antenna) -> Records:
     record = np.zeros(1, layout.ANTENNA)
     gain = antenna.pattern.gain
     record["axes"], record["has_pattern"] = antenna.axes, gain.size > 1
-    record["theta"], record["phi"] = POLARISATIONS[antenna.polarisation]
+    record["theta"], record["phi"] = antenna.field
     if gain.size > 1:
         record["amplitude"] = np.sqrt(gain / gain.max())
     return record
@@ -133,7 +133,7 @@ def _physics(site: Site, ap: AccessPoint, nudge_m: Floats, prune: bool) -> Physi
 def _most_amplitudes(antenna: Antenna) -> Floats:
     """Of vertical and of horizontal polarisation. An antenna that leans can send either."""
     is_vertical = abs(antenna.axes[2, 2]) > 1.0 - 1e-12
-    return np.abs(POLARISATIONS[antenna.polarisation]) if is_vertical else np.ones(2)
+    return np.abs(antenna.field) if is_vertical else np.ones(2)
 
 
 def _empty_zbuffer(site: Site, ap: AccessPoint, z_m: float) -> Zbuffer:

@@ -32,6 +32,9 @@ from scenes.site.model import Site
 MAX_TAPS = 4_000_000_000  # In memory, at a byte each.
 _ATTRS = {"units": "dB", "long_name": "power delay profile, below its peak", "no_path": pdp.NO_PATH_DB}
 _UNDER_NOISE_DB = 5.0  # Paths this far under a tap's noise are left out.
+# Between these shares of a link, its rest goes from not counting to counting in full. Launched rays find a
+# link's power to about 0.2 dB, or 5%, so a smaller rest may be all noise.
+_SURE_REST = (0.1, 0.3)
 _STREAMED_TAPS = 1 << 26  # At a time, unless one AP has more.
 _CHUNK_CELLS = 64
 
@@ -143,7 +146,7 @@ def _tile_profiles(found: TilePaths, with_faded: bool) -> list[Floats]:
         return [np.full((len(found.points), len(pdp.tap_lags_ns(receiver.bandwidth_hz))), np.nan)] * (
             1 + with_faded
         )
-    grid = _DelayGrid(links, receiver.bandwidth_hz)
+    grid = _DelayGrid(_without_doubtful_rest(links, found.links["gain"]), receiver.bandwidth_hz)
     powers = [grid.mean_power()]
     if with_faded:
         faded = grid.faded_power() if receiver.fading else 0.0
@@ -151,6 +154,14 @@ def _tile_profiles(found: TilePaths, with_faded: bool) -> list[Floats]:
     noise = pdp.noise_gain(receiver, ap.power_dbm)
     aligned = (pdp.aligned(power, receiver.bandwidth_hz, receiver.threshold_db, noise) for power in powers)
     return [pdp.in_db(np.nan_to_num(power)) for power in aligned]
+
+
+def _without_doubtful_rest(links: Links, listed_gains: Floats) -> Links:
+    """The rest is an estimate, and a profile is deep enough to show its noise as power that is not there."""
+    shares = links.rest.gain / np.maximum(links.rest.gain + listed_gains, 1e-300)
+    return links._replace(
+        rest=links.rest._replace(gain=links.rest.gain * np.interp(shares, _SURE_REST, (0, 1)))
+    )
 
 
 class _DelayGrid:

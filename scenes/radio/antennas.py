@@ -5,6 +5,7 @@ In its own frame an antenna's axis is z and its boresight is +x.
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
@@ -79,6 +80,17 @@ def named_pattern(name: str) -> Pattern:
     return Pattern(name, PATTERNS[name]())
 
 
+def _field(polarisation: str) -> tuple[complex, complex]:
+    """A polarisation is a name, or the complex parts along θ and φ as in "1/0.5j". Its power is made 1."""
+    if polarisation in POLARISATIONS:
+        return POLARISATIONS[polarisation]
+    with suppress(ValueError):
+        theta, phi = map(complex, polarisation.split("/"))
+        if 0.0 < (size := math.hypot(abs(theta), abs(phi))) < math.inf:
+            return theta / size, phi / size
+    raise unknown("polarisation", polarisation, POLARISATIONS)
+
+
 @dataclass(frozen=True)
 class Antenna:
     """A gain pattern and a polarisation, as mounted. `parse_antenna` makes one from a name or a file.
@@ -95,8 +107,7 @@ class Antenna:
     def __post_init__(self) -> None:
         name = self.polarisation.strip().casefold()
         name = _SHORT_POLARISATIONS.get(name.lstrip("+"), name)
-        if name not in POLARISATIONS:
-            raise unknown("polarisation", self.polarisation, POLARISATIONS)
+        _field(name)
         if not math.isfinite(self.azimuth_deg + self.tilt_deg + self.roll_deg):
             raise InputError("an antenna's azimuth, tilt and roll must be finite")
         vars(self)["polarisation"] = name
@@ -105,6 +116,11 @@ class Antenna:
         """The text that `parse_antenna` reads."""
         angles = f"azimuth={self.azimuth_deg:g},tilt={self.tilt_deg:g},roll={self.roll_deg:g}"
         return f"{self.pattern.name},{angles},polarisation={self.polarisation}"
+
+    @property
+    def field(self) -> tuple[complex, complex]:
+        """The parts of its field along its own θ and φ."""
+        return _field(self.polarisation)
 
     @property
     def axes(self) -> Floats:

@@ -41,7 +41,7 @@ def test_doppler_carries_a_whole_channel_to_the_next_point_of_a_walk():
 @pytest.mark.parametrize("direction", [(1, 0, 0), (0, 0.6, 0.8)])
 def test_the_diffuse_field_has_the_correlation_of_waves_from_all_sides(direction):
     rng, steps = np.random.default_rng(1), np.array([0, 0.04, 0.25, 0.5, 0.75, 1.25, 3])  # In wavelengths
-    starts_m = rng.uniform((4, -1, -1), (6, 1, 1), (1500, 3))
+    starts_m = rng.uniform((4, -1, -1), (6, 1, 1), (5000, 3))
     points_m = (starts_m + rooms.WAVELENGTH_M * np.outer(steps, direction)[:, None]).reshape(-1, 3)
     fields = []
     for reverberation in (10, 0):
