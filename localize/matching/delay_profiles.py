@@ -1,10 +1,11 @@
 """How well each node of a map explains a scan's power delay profiles.
 
 Both profiles are scaled to the same total and raised by the scan's own noise floor, and the log of their
-ratio is taken at each tap. Its mean is removed, so the gain does not matter. A path that fades, or that a
-wrong wall makes stronger, moves several taps together. So each tap's error is predicted from the one before,
-and only the surprise counts. That follows a Student t distribution, whose heavy tails allow for a path that
-is missing from the map. The APs' log-likelihoods add up.
+ratio is taken at each tap. Its mean is removed, so the gain does not matter. Two things then count against a
+node. One is the change of that error from tap to tap, which is small where the peaks line up, however a fade
+or a wrong wall has changed their heights. The other is power where the map has none; missing power may be a
+fade, and costs nothing. Each has the heavy tails of Student's t, so that no one path can rule a node out.
+The APs' log-likelihoods add up.
 """
 
 from collections.abc import Sequence
@@ -22,11 +23,12 @@ Singles = NDArray[np.float32]
 
 # The first five were fitted together, for the likeliest true positions on generated floors with a wrong plan,
 # at 80, 160 and 500 MHz and with and without a diffuse tail. The benchmark's floors were not among them.
-_CARRY = 0.62  # The share of a tap's log error that the next tap repeats.
-_SCALE = 1.25  # Of the Student t, in nepers of power. Larger errors count as outliers.
-_WEIGHT = 1.4  # Nats per unit of log(1 + (error / scale)²). More gives smaller radii, which hold less often.
-_FLOOR = 2.5  # The floor is this many times the lower quartile of the scan's taps,
-_FADE_DEPTH = 0.05  # and a fade counts as no deeper than this share of the mapped power.
+# An error e, in nepers of power, costs weight x log(1 + (e / scale)²). More weight gives smaller radii.
+_CHANGE_SCALE = 1.25
+_CHANGE_WEIGHT = 0.85
+_EXCESS_SCALE = 3.2
+_EXCESS_WEIGHT = 1.6
+_FLOOR = 1.5  # The floor is this many times the lower quartile of the scan's taps.
 _FLOOR_LIMITS = (2.5e-5, 1e-3)  # On that quartile, over the peak. A higher one is a long tail, and not noise.
 # Profiles are compared only at the nodes that the other readings put within this many nats of the best.
 MARGIN = 7.0
@@ -92,8 +94,9 @@ def log_likelihoods(read_db: Singles, mapped: Singles) -> Singles:
     read = 10.0 ** ((read_db - read_db.max()) / np.float32(10.0))
     floor = _FLOOR * min(max(float(np.sort(read)[len(read) // 4]), _FLOOR_LIMITS[0]), _FLOOR_LIMITS[1])
     mapped = mapped * (read.sum() / mapped.sum(axis=1, keepdims=True))
-    errors = np.log((read + floor + _FADE_DEPTH * mapped) / ((1.0 + _FADE_DEPTH) * mapped + floor))
+    errors = np.log((read + floor) / (mapped + floor))
     errors -= errors.mean(axis=1, keepdims=True)
-    errors[:, 1:] -= _CARRY * errors[:, :-1]
-    errors[:, 0] *= np.sqrt(1.0 - _CARRY**2)
-    return -_WEIGHT * np.log(1.0 + errors * errors / _SCALE**2).sum(axis=1)
+    costs = _EXCESS_WEIGHT * np.log(1.0 + (np.maximum(errors, 0.0) / _EXCESS_SCALE) ** 2)
+    errors[:, 1:] -= errors[:, :-1].copy()
+    costs += _CHANGE_WEIGHT * np.log(1.0 + (errors / _CHANGE_SCALE) ** 2)
+    return -costs.sum(axis=1)

@@ -65,21 +65,22 @@ def scattered_gains(links: Links) -> tuple[Floats, Floats]:
     waves = int(_wave_at(last_ns - np.log(_FAINTEST) * links.tail.reverberation_ns)) + 1
     gains = np.zeros((waves, count))
     if has_rest.any():
-        shares = _rest_shares(*(part[has_rest] for part in (first_ns - start_ns, shape, scale_ns, length_ns)))
-        gains[: len(shares), has_rest] = shares * links.rest.gain[has_rest]
+        first_lag_ns = np.where(has_rest, first_ns - start_ns, 0.0)
+        shares = _rest_shares(first_lag_ns, shape, scale_ns, length_ns)
+        gains[: len(shares)] = shares * links.rest.gain
     if links.tail.reverberation_ns:
         gains += _echoes(links, lags_ns, first_ns, gains)
-    return start_ns[:, None] + _LAGS_NS[:waves], gains.T
+    return start_ns[:, None] + _LAGS_NS[:waves], np.ascontiguousarray(gains.T)
 
 
 def _rest_shares(first_lag_ns: Floats, shape: Floats, scale_ns: Floats, length_ns: Floats) -> Floats:
     """The (n_waves, n_links) shares of each link's rest, which has a gamma density after the first path."""
     waves = int(_wave_at((first_lag_ns + length_ns).max())) + 1
-    edges_ns = np.clip(_EDGES_NS[: waves + 1, None] - first_lag_ns, 0.0, length_ns)
-    widths_ns = np.diff(edges_ns, axis=0)
-    middles_ns = np.maximum(edges_ns[1:] - widths_ns / 2.0, 1e-9)
-    logs = np.where(widths_ns > 0.0, (shape - 1.0) * np.log(middles_ns) - middles_ns / scale_ns, -np.inf)
-    shares = np.exp((logs - logs.max(axis=0)).astype(np.float32)) * widths_ns
+    # In units of the scale, and in single precision, which is several times as fast.
+    edges = (_EDGES_NS[: waves + 1, None] - first_lag_ns).astype(np.float32) / scale_ns.astype(np.float32)
+    np.clip(edges, np.float32(1e-12), (length_ns / scale_ns).astype(np.float32), out=edges)
+    middles = 0.5 * (edges[1:] + edges[:-1])
+    shares = np.exp((shape - 1.0).astype(np.float32) * np.log(middles) - middles) * np.diff(edges, axis=0)
     # With a shape under 1 the density is infinite at the start, so the first wave takes its exact integral.
     steep = np.minimum(shape, 1.0)
     shares[_wave_at(first_lag_ns), np.arange(len(shape))] *= 2.0 ** (steep - 1.0) / steep
@@ -115,15 +116,23 @@ def scattered_rays(links: Links, seed: int) -> Rays:
     departure, arrival, phase_turns = (part[: gains.shape[1]] for part in _waves(seed, links.polarisations))
     frequency_ghz = 1e-9 * links.frequency_hz
     # A wave's flight shortens as either end moves along the wave's direction there.
-    leads_ns = (links.points_m @ arrival.T + departure @ links.ap_m) / SPEED_OF_LIGHT_M_PER_NS
-    turns = phase_turns + frequency_ghz * (leads_ns - _LAGS_NS[: gains.shape[1]])
-    is_kept = gains > _FAINTEST * gains.sum(axis=1, keepdims=True)
-    link, wave = np.nonzero(is_kept)
-    turns = turns[is_kept]
-    phases_rad = (2.0 * np.pi * (turns - np.rint(turns))).astype(np.float32)  # Its sines are far faster.
-    amplitude = np.sqrt(gains[is_kept]) * (np.cos(phases_rad) + 1j * np.sin(phases_rad))
+    per_m = frequency_ghz / SPEED_OF_LIGHT_M_PER_NS
+    turns = links.points_m @ (per_m * arrival.T)
+    turns += phase_turns + per_m * departure @ links.ap_m - frequency_ghz * _LAGS_NS[: gains.shape[1]]
+    kept = np.flatnonzero(gains > _FAINTEST * gains.sum(axis=1, keepdims=True))
+    link = np.repeat(
+        np.arange(len(gains)), np.diff(np.searchsorted(kept, np.arange(len(gains) + 1) * gains.shape[1]))
+    )
+    wave = kept - link * gains.shape[1]
+    turns = turns.take(kept)
+    # Single precision is ample once the whole turns are gone, and its sines are far faster.
+    phases_rad = np.float32(2.0 * np.pi) * (turns - np.rint(turns)).astype(np.float32)
+    sizes = np.sqrt(gains.take(kept))
+    amplitude = np.empty(len(kept), np.complex128)
+    np.multiply(sizes, np.cos(phases_rad), out=amplitude.real)
+    np.multiply(sizes, np.sin(phases_rad), out=amplitude.imag)
     directions = (part.astype(np.float32).take(wave, axis=0) for part in (departure, arrival))
-    return Rays(link, amplitude, delays_ns[is_kept], *directions)
+    return Rays(link, amplitude, delays_ns.take(kept), *directions)
 
 
 def _wave_at(lags_ns: Floats) -> np.ndarray:

@@ -21,12 +21,13 @@ from scenes.radio.receivers import SPEED_OF_LIGHT_M_PER_NS
 
 Singles = NDArray[np.float32]
 
-_WIDTH = 7  # Samples under the window. Each one more gives another digit, and costs as much as the others.
+_WIDTH = 8  # Samples under the window. Each gives about a digit, and eight fill two vector registers.
 _BETA = 2.3 * _WIDTH  # Suits a grid of twice as many samples as there are subcarriers.
 _STEPS = 512  # The window is tabulated at this many shifts between two samples.
 _GRID_SAMPLES = 1 << 17  # At a time, to stay in the processor's cache.
 _REACH = (np.arange(_WIDTH) + 1.0 - np.arange(_STEPS + 2)[:, None] / _STEPS) / (_WIDTH / 2.0) - 1.0
 _WINDOW = np.exp(_BETA * (np.sqrt(np.maximum(1.0 - _REACH**2, 0.0)) - 1.0)).astype(np.float32)
+_PAIRED_WINDOW = np.repeat(_WINDOW, 2, axis=1)  # For real and imaginary parts that alternate.
 
 
 class _End(NamedTuple):
@@ -66,7 +67,16 @@ def subcarrier_gains(
         for part in rays:
             start, end = np.searchsorted(part.link, (first, first + step))
             own = part.select(slice(start, end))
-            _spread(own, first, tx, rx, 1e-9 * carrier_hz, 1e-9 * spacing_hz, _WINDOW, grid.view(np.float32))
+            _spread(
+                own,
+                first,
+                tx,
+                rx,
+                1e-9 * carrier_hz,
+                1e-9 * spacing_hz,
+                _PAIRED_WINDOW,
+                grid.view(np.float32),
+            )
         grid[..., :_WIDTH] += grid[..., samples:]  # Delays repeat after 1 / spacing.
         spectrum = scipy.fft.fft(grid[..., :samples], overwrite_x=True)
         np.multiply(spectrum[..., samples - negative :], undo[:negative], out=block[..., :negative])
@@ -114,9 +124,7 @@ def _spread(
                 whole = unsigned(int(place))
                 share = single(place - np.floor(place))
                 start, shift = unsigned(2) * (whole // unsigned(_STEPS)), whole % unsigned(_STEPS)
-                row = grid[unsigned(rays.link[ray] - first_link), receiver, sender]
+                row = grid[unsigned(rays.link[ray] - first_link), receiver, sender, start:]
                 before, after = window[shift], window[shift + unsigned(1)]
-                for sample in range(_WIDTH):
-                    weight = before[sample] + share * (after[sample] - before[sample])
-                    row[start + unsigned(2 * sample)] += weight * real
-                    row[start + unsigned(2 * sample + 1)] += weight * imaginary
+                for i in range(len(before)):  # A constant length would be unrolled, and not use vectors.
+                    row[i] += (before[i] + share * (after[i] - before[i])) * (imaginary if i & 1 else real)
