@@ -66,6 +66,7 @@ def scattered_gains(links: Links) -> tuple[Floats, Floats]:
     gains = np.zeros((waves, count))
     if has_rest.any():
         first_lag_ns = np.where(has_rest, first_ns - start_ns, 0.0)
+        length_ns = np.where(has_rest, length_ns, min(last_ns, 1.0))  # Any short shape does for no rest.
         shares = _rest_shares(first_lag_ns, shape, scale_ns, length_ns)
         gains[: len(shares)] = shares * links.rest.gain
     if links.tail.reverberation_ns:

@@ -5,7 +5,7 @@ import pandas as pd
 from localize.document import Document
 from localize.study import figures
 from localize.study.paper import figures as paper_figures
-from localize.study.paper.readings import table_1_readings, table_2_readings, verdicts
+from localize.study.paper.readings import TABLE_1_DEVIATION_M, table_1_readings, table_2_readings, verdicts
 from localize.study.paper.tables import (
     METHODS,
     STATIONS_1,
@@ -167,13 +167,13 @@ def _add_readings(page: Document, results: Results) -> None:
     first_m = TABLE_2["euclidean"][0]
     shares = ", ".join(f"{row[0] / first_m:.3f}" for row in dict.fromkeys(TABLE_2.values()))
     blends = ", ".join(f"{row[1] / row[0]:.3f}" for row in dict.fromkeys(TABLE_2.values()))
+    span_m = first_m - TABLE_2["mahalanobis"][0]
     page.text(
-        "Table 2 cannot rank the distances in any case. Its rows span"
-        f" {first_m - TABLE_2['mahalanobis'][0]:.3f} m, and Table 1 gives such a mean a deviation of"
-        f" {TABLE_1[0.4, '2.4GHz'][2][1]:.3f} m. Its Euclidean {first_m} m is also Table 1's figure to four"
-        f" digits, on another building and grid. Its rows are {shares} times that figure, and interpolation"
-        f" multiplies them by {blends}. Means over 100 stations do not fall on such round ratios, so we"
-        " expect no simulation to reproduce the table digit for digit."
+        f"Table 2's rows span only {span_m:.3f} m, and Table 1 gives one such mean a deviation of"
+        f" {TABLE_1_DEVIATION_M:.3f} m. Its Euclidean {first_m} m is also Table 1's figure to four digits, on"
+        f" another building and grid. Its rows are {shares} times that figure, and interpolation multiplies"
+        f" them by {blends}. Means over 100 stations are unlikely to fall on such round ratios, so we expect"
+        " no simulation to reproduce the table digit for digit."
     )
 
 

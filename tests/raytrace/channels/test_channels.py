@@ -55,7 +55,7 @@ def test_a_path_table_read_back_from_csv_gives_the_same_channel(paths, tmp_path)
 
 def test_at_the_defaults_channels_hold_the_rest_and_the_tail_that_a_map_counts():
     hall = rooms.box(12, 9, 4, "concrete")
-    site = rooms.site(hall, (2, 2, 3), reflections=None, dynamic_range=15)
+    site = rooms.site(hall, (2, 2, 3), reflections=None, dynamic_range=10)
     points_m = [(10, 7, 1.2), (5, 3, 1.2), (11, 1, 2)]
     found, paths = raytrace.trace_points(site, points_m), raytrace.trace_paths(site, points_m)
     # So wide a band that the pulse's skirts add nothing to the spread.
