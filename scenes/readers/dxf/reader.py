@@ -245,7 +245,11 @@ def _take_unnamed_panes(sheet: Sheet, standing: Lines) -> None:
     spans = np.flatnonzero(fits & (sheet.taken_as == "left out") & (sheet.role == ""))
     spans = spans[(standing.count_near(lines.ends[spans], PANE_REACH_M) > 0).all(axis=1)]
     spans = spans[standing.count_near(lines.middles[spans], PANE_REACH_M) == 0]
-    spans = spans[~marks.are_ruled(lines[spans])]
+    # A window carries its wall on, where a tread or a joist runs into one.
+    own = lines[spans]
+    longer = Lines(own.ends + own.along[:, None] * [[-PANE_REACH_M], [PANE_REACH_M]])
+    onward = [standing.beside(longer, PANE_REACH_M, at, PANE_REACH_M).is_on_line for at in (0.01, 0.99)]
+    spans = spans[(onward[0] | onward[1]) & ~marks.are_ruled(own)]
     beside_m = lines[spans].beside(lines[spans], 2.0 * PANE_REACH_M, same=marks.DETAIL_M).distances
     sheet.taken_as[spans[np.isfinite(beside_m).any(axis=1)]] = "opening"
 

@@ -41,7 +41,7 @@ MIN_CORRIDOR_M = 1.0
 
 # How usual each size is, as in `usualness`. The flat tops are ordinary practice, and the tails are judged.
 DOOR_M: Curve = {0.1: 0.003, 0.35: 0.01, 0.5: 0.1, 0.65: 1, 1.05: 1, 1.25: 0.3, 1.7: 0.02, 3.0: 0.003}
-GAP_M: Curve = {0.1: 1e-3, 0.25: 0.03, 0.45: 0.1, 0.7: 1, 1.3: 1, 2.0: 0.25, 4.0: 0.05}
+GAP_M: Curve = {0.1: 1e-3, 0.25: 0.03, 0.45: 0.1, 0.7: 1, 1.3: 1, 2.0: 0.12, 4.0: 0.04}
 WALL_M: Curve = {
     0.002: 3e-4,
     0.012: 0.02,
@@ -115,8 +115,11 @@ def _stated_m(texts: list[Text]) -> set[float]:
     return stated | {0.3048 * int(b) / int(a) for a, b in re.findall(r'([13])/([1-9]\d?)" ?= ?1', words)}
 
 
-def _usual_gap(walls: Lines) -> float | None:
-    """The width of the narrower gaps that walls carry on after, which are doorways."""
+def _usual_gap(walls: Lines, thickness: float) -> float | None:
+    """The width of the narrower gaps that walls carry on after, which are doorways.
+
+    A face also has a gap, of about the `thickness`, wherever another wall joins it.
+    """
     probes = walls.longest()
     gaps = []
     for end, ways in ((0, -probes.along), (1, probes.along)):
@@ -128,7 +131,9 @@ def _usual_gap(walls: Lines) -> float | None:
         is_in_line &= ahead > -0.5 * probes.lengths[i]
         nearest = np.full(len(probes), np.inf)
         np.minimum.at(nearest, i[is_in_line], ahead[is_in_line])
-        gaps += nearest[np.isfinite(nearest) & (nearest > 0.05 * probes.lengths)].tolist()
+        gaps += nearest[
+            np.isfinite(nearest) & (nearest > np.maximum(0.05 * probes.lengths, 2.5 * thickness))
+        ].tolist()
     return float(np.quantile(gaps, 0.35)) if len(gaps) >= 4 else None
 
 
@@ -152,12 +157,6 @@ def unit_m_of(
     )
     thickness, run = walls.doubling[1], weighted_quantile(walls.lengths, walls.lengths)
     breadth = shapely.minimum_clearance(walls.hull.oriented_envelope)
-    door = weighted_quantile(doors.widths, doors.widths) if len(doors.swings) else None
-    are_sure = len(doors.swings) >= (2 if doors.is_named.any() else MIN_UNNAMED_DOORS)
-    spans = leaves.lengths[(walls.count_near(leaves.ends, 0.15 * leaves.lengths[:, None]) > 0).all(axis=1)]
-    gap = (
-        None if door else float(np.median(spans)) if len(spans) else None if thickness else _usual_gap(walls)
-    )
     probes = walls.longest()[np.arange(min(len(walls), 300))]
     across = walls.beside(probes, extent, same=0.1 * probes.lengths).distances.max(
         axis=1
@@ -168,6 +167,12 @@ def unit_m_of(
         if has_rooms
         else None
     )
+    # Handles have arcs too, and so have winding stairs.
+    doors = doors.only((doors.widths > (thickness or 0.0)) & (doors.widths < 0.8 * (room or np.inf)))
+    door = weighted_quantile(doors.widths, doors.widths) if len(doors.swings) else None
+    are_sure = len(doors.swings) >= (2 if doors.is_named.any() else MIN_UNNAMED_DOORS)
+    spans = leaves.lengths[(walls.count_near(leaves.ends, 0.15 * leaves.lengths[:, None]) > 0).all(axis=1)]
+    gap = None if door else float(np.median(spans)) if len(spans) else _usual_gap(walls, thickness or 0.0)
     letter = float(np.median([text.height for text in drawing.texts])) if drawing.texts else None
 
     def fit(unit_m: float) -> float:
