@@ -102,7 +102,10 @@ def inspect(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
-    """Show what was read from a plan, guessed, repaired or left out."""
+    """Show what was read from a plan, guessed, repaired or left out.
+
+    Example: raytrace inspect floor.dxf --add racks.geojson -o plan.png
+    """
     for output in outputs or ():
         if output.suffix.lower() not in PICTURES + PLANS:
             raise InputError(f"{output}: the output must end in one of {', '.join(PICTURES + PLANS)}")

@@ -80,7 +80,8 @@ def draw_walls(axes: Axes, building: Building, z_m: float, *, colour: str | None
 
 
 def _draw_storey(axes: Axes, site: Site, storey: Storey) -> dict[str, str]:
-    building, z_m = site.building, storey.elevation_m + site.settings.height_m
+    building = site.building
+    z_m = storey.elevation_m + site.settings.height_m
     _fill(axes, footprint(building, storey, site.settings.height_m), facecolor=_INSIDE_COLOUR, linewidth=0.0)
     overhead_m = section(building, storey.elevation_m + 0.9 * storey.height_m).ends_m
     axes.add_collection(

@@ -74,7 +74,8 @@ def draw_rays(axes: Axes, building: Building, paths: pd.DataFrame) -> None:
 def draw_rays_3d(axes: Any, building: Building, paths: pd.DataFrame) -> None:
     """The rays among the walls that stand near them."""
     corners_m = np.concatenate(list(paths["vertices_m"]))
-    low_m, high_m = corners_m.min(axis=0) - _MARGIN_M, corners_m.max(axis=0) + _MARGIN_M
+    low_m = corners_m.min(axis=0) - _MARGIN_M
+    high_m = corners_m.max(axis=0) + _MARGIN_M
     walls_m = [
         surface.outline_m
         for surface in building.surfaces
@@ -93,7 +94,8 @@ def draw_rays_3d(axes: Any, building: Building, paths: pd.DataFrame) -> None:
     for end_m, marker in zip(paths["vertices_m"].iloc[0][[0, -1]], "^o", strict=True):
         axes.plot(*end_m, marker=marker, color="white", markeredgecolor="black", markersize=8, zorder=9)
     shown_m = np.concatenate([corners_m, *walls_m])
-    low_m, high_m = shown_m.min(axis=0), np.maximum(shown_m.max(axis=0), shown_m.min(axis=0) + _MARGIN_M)
+    low_m = shown_m.min(axis=0)
+    high_m = np.maximum(shown_m.max(axis=0), shown_m.min(axis=0) + _MARGIN_M)
     axes.set(**{f"{axis}lim": (low_m[i], high_m[i]) for i, axis in enumerate("xyz")})
     axes.set(xlabel="x (m)", ylabel="y (m)", zlabel="z (m)", zticks=[low_m[2].round(1), high_m[2].round(1)])
     axes.set_box_aspect(high_m - low_m)

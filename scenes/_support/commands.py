@@ -67,7 +67,8 @@ def say_notes(notes: Iterable[str]) -> None:
 
 def check_outputs(inputs: Iterable[Path | None], *outputs: tuple[Path | None, OutputKind | None]) -> None:
     """Refuse, before any long work, outputs that are inputs, that are misnamed or that are one file."""
-    inputs, taken = list(inputs), set[Path]()
+    inputs = list(inputs)
+    taken = set[Path]()
     for path, kind in outputs:
         if path is None:
             continue

@@ -54,7 +54,8 @@ def check_triangles(count: int) -> None:
 
 def bounded(parts: Iterable[tuple[T, "Floats"]]) -> list[tuple[T, "Floats"]]:
     """The parts, counted as they come, since instances make many triangles of a small file."""
-    kept, count = [], 0
+    kept = []
+    count = 0
     for part in parts:
         kept.append(part)
         check_triangles(count := count + len(part[1]))

@@ -18,7 +18,9 @@ def cut(polygons: Sequence[tuple[Sequence[Floats], Floats]], z_m: float) -> tupl
     after = np.arange(1, len(start_m) + 1)
     after[sizes.cumsum() - 1] -= sizes
     crosses = (start_m[:, 2] <= z_m) != (start_m[after, 2] <= z_m)
-    owners, step_m, start_m = owners[crosses], (start_m[after] - start_m)[crosses], start_m[crosses]
+    owners = owners[crosses]
+    step_m = (start_m[after] - start_m)[crosses]
+    start_m = start_m[crosses]
     points_m = start_m[:, :2] + step_m[:, :2] * (z_m - start_m[:, 2:]) / step_m[:, 2:]
     normals = np.array([normal for _, normal in polygons])[owners]
     order = np.lexsort((points_m[:, 1] * normals[:, 0] - points_m[:, 0] * normals[:, 1], owners))

@@ -1,4 +1,8 @@
-"""The building seen from above: its walls at a height, and what lies inside it."""
+"""The building seen from above: its walls at a height, and what lies inside it.
+
+A section is the lines in which a level cuts the walls. What they enclose is found by thickening them until
+doorways close, filling the result, and shrinking it back.
+"""
 
 from typing import NamedTuple
 
@@ -11,7 +15,7 @@ from scenes.building.model import Building, Storey
 from scenes.geo.shapes import common, fuse, polygons_in, valid
 
 MAX_DOORWAY_M = 2.0  # An outline with gaps up to this wide still counts as closed.
-NODE_GRID_M = 1e-6
+NODE_GRID_M = 1e-6  # Ends this close meet.
 
 
 class Section(NamedTuple):

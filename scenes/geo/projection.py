@@ -1,4 +1,7 @@
-"""Between longitude and latitude (WGS 84) and the metres of a building with a `crs`."""
+"""Between longitude and latitude (WGS 84) and the metres of a building with a `crs`.
+
+A building in degrees gets a transverse Mercator projection of its own, centred on its corner.
+"""
 
 from collections.abc import Container
 from functools import cache
@@ -13,7 +16,8 @@ from scenes._support.errors import InputError, about
 if TYPE_CHECKING:
     from scenes.tables.reader import Table
 
-_LON, _LAT = ("lon", "longitude", "lng"), ("lat", "latitude")
+_LON = ("lon", "longitude", "lng")
+_LAT = ("lat", "latitude")
 COLUMNS = ("x", "y", *_LON, *_LAT)
 LONLAT = "OGC:CRS84"
 MAX_DEGREES = 0.1  # No building spans this many degrees, and none is this few metres across.

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from scenes._support.arrays import Floats
 
 Shapes = NDArray[Any]  # Of shapely geometries.
-SLIVER_M = 1e-4
+SLIVER_M = 1e-4  # Narrower pieces are left by rounding.
 GRID_M = 1e-7  # Overlays on a grid cannot fail, as those in floating point can.
-INTRICATE_CORNERS = 100
+INTRICATE_CORNERS = 100  # From here it pays to cut a shape down before an overlay.
 
 
 def polygons_in(shape: shapely.Geometry) -> list[shapely.Polygon]:

@@ -27,7 +27,7 @@ _SPELLINGS = {
 MAX_EXTENT_M = 2500.0
 CLEAR_ODDS = 4.0  # How much likelier than any other a reading must be to be taken unasked.
 DECLARED_ODDS = 8.0  # What the file's own word is worth. Templates leave many headers wrong.
-MIN_FIT = 1e-4
+MIN_FIT = 1e-4  # Under this, even the best unit makes no building.
 
 T = TypeVar("T")
 Curve = Mapping[float, float]

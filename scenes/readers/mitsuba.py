@@ -1,4 +1,8 @@
-"""Mitsuba XML scenes, as Sionna RT reads them."""
+"""Mitsuba XML scenes, as Sionna RT reads them.
+
+The shapes are expanded to triangles, each with its radio material, and repaired as any mesh is. A scene with
+radio materials is trusted: it is in metres with z up, and gains no floor or ceiling.
+"""
 
 import re
 import xml.etree.ElementTree as ET
@@ -90,7 +94,8 @@ def _value(element: ET.Element, name: str) -> str | None:
 
 
 def _parts(shape: ET.Element, scene: Scene, depth: int) -> Iterator[tuple[Label, Floats]]:
-    kind, name = shape.get("type"), shape.get("id") or shape.get("name") or ""
+    kind = shape.get("type")
+    name = shape.get("id") or shape.get("name") or ""
     with about(f"shape {name or kind!r}"):
         if missing := [ref.get("id") for ref in shape.findall("ref") if ref.get("id") not in scene.known]:
             raise InputError(f"refers to {missing[0]!r}, which the scene does not define")

@@ -64,7 +64,8 @@ def parse(path: Path) -> Grid:
     if not isinstance(keys, dict) or not {"image", "resolution"} <= keys.keys():
         raise InputError("is not a ROS map: it needs the keys image and resolution")
     try:
-        cell_m, origin = float(keys["resolution"]), tuple(map(float, [*keys.get("origin", (0, 0)), 0][:3]))
+        cell_m = float(keys["resolution"])
+        origin = tuple(map(float, [*keys.get("origin", (0, 0)), 0][:3]))
         free, occupied = float(keys.get("free_thresh", 0.196)), float(keys.get("occupied_thresh", 0.65))
         is_valid = 0.0 < cell_m <= 1.0 and len(origin) == 3 and np.abs(origin).max() < 1e8
     except (TypeError, ValueError):
@@ -83,13 +84,16 @@ def parse(path: Path) -> Grid:
             is_seen = np.ones(grey.shape, dtype=bool)
         else:
             colours = np.asarray(image.convert("RGBA"))
-            grey, is_seen = colours[..., :3].mean(axis=2, dtype=np.float32), colours[..., 3] == 255
+            grey = colours[..., :3].mean(axis=2, dtype=np.float32)
+            is_seen = colours[..., 3] == 255
     if keys.get("mode") == "raw":
-        chance, is_seen = grey / 100.0, is_seen & (grey <= 100.0)
+        chance = grey / 100.0
+        is_seen = is_seen & (grey <= 100.0)
     elif str(keys.get("negate")).casefold() in ("1", "true"):
         chance = grey / 255.0
     else:
-        chance, is_seen = 1.0 - grey / 255.0, is_seen & (grey != UNKNOWN_GREY)
+        chance = 1.0 - grey / 255.0
+        is_seen = is_seen & (grey != UNKNOWN_GREY)
     is_free = is_seen & (chance < free)
     # Smoothed maps draw walls in greys under the threshold, but darker than the grey of the unknown.
     unsure = chance[~is_free & (chance <= occupied) & (chance >= free)]
@@ -175,7 +179,8 @@ def _faces(rings: list[Floats], is_blocked: Bools, cell_m: float) -> tuple[Float
     angles_rad -= off_rad * is_square
     lines, is_seen = [], []
     for points, angle_rad in zip(stretches, angles_rad, strict=True):
-        way, middle = np.array([np.cos(angle_rad), np.sin(angle_rad)]), points.mean(axis=0)
+        way = np.array([np.cos(angle_rad), np.sin(angle_rad)])
+        middle = points.mean(axis=0)
         lines.append(middle + np.outer((points[[0, -1]] - middle) @ way, way))
         column, row = np.minimum(points.astype(int), np.subtract(is_blocked.shape[::-1], 1)).T
         is_seen.append(is_blocked[row, column].mean() > 0.5)

@@ -1,4 +1,8 @@
-"""Which faces may be the two sides of one wall, the likeliest first."""
+"""Which faces may be the two sides of one wall, the likeliest first.
+
+Parallel faces that overlap within a wall's thickness are candidates. They are ranked by a stated thickness,
+then by nearness inside a closed solid, and then by how much they overlap.
+"""
 
 from typing import NamedTuple
 
@@ -13,14 +17,16 @@ from scenes.repair.panels import PARALLEL_COS, Batch, Panel, boxes_meeting, grow
 
 MAX_SOLID_M = 1.5  # Between two faces that are known to have matter between them.
 MAX_METAL_M = 0.01  # Waves go round thicker metal, never through it, so it keeps its faces and wedges.
-USUAL_WALL_M = (0.06, 0.5)
+USUAL_WALL_M = (0.06, 0.5)  # Pairs this far apart are preferred.
 MIN_SHARE = 0.4  # A sheet with less of its area backed by others merely has things near it.
 IN_LINE = 0.15  # Of their thickness, by which pieces of one wall may differ.
-BEND_COS = 0.8
+BEND_COS = 0.8  # Pieces of a curved wall turn by up to 37 degrees.
 MAX_OPENING_M = 3.0  # Between two pieces of one wall.
-MAX_PIER_GAP_M, MIN_PIERS = 2.0, 4  # A row of pillars this close is a wall with windows.
-MIN_PIER_HEIGHT_M = 1.5
-MAX_CROWD, MAX_NEIGHBOURS = 200_000, 8  # Pairs of near faces, in all and for each face.
+MAX_PIER_GAP_M = 2.0  # A row of pillars this close is a wall with windows.
+MIN_PIERS = 4  # And it takes this many.
+MIN_PIER_HEIGHT_M = 1.5  # Lower things in a row are furniture.
+MAX_CROWD = 200_000  # Pairs of near faces in all, past which a model may be a scan.
+MAX_NEIGHBOURS = 8  # And for each face.
 
 
 class Pair(NamedTuple):
@@ -79,13 +85,17 @@ def _rows(axes: Floats, overlaps: Shapes, middles_m: Floats, depth_m: Floats) ->
     """Which row each pair belongs to, and whether it is one of many tall ones close together."""
     flat_sizes_m = np.ptp(shapely.bounds(overlaps).reshape(-1, 2, 2), axis=1)
     sizes_m = np.einsum("ni,nij->nj", flat_sizes_m, np.abs(axes[:, :2]))
-    normals, is_tall = axes[:, 2], sizes_m[:, 2] > MIN_PIER_HEIGHT_M
-    slack_m, lengths_m = IN_LINE * depth_m, np.hypot(*sizes_m[:, :2].T)
+    normals = axes[:, 2]
+    is_tall = sizes_m[:, 2] > MIN_PIER_HEIGHT_M
+    slack_m = IN_LINE * depth_m
+    lengths_m = np.hypot(*sizes_m[:, :2].T)
     onward_m = np.abs(axes[:, 0]) * (MAX_OPENING_M / 2.0 * is_tall)[:, None]
     boxes_m = grown(np.stack([middles_m, middles_m], axis=1), sizes_m / 2.0 + slack_m[:, None] + onward_m)
     i, j = boxes_meeting(boxes_m, boxes_m)
-    cosine, step_m = np.abs(dots(normals[i], normals[j])), middles_m[j] - middles_m[i]
-    aside_m, apart_m = np.abs(dots(normals[i], step_m)), np.hypot(*step_m[:, :2].T)
+    cosine = np.abs(dots(normals[i], normals[j]))
+    step_m = middles_m[j] - middles_m[i]
+    aside_m = np.abs(dots(normals[i], step_m))
+    apart_m = np.hypot(*step_m[:, :2].T)
     gap_m = apart_m - (lengths_m[i] + lengths_m[j]) / 2.0
     in_line = (cosine > PARALLEL_COS) & (aside_m < slack_m[i])
     # The pieces of a curved wall follow each other, while the facets of a round pillar share a middle.

@@ -1,4 +1,7 @@
-"""Keeping small things from multiplying the beam tree: they attenuate, but do not reflect."""
+"""Small things attenuate, but do not reflect.
+
+Each reflecting surface multiplies the paths to search, so a busy scene keeps only its large ones as mirrors.
+"""
 
 from dataclasses import replace
 
@@ -12,11 +15,11 @@ from scenes.repair.panels import Batch, Panel, Ply
 
 BUSY_PANELS = 100  # A scene with fewer is traced as it is.
 MIN_MIRROR_M = 0.3  # Narrower than a few wavelengths, a surface scatters more than it reflects.
-MIN_MIRROR_M2 = 0.8
-MIN_KEPT_M = 0.04
-MIN_KEPT_M2 = 0.05
+MIN_MIRROR_M2 = 0.8  # A smaller one is under the first Fresnel zone of most indoor links.
+MIN_KEPT_M = 0.04  # Narrower scraps cost tracing time and block almost nothing.
+MIN_KEPT_M2 = 0.05  # As do smaller ones.
 MAX_FURNITURE_M = 1.5  # Above the floor.
-MAX_FURNITURE_M2 = 4.0
+MAX_FURNITURE_M2 = 4.0  # A larger low surface is a parapet or a stage.
 
 
 def sort_clutter(
@@ -34,9 +37,11 @@ def sort_clutter(
         np.maximum.at(largest, patches, values)
         return largest[patches]
 
-    area_m2, width_m = np.bincount(patches, batch.areas_m2)[patches], most(widths_m(batch.shapes))
+    area_m2 = np.bincount(patches, batch.areas_m2)[patches]
+    width_m = most(widths_m(batch.shapes))
     elevations_m = np.array([storey.elevation_m for storey in storeys])
-    low_m, high_m = -most(-batch.boxes_m[:, 0, 2]), most(batch.boxes_m[:, 1, 2])
+    low_m = -most(-batch.boxes_m[:, 0, 2])
+    high_m = most(batch.boxes_m[:, 1, 2])
     floor_m = elevations_m[storey_indices(elevations_m, low_m + 0.1, ties_go_below=True)]
     is_low = (
         furniture

@@ -1,4 +1,7 @@
-"""A building in the making, and the last steps that every reader takes."""
+"""The draft of a building while its plan is read, and the last steps that every reader takes.
+
+It gathers the notes for the user. `finish` closes the joints, adds missing slabs and gives out materials.
+"""
 
 from dataclasses import replace
 from itertools import groupby

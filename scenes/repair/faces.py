@@ -1,4 +1,8 @@
-"""From triangles to flat faces, which know where they have matter behind them."""
+"""From triangles to flat faces, which know where they have matter behind them.
+
+Vertices are welded, closed thin bodies are found by their volume and turned outwards, and neighbouring
+triangles in one plane are merged. A busy scene loses its small objects on the way.
+"""
 
 from contextlib import suppress
 from typing import NamedTuple
@@ -16,20 +20,22 @@ from scenes.repair.labels import Label
 from scenes.repair.outlines import MAX_SKIN_M
 from scenes.repair.panels import Panel, Ply, area_vectors, axes_for, snapped_normal
 
-WELD_M = 1e-4
-FLAT_COS = np.cos(np.radians(1.0))
-MAX_LEAN = 2e-4
-SMOOTH_COS = np.cos(np.radians(35.0))
+WELD_M = 1e-4  # Vertices this close are one: over the rounding of text formats, under any real gap.
+FLAT_COS = np.cos(np.radians(1.0))  # Neighbours within a degree are one flat face.
+MAX_LEAN = 2e-4  # Radians. A face this nearly upright or level was meant to be.
+SMOOTH_COS = np.cos(np.radians(35.0))  # Neighbours within this angle are one curved surface.
 # Bulk is twice a body's volume over its area: a wall's thickness, half a pillar's width, over 1 m for a room.
-MAX_BULK_M, MAX_OPEN_BULK_M = 0.8, 0.45
-MIN_ROOM_M = 1.5
+MAX_BULK_M = 0.8
+MAX_OPEN_BULK_M = 0.45
+MIN_ROOM_M = 1.5  # A closed body this large each way is walked in, and is no solid.
 BUSY_FACES = 300  # A scene with fewer flat faces is taken as drawn, however small they are.
-MIN_DETAIL_M2 = 0.02
+MIN_DETAIL_M2 = 0.02  # In a busy scene a smaller facet is trim, about a wavelength across.
 MIN_CURVED_M2 = 1.5  # A smooth patch this large is kept, however finely it is cut.
 FURNITURE_SIZE_M = (2.5, 1.9)  # Across and high.
-FURNITURE_FACES = 20
-SCAN_FACET_M2, MAX_SCAN_FACETS = 0.2, 3000
-SMALL_OBJECT_M = 0.35
+FURNITURE_FACES = 20  # A small object with more flat faces is furniture, and no pillar.
+SCAN_FACET_M2 = 0.2
+MAX_SCAN_FACETS = 3000
+SMALL_OBJECT_M = 0.35  # Lamps, handles and sockets.
 
 
 class _Joins(NamedTuple):
@@ -52,12 +58,14 @@ def _distinct(rows: Ints) -> tuple[Ints, Ints]:
 
 
 def _joins(corners: Ints) -> _Joins:
-    start, end = corners.ravel(), np.roll(corners, -1, axis=1).ravel()
+    start = corners.ravel()
+    end = np.roll(corners, -1, axis=1).ravel()
     keys = np.minimum(start, end) * (corners.max() + 1) + np.maximum(start, end)
     order = np.argsort(keys, kind="stable")
     _, edge, counts = np.unique(keys[order], return_inverse=True, return_counts=True)
     first = np.flatnonzero(edge[1:] == edge[:-1])
-    a, b = order[first], order[first + 1]
+    a = order[first]
+    b = order[first + 1]
     return _Joins(
         a // 3, b // 3, counts[edge[first]] == 2, start[a] != start[b], order[counts[edge] == 1] // 3
     )
@@ -103,14 +111,16 @@ def _solids(triangles_m: Floats, areas_m2: Floats, joins: _Joins) -> tuple[Float
     sides = components(2 * count, np.r_[a, a + count], np.r_[b + count * ~agree, b + count * agree])
     signs = np.sign(sides[count:] - sides[:count]).astype(np.float64)
     body = np.unique(np.minimum(sides[:count], sides[count:]), return_inverse=True)[1]
-    sizes_m2, centres_m = np.linalg.norm(areas_m2, axis=1), triangles_m.mean(axis=1)
+    sizes_m2 = np.linalg.norm(areas_m2, axis=1)
+    centres_m = triangles_m.mean(axis=1)
     total_m2 = np.bincount(body, sizes_m2)
     middles_m = _sums(body, centres_m * sizes_m2[:, None]) / total_m2[:, None]
     volumes_m3 = np.bincount(body, signs * dots(areas_m2, centres_m - middles_m[body])) / 3.0
     leaks = np.linalg.norm(_sums(body, areas_m2 * signs[:, None]), axis=1) / total_m2
     bulk_m = 2.0 * np.abs(volumes_m3) / total_m2
     is_tight = np.bincount(body[joins.open_sides], minlength=len(total_m2)) == 0
-    spans_m, whole_m = _spans_m(triangles_m, body), np.ptp(triangles_m, axis=(0, 1))
+    spans_m = _spans_m(triangles_m, body)
+    whole_m = np.ptp(triangles_m, axis=(0, 1))
     is_room = (spans_m.min(axis=1) >= MIN_ROOM_M) & (np.abs(volumes_m3) > 0.3 * spans_m.prod(axis=1))
     is_room &= spans_m[:, :2].prod(axis=1) > 0.25 * whole_m[:2].prod()
     is_solid = (leaks < 0.1) & (bulk_m > WELD_M) & (bulk_m <= np.where(is_tight, MAX_BULK_M, MAX_OPEN_BULK_M))

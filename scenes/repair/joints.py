@@ -1,4 +1,8 @@
-"""Closing joints: an edge that ends in or just short of another slab moves to that slab's centre plane."""
+"""Closing joints: an edge that ends in or just short of another slab moves to that slab's centre plane.
+
+A ray would leak through the smallest crack, so this is exact. What is still open afterwards, between slabs
+that carry on from each other, is bridged with a patch.
+"""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -14,9 +18,10 @@ from scenes.repair.panels import GAP_M, Batch, Panel, axes_for, boxes_meeting, g
 
 MIN_JOINT_SINE = 0.02  # Flatter joints have no line of intersection to speak of.
 MAX_SKEW = 0.1  # The tangent of the angle up to which an edge runs along a joint.
+# Two edges that meet at a flatter angle get a step, since their crossing may be far off.
 MIN_CORNER_SINE = 0.2
 MIN_STRAIGHT_COS = 0.8  # Panels that carry on from each other within this angle may be bridged.
-EXACT_M = 1e-8
+EXACT_M = 1e-8  # Rounding noise.
 
 
 class _Edges(NamedTuple):
@@ -40,7 +45,8 @@ def _edges(batch: Batch) -> _Edges:
     first = np.flatnonzero(ring[:-1] == ring[1:])
     steps_m = points_m[first + 1] - points_m[first]
     length_m = np.linalg.norm(steps_m, axis=1)
-    along, panel = steps_m / np.maximum(length_m, EXACT_M)[:, None], owner[ring[first]]
+    along = steps_m / np.maximum(length_m, EXACT_M)[:, None]
+    panel = owner[ring[first]]
     ends_m = np.stack([points_m[first], points_m[first + 1]], axis=1)
     return _Edges(ends_m, panel, ring[first], along, np.cross(along, batch.normals[panel]), length_m)
 
@@ -70,7 +76,8 @@ def _meetings(batch: Batch, edges: _Edges, depth_m: Floats, first_new: int = 0) 
     keep = (np.abs(approach) > MIN_JOINT_SINE) & (skew <= MAX_SKEW * np.abs(approach))
     keep &= np.maximum(edges.panel[e], q) >= first_new
     e, q, approach = e[keep], q[keep], approach[keep]
-    p, sine = edges.panel[e], np.abs(approach)
+    p = edges.panel[e]
+    sine = np.abs(approach)
     cosine = np.abs(dots(batch.normals[p], batch.normals[q]))
 
     def reach_m(own_m: Floats, other_m: Floats, cosine: Floats) -> Floats:
@@ -113,7 +120,8 @@ def _shifted_shapes(batch: Batch, edges: _Edges, shifts_m: Floats) -> dict[int, 
     changed = np.isin(edges.panel, edges.panel[np.abs(shifts_m).max(axis=1) > EXACT_M])
     if not changed.any():
         return {}
-    panel, ring = edges.panel[changed], np.unique(edges.ring[changed], return_inverse=True)[1]
+    panel = edges.panel[changed]
+    ring = np.unique(edges.ring[changed], return_inverse=True)[1]
     moved_m = (edges.ends_m + shifts_m[:, :, None] * edges.outward[:, None])[changed]
     start_m, end_m = batch.flatten(panel, moved_m[:, 0]), batch.flatten(panel, moved_m[:, 1])
     along = (end_m - start_m) / np.maximum(np.linalg.norm(end_m - start_m, axis=1), EXACT_M)[:, None]
@@ -161,7 +169,8 @@ def bridge_gaps(panels: list[Panel]) -> tuple[list[Panel], int]:
     edges = _edges(batch)
     reach_m = np.maximum(batch.thickness_m[edges.panel], GAP_M)
     a, b, ends_m, across_m = _facing(edges, np.arange(len(edges.panel)), reach_m)
-    p, width_m = edges.panel[a], np.linalg.norm(across_m, axis=2).max(axis=1)
+    p = edges.panel[a]
+    width_m = np.linalg.norm(across_m, axis=2).max(axis=1)
     ahead_m = dots(across_m, edges.outward[a, None]).mean(axis=1)
     in_plane: Bools = np.abs(dots(across_m, batch.normals[p, None])).max(axis=1) <= PLANE_TOLERANCE_M
     met, shifts_m = _meetings(batch, edges, np.zeros(len(panels)))
@@ -172,7 +181,8 @@ def bridge_gaps(panels: list[Panel]) -> tuple[list[Panel], int]:
         & (width_m <= np.maximum(reach_m[a], reach_m[b]))
         & np.where(in_plane, ahead_m > EXACT_M, is_step)
     )
-    patches, steps = defaultdict(list), []
+    patches = defaultdict(list)
+    steps = []
     for k in np.flatnonzero(is_open):
         panel = panels[p[k]]
         quad_m = np.concatenate([ends_m[k], (ends_m[k] + across_m[k])[::-1]])

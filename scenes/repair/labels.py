@@ -1,4 +1,7 @@
-"""What the names in a plan say: which part of a building a thing is, and what it is made of."""
+"""What the names in a plan say: which part of a building a thing is, and what it is made of.
+
+Names are split into words without accents or digits, and matched against patterns in many languages.
+"""
 
 import re
 import unicodedata

@@ -1,4 +1,7 @@
-"""The floors and ceilings that a plan leaves out."""
+"""The floors and ceilings that a plan leaves out.
+
+A storey gets a slab where too little of what its walls enclose is covered. Voids are cut out of it.
+"""
 
 from itertools import compress
 
@@ -14,7 +17,7 @@ from scenes.repair.storeys import LEVEL_M, SLAB_REACH_M, STEP_M, from_above
 
 MIN_COVER = 0.5  # A storey has a floor or a ceiling if this much of it is covered.
 MIN_INNER_COVER = 0.15  # Between storeys and high up, where the rest is an atrium, a court or a street.
-MAX_ROOM_HEIGHT_M = 8.0
+MAX_ROOM_HEIGHT_M = 8.0  # A higher storey may be a court or a street, which has no roof.
 
 
 def missing_levels(
@@ -28,7 +31,8 @@ def missing_levels(
 
     missing: dict[float, tuple[str, shapely.Geometry]] = {}
     for storey in storeys:
-        bottom_m, top_m = storey.elevation_m, storey.elevation_m + storey.height_m
+        bottom_m = storey.elevation_m
+        top_m = storey.elevation_m + storey.height_m
         walls = [
             (p.rings_m(), p.normal) for p in compress(panels, steep & (low_m < top_m) & (high_m > bottom_m))
         ]

@@ -1,4 +1,8 @@
-"""Doors, windows and lintels for a 2-D plan, from its symbols and the gaps in its walls."""
+"""Doors, windows and lintels for a 2-D plan, from its symbols and the gaps in its walls.
+
+Each symbol is moved into the plane of its wall and stretched to the jambs, and the wall is carried over it.
+Windows go first, then swings, then other lines that span a gap, and last the gaps that are still empty.
+"""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -14,13 +18,13 @@ from scenes.repair.outlines import DOOR_HEAD_M
 from scenes.repair.panels import GAP_M, PARALLEL_COS, Panel, Ply, wall_panel
 from scenes.repair.stacking import stack
 
-WINDOW_SPAN_M = (0.9, 2.1)
-LEAF_M = (0.4, 1.5)
-MIN_OPENING_M = 0.4
+WINDOW_SPAN_M = (0.9, 2.1)  # The usual sill and head, since a plan gives no heights.
+LEAF_M = (0.4, 1.5)  # From half of a narrow double door to a hospital's.
+MIN_OPENING_M = 0.4  # A narrower gap is a slip of the pen or a duct.
 MAX_PUNCHED_M = 4.0  # Longer glazing runs from floor to ceiling.
 MAX_DOORWAY_M = (1.05, 1.9)  # An empty gap beside a cross wall, and one within a wall.
 FRAME_M = 0.25  # How far a symbol may stop short of its wall, or stand beside it.
-HAIRLINE_M = 0.005
+HAIRLINE_M = 0.005  # Half the width given to a single line, so that rays can hit it.
 _NO_SWINGS = np.empty((0, 3, 2))
 
 
@@ -77,7 +81,8 @@ class _Walls:
         if host is not None:
             ends_m = ends_m - np.outer(ends_m @ host.normal[:2] - host.offset_m, host.normal[:2])
             along = host.axes[0, :2] * np.sign(host.axes[0, :2] @ along)
-        middle_m, half_m = ends_m.mean(axis=0), float(np.linalg.norm(ends_m[1] - ends_m[0])) / 2.0
+        middle_m = ends_m.mean(axis=0)
+        half_m = float(np.linalg.norm(ends_m[1] - ends_m[0])) / 2.0
         fitted_m = []
         for way in (-along, along):
             start_m = max(half_m - FRAME_M, half_m / 2.0)
@@ -149,7 +154,8 @@ def fill_openings(panels: list[Panel], symbols: Symbols, draft: Draft) -> list[P
                     replace(label, kind="door" if is_door else "window"),
                     host,
                 )
-                doors, windows = doors + is_door, windows + (not is_door)
+                doors = doors + is_door
+                windows = windows + (not is_door)
     doorways = _doorways(_Walls(panels + added))
     for ends_m, wall in doorways:
         add(ends_m, (0.0, DOOR_HEAD_M), Label(), wall)
@@ -172,11 +178,13 @@ def _runs_m(ends_m: Floats, swings_m: Floats = _NO_SWINGS) -> Floats:
     ends_m, lengths_m = ends_m[lengths_m > FRAME_M], lengths_m[lengths_m > FRAME_M]
     if not len(ends_m):
         return ends_m
-    along, lines = (ends_m[:, 1] - ends_m[:, 0]) / lengths_m[:, None], shapely.linestrings(ends_m)
+    along = (ends_m[:, 1] - ends_m[:, 0]) / lengths_m[:, None]
+    lines = shapely.linestrings(ends_m)
     a, b = shapely.STRtree(lines).query(lines, "dwithin", 0.6 * FRAME_M)
     is_parallel = np.abs(dots(along[a], along[b])) > np.cos(np.radians(2.0))
     bundles = components(len(lines), a[is_parallel], b[is_parallel])
-    runs_m, jambs = [], KDTree(swings_m.reshape(-1, 2))
+    runs_m = []
+    jambs = KDTree(swings_m.reshape(-1, 2))
     for members in members_of(bundles):
         direction = along[members[lengths_m[members].argmax()]]
         centre_m = np.average(ends_m[members].mean(axis=1), axis=0, weights=lengths_m[members])
@@ -210,13 +218,15 @@ def _doorways(walls: _Walls) -> list[tuple[Floats, Panel]]:
     touching = np.bincount(walls.tree.query(points, "dwithin", GAP_M)[0], minlength=len(points))
     doorways = {}
     for k in np.flatnonzero(touching <= 1):
-        wall, start_m = walls.panels[k // 2], walls.ends_m[k // 2, k % 2]
+        wall = walls.panels[k // 2]
+        start_m = walls.ends_m[k // 2, k % 2]
         way = wall.axes[0, :2] * (1.0 if k % 2 else -1.0)
         if wall.label.role == "column" or not (
             hit := walls.ahead(start_m + GAP_M * way, way, MAX_DOORWAY_M[1])
         ):
             continue
-        gap_m, is_in_line = hit[0] + GAP_M, abs(hit[1].normal @ wall.normal) > PARALLEL_COS
+        gap_m = hit[0] + GAP_M
+        is_in_line = abs(hit[1].normal @ wall.normal) > PARALLEL_COS
         if MIN_OPENING_M < gap_m <= MAX_DOORWAY_M[int(is_in_line)]:
             ends_m = np.array([start_m, start_m + gap_m * way])
             doorways[tuple((ends_m.mean(axis=0) + 1e-4).round(1))] = (ends_m, wall)

@@ -1,4 +1,7 @@
-"""Standing the lines and polygons of a 2-D plan upright."""
+"""Standing the lines and polygons of a 2-D plan upright.
+
+A line becomes one sheet for each segment, and a polygon becomes the faces of a prism.
+"""
 
 import re
 from dataclasses import replace
@@ -12,8 +15,8 @@ from scenes.geo.shapes import SLIVER_M, polygons_in, rings_of, widths_m
 from scenes.repair.labels import Label, words_of
 from scenes.repair.panels import Panel, Ply, level_panels, wall_panel
 
-MAX_SKIN_M = 0.5
-DOOR_HEAD_M = 2.1
+MAX_SKIN_M = 0.5  # The most that one face of a block stands for. Little power gets through more.
+DOOR_HEAD_M = 2.1  # The usual height of a door.
 CUPBOARD_M = 1.8
 DESK_M = 0.75
 _TALL = re.compile(r"shel[fv]|bookcase|cabinet|cupboard|wardrobe|fridge|refrigerator|locker|bunk|pull down")

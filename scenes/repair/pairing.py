@@ -1,4 +1,8 @@
-"""Pairing the two faces of a solid wall into one slab on its centre plane."""
+"""Pairing the two faces of a solid wall into one slab on its centre plane.
+
+The likeliest pairs take their overlap first. What is left of a face joins its slab if it is narrow, and the
+ends and tops of slabs are dropped.
+"""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -78,7 +82,8 @@ def _paired(
     for i, face in enumerate(faces):
         if not taken[i] or free_m2[i] <= 0.0:
             continue
-        numbers, shapes = list(taken[i]), list(taken[i].values())
+        numbers = list(taken[i])
+        shapes = list(taken[i].values())
         for part in polygons_in(without(face.shape, shapely.union_all(shapes, grid_size=GRID_M))):
             k = numbers[int(np.argmin(shapely.distance(part, shapes))) if len(shapes) > 1 else 0]
             if free_m2[i] < (1.0 - MIN_SHARE) * face.shape.area or widths_m(part) <= slabs[k].thickness_m:
@@ -117,13 +122,15 @@ def _are_rims(panels: list[Panel], slab_count: int) -> Bools:
     batch = Batch(panels)
     _, ring = shapely.get_coordinates(shapely.get_rings(batch.shapes), return_index=True)
     runs_on = np.flatnonzero(ring[:-1] == ring[1:])
-    starts_m, owners = batch.corners_m[runs_on], np.tile(batch.owners[runs_on], 2)
+    starts_m = batch.corners_m[runs_on]
+    owners = np.tile(batch.owners[runs_on], 2)
     points_m: Floats = np.r_[starts_m, (starts_m + batch.corners_m[runs_on + 1]) / 2.0]
     reach_m = batch.thickness_m[:slab_count] / 2.0 + GAP_M
     p, q = boxes_meeting(
         np.stack([points_m, points_m], axis=1), grown(batch.boxes_m[:slab_count], 1.5 * reach_m)
     )
-    is_slab, own = owners[p] < slab_count, owners[p]
+    is_slab = owners[p] < slab_count
+    own = owners[p]
     rank = np.argsort(np.argsort(batch.thickness_m.round(3), kind="stable"))
     is_across = (rank[own] < rank[q]) & (np.abs(dots(batch.normals[own], batch.normals[q])) < 0.5)
     keep = (~is_slab | is_across) & (np.abs(batch.heights_m(q, points_m[p])) <= reach_m[q])

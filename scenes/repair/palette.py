@@ -1,4 +1,7 @@
-"""Giving each thing its slab: by `--material`, else as the file states, else by a guess that is reported."""
+"""Giving each thing its slab: by `--material`, else as the file states, else by a guess that is reported.
+
+The palette is the set of materials of one reading: the built-in ones, the site's own and the user's rules.
+"""
 
 from collections import defaultdict
 from dataclasses import replace

@@ -1,4 +1,8 @@
-"""The working form of a plan: flat shapes in planes of their own, before they have materials."""
+"""The working form of a plan: flat shapes in planes of their own, before they have materials.
+
+A panel is a polygon in the coordinates of its plane. Its plies are the things in its depth, such as a wall
+and its lining. A `Batch` holds many panels as arrays.
+"""
 
 import math
 from collections.abc import Sequence
@@ -20,7 +24,7 @@ from scenes.geo.shapes import (
 from scenes.repair.labels import Label
 
 GAP_M = 0.03  # Gaps and overshoots up to this are slips of the pen.
-HEIGHT_RANGE_M = 5.0
+HEIGHT_RANGE_M = 5.0  # Boxes in a tall building are compared in layers of about a storey.
 PARALLEL_COS = math.cos(math.radians(5.0))
 
 

@@ -1,4 +1,8 @@
-"""Which way is up in a mesh, and how long its unit is."""
+"""Which way is up in a mesh, and how long its unit is.
+
+The mesh is stood on each axis in turn and measured: how square it is, how high its storeys are along plumb
+lines, and where its lintels are. The axis and the unit that make it most like a building win.
+"""
 
 from typing import NamedTuple
 
@@ -31,19 +35,20 @@ _TURNS = {
     "z": np.eye(3),
 }
 _UNIT_PRIORS = {"m": 10.0, "mm": 3.0, "cm": 2.0, "in": 1.0, "ft": 0.5}
-DECLARED_UP_ODDS = 3.0
-TOWER_ODDS, MIN_EVENNESS = 0.48, 0.7  # For a building that is higher than wide, but in like storeys.
-DOOR_ODDS = 5.0
-MIN_ROOM_M = 1.5
+DECLARED_UP_ODDS = 3.0  # Exporters write their default axis, so its word counts for little.
+TOWER_ODDS = 0.48  # For a building that is higher than wide, but in like storeys.
+MIN_EVENNESS = 0.7  # The share of its rooms that have the usual height.
+DOOR_ODDS = 5.0  # Lintels at one height show only when the model stands the right way up.
+MIN_ROOM_M = 1.5  # The narrowest box that can be a room.
 ROOM_HEIGHT_M = (2.2, 4.5)
-MAX_BARE_PLANES = 8
-MIN_ROOM_PLANES = 4
+MAX_BARE_PLANES = 8  # A box with a screen in it: too plain to tell its size from.
+MIN_ROOM_PLANES = 4  # Fewer make a screen or a wedge.
 MAX_HALL_SLENDERNESS = 0.7  # Height over width. A higher box is as likely to be drawn the other way up.
 MIN_FLATNESS = 0.85  # The share of a floor or a ceiling that faces one way.
 BARE_M = (0.3, 250.0)  # Across.
-PLUMB_LINES = 16
+PLUMB_LINES = 16  # Each way. More are slower, and fewer miss small rooms.
 MAX_WEIGHED = 50_000  # The largest triangles.
-SQUARE_SINE = 0.02
+SQUARE_SINE = 0.02  # About a degree from upright or level.
 MIN_PARTITIONING = 10.0  # Length of wall faces over the side of the floor: 4 for a bare hall.
 
 
@@ -77,9 +82,12 @@ def _orientation(triangles: Floats) -> _Orientation:
     if not areas.any():
         raise InputError("its faces have no area")
     kept = np.argsort(-areas)[: min(np.count_nonzero(areas), MAX_WEIGHED)]
-    size, triangles, areas = triangles.max(axis=(0, 1)), triangles[kept], areas[kept]
+    size = triangles.max(axis=(0, 1))
+    triangles = triangles[kept]
+    areas = areas[kept]
     normals = normals[kept] / areas[:, None]
-    is_upright, is_level = np.abs(normals[:, 2]) < SQUARE_SINE, np.hypot(*normals[:, :2].T) < SQUARE_SINE
+    is_upright = np.abs(normals[:, 2]) < SQUARE_SINE
+    is_level = np.hypot(*normals[:, :2].T) < SQUARE_SINE
     is_steep = np.abs(normals[:, 2]) < WALL_MAX_NORMAL_Z
     slenderness = size[2] / max(size[:2].min(), 1e-12)
     squareness = areas[is_upright | is_level].sum() / areas.sum()
@@ -142,7 +150,8 @@ def _plumb_lines(
 def _door_head(uprights: Floats, storey: float) -> float | None:
     """The height at which the walls grow longest at once, as lintels close their openings."""
     uprights = uprights[uprights[..., 2].mean(axis=1) > 0.0]  # The storey below would cancel the walls' feet.
-    z, ends = uprights[..., 2], np.roll(uprights, -1, axis=1)
+    z = uprights[..., 2]
+    ends = np.roll(uprights, -1, axis=1)
     is_level = np.abs(ends[..., 2] - z) < 1e-4 * storey
     gains = (np.linalg.norm(ends - uprights, axis=2) * np.sign(np.roll(z, -2, axis=1) - z))[is_level]
     steps, heights = np.histogram(z[is_level], 20, (0.51 * storey, 0.87 * storey), weights=gains)
@@ -168,9 +177,11 @@ def pose(
     unit, scale = None, 1.0
     declared = unit_m and unit_of(unit_m)
     if settings.units:
-        unit, scale = "m", parse_unit_m(settings.units)
+        unit = "m"
+        scale = parse_unit_m(settings.units)
     elif unit_m and not declared:
-        declared, scale = "m", unit_m
+        declared = "m"
+        scale = unit_m
     if trusted:
         unit = unit or declared or "m"
     chosen = settings.up.strip().casefold().lstrip("+") if settings.up else up if trusted else None
@@ -226,7 +237,8 @@ def _choose_up(
         for axis, s in orientations.items()
     }
     best, *others = rivals(odds)
-    orientation, unit_m = orientations[best], UNITS_M[units[best]]
+    orientation = orientations[best]
+    unit_m = UNITS_M[units[best]]
     if orientation.size.min() * unit_m < MIN_ROOM_M or orientation.planes < MIN_ROOM_PLANES:
         return usual  # A screen or a wedge, which has no way to stand.
     if orientation.planes > MAX_BARE_PLANES:

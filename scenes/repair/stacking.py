@@ -1,4 +1,8 @@
-"""Panels that touch or overlap go on one plane and become one, so that nothing counts twice."""
+"""Panels that touch or overlap go on one plane and become one, so that nothing counts twice.
+
+The bulkiest panel of each group keeps its plane. Where two overlap, the thinner becomes a layer of the other,
+unless it is a door or a window, which takes its place.
+"""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -12,7 +16,7 @@ from scenes.repair.labels import OPENINGS, Label
 from scenes.repair.palette import Palette
 from scenes.repair.panels import GAP_M, Batch, Panel, Ply
 
-MIN_PLY_M = 0.005
+MIN_PLY_M = 0.005  # A lining that stands out by less is rounding.
 MIN_OVERLAP = 0.2  # Of the smaller panel, for it to lie against the larger and not merely beside it.
 MAX_SHIFT_M = 0.35  # The farthest that a panel moves to join one that it lies against.
 MAX_STEP_M = 0.15  # The same, for one that only carries on from another.
@@ -70,11 +74,13 @@ def _groups(panels: list[Panel], slack_m: float) -> list[list[tuple[int, _Piece]
     corners_m = np.split(batch.corners_m, np.flatnonzero(np.diff(batch.owners)) + 1)
     order = np.lexsort((-batch.areas_m2 * np.clip(thickness_m, *WEIGHED_M), is_opening))
     rank = np.argsort(order)
-    groups, placed = [], np.zeros(len(panels), dtype=bool)
+    groups = []
+    placed = np.zeros(len(panels), dtype=bool)
     for first in order.tolist():
         if placed[first]:
             continue
-        root, placed[first] = panels[first], True
+        root = panels[first]
+        placed[first] = True
         group = [(first, _Piece(root, -root.thickness_m / 2.0, root.thickness_m / 2.0))]
         for i, piece in group:
             drawn_at_m = (piece.back_m + piece.front_m) / 2.0

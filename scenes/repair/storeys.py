@@ -1,4 +1,7 @@
-"""Finding the storeys of a model from its floors and walls."""
+"""Finding the storeys of a model from its floors and walls.
+
+Candidates are declared levels, large slabs and the sills of doors. One counts if enough wall stands on it.
+"""
 
 from dataclasses import replace
 from itertools import compress
@@ -14,14 +17,14 @@ from scenes.geo.shapes import GRID_M
 from scenes.repair.panels import Batch, Panel, Ply, area_vectors
 from scenes.settings import Settings
 
-MIN_STOREY_M = 2.0
+MIN_STOREY_M = 2.0  # The least that people stand up in.
 LEVEL_M = 0.02  # Heights this close are one.
 MIN_FLOOR_SHARE = 0.15  # Of the area within the walls.
 MIN_WALL_SHARE = 0.25  # Of the walls that the fullest height has.
-LEVEL_NORMAL_Z = 0.999
-STEP_M = 0.3
+LEVEL_NORMAL_Z = 0.999  # A floor may slope by 2.5 degrees.
+STEP_M = 0.3  # A threshold or a raised floor, which starts no new storey.
 SLAB_REACH_M = 1.0  # A slab this near a level belongs to it.
-MAX_PLINTH_M = 2.3
+MAX_PLINTH_M = 2.3  # An unpartitioned level lower than this is a base under the building.
 MAX_TIER_M = 6.0  # Walls that start anew higher up than this are the upper part of a hall.
 MIN_FRESH_SHARE = 0.3  # Of the walls over a level, those that start there.
 MIN_PARTITIONING = 1.2  # Length of walls over that of their hull.
@@ -40,7 +43,8 @@ def wall_spans(triangles_m: Floats, parts: Ints) -> Floats:
     areas_m2 = area_vectors(triangles_m)
     upright_m2 = np.hypot(*areas_m2[:, :2].T)
     is_steep = upright_m2 > np.abs(areas_m2[:, 2])
-    parts, z_m = np.unique(parts[is_steep], return_inverse=True)[1], triangles_m[is_steep, :, 2]
+    parts = np.unique(parts[is_steep], return_inverse=True)[1]
+    z_m = triangles_m[is_steep, :, 2]
     spans_m = np.tile([np.inf, -np.inf, 0.0], (parts.max(initial=-1) + 1, 1))
     np.minimum.at(spans_m[:, 0], parts, z_m.min(axis=1))
     np.maximum.at(spans_m[:, 1], parts, z_m.max(axis=1))
@@ -77,8 +81,10 @@ class _Model:
     def __init__(self, panels: list[Panel], hints: Hints) -> None:
         self.panels, self.hints, batch = panels, hints, Batch(panels)
         self.low_m, self.high_m = batch.boxes_m[:, :, 2].T
-        self.steep, self.is_level = batch.is_steep, np.abs(batch.normals[:, 2]) > LEVEL_NORMAL_Z
-        self.areas_m2, self.top_m = batch.areas_m2, float(self.high_m[self.steep].max())
+        self.steep = batch.is_steep
+        self.is_level = np.abs(batch.normals[:, 2]) > LEVEL_NORMAL_Z
+        self.areas_m2 = batch.areas_m2
+        self.top_m = float(self.high_m[self.steep].max())
         self.walls = [(panel.rings_m(), panel.normal) for panel in compress(panels, self.steep)]
         self.fullest_m = max(map(self.standing_m, np.linspace(self.low_m[self.steep].min(), self.top_m, 25)))
         self.feet_m, self.feet_m2 = _peaks(self.low_m[self.steep], self.areas_m2[self.steep])
@@ -163,7 +169,8 @@ class _Model:
         for z_m in likely_m:
             if all(abs(z_m - other_m) >= MIN_STOREY_M for other_m in floors_m) and z_m < self.top_m:
                 floors_m.append(z_m)
-        foot_m, is_unnamed = self.foot_m, not len(named_m) + len(sills_m)
+        foot_m = self.foot_m
+        is_unnamed = not len(named_m) + len(sills_m)
         if not floors_m:
             floors_m.append(
                 max((z for z in self.slabs_m if foot_m - MIN_STOREY_M < z <= foot_m), default=foot_m)

@@ -19,8 +19,10 @@ def from_shapely(shapes: Any, **settings: Any) -> Building:
     """A building from shapely geometries in metres, repaired as a GeoJSON plan is.
 
     Lines are wall centre lines, narrow polygons are solid walls and wide ones are rooms.
-    Give one geometry or many. A mapping sorts them by kind.
-    Keywords are settings, such as `material={"wall": "brick:0.12"}`.
+
+    Args:
+        shapes: One geometry or many, or a mapping from kinds such as "wall" or "rack" to them.
+        **settings: As in a site file, such as `material={"wall": "brick:0.12"}`.
     """
     by_kind: Mapping[str, Any] = shapes if isinstance(shapes, Mapping) else {"": shapes}
     entries = [
@@ -35,9 +37,11 @@ def from_shapely(shapes: Any, **settings: Any) -> Building:
 
 
 def from_trimesh(meshes: Any, **settings: Any) -> Building:
-    """A building from a trimesh mesh, a scene, or a mapping of names to meshes, repaired as a mesh file is.
+    """A building from trimesh objects, repaired as a mesh file is.
 
-    Keywords are settings. It is in metres with z up, unless `units` or `up` say otherwise.
+    Args:
+        meshes: A mesh, a scene, or a mapping from names to meshes.
+        **settings: As in a site file. It is in metres with z up, unless `units` or `up` say otherwise.
     """
     parts: Parts
     if isinstance(meshes, Mapping):

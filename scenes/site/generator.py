@@ -1,4 +1,7 @@
-"""Seeded office floors of any size, for tests and benchmarks."""
+"""Seeded office floors of any size, for tests and benchmarks.
+
+Rows of rooms stand along corridors, with seeded widths and doors. APs sit on a jittered grid, clear of walls.
+"""
 
 from itertools import pairwise
 from typing import Any
@@ -20,7 +23,8 @@ MIN_SIDE_M = 6.0
 BAY_DEPTH_M = 14.4  # Two rows of rooms and the corridor between them.
 CORRIDOR_M = 2.2
 ROOM_WIDTH_M = 4.8
-DOOR_WIDTH_M, DOOR_HEIGHT_M = 0.9, 2.1
+DOOR_WIDTH_M = 0.9
+DOOR_HEIGHT_M = 2.1
 AP_PITCH_M = 9.6
 AP_CLEARANCE_M = 0.3
 
@@ -30,7 +34,14 @@ def generate_office(
 ) -> Site:
     """Rows of rooms along corridors, with open doors under lintels and an AP for about every 92 m².
 
-    It is built like the bundled office. Keywords set the site's settings.
+    It is built like the bundled office.
+
+    Args:
+        width_m: Its size along x.
+        depth_m: Its size along y.
+        rng: Draws the rooms, the doors and the APs.
+        storeys: How many, each with rooms of its own.
+        **settings: As in a site file.
     """
     if not (MIN_SIDE_M <= width_m <= MAX_EXTENT_M and MIN_SIDE_M <= depth_m <= MAX_EXTENT_M) or storeys < 1:
         raise InputError(
@@ -69,7 +80,8 @@ def _walls(width_m: float, depth_m: float, level: Storey, rng: np.random.Generat
         start_m: tuple[float, float], end_m: tuple[float, float], slab: str, above_m: float = 0.0
     ) -> None:
         if above_m < level.height_m:
-            bottom_m, top_m = level.elevation_m + above_m, level.elevation_m + level.height_m
+            bottom_m = level.elevation_m + above_m
+            top_m = level.elevation_m + level.height_m
             walls.append(Surface.wall(start_m, end_m, parse_slab(slab), bottom_m=bottom_m, top_m=top_m))
 
     corners_m = _corners_m(width_m, depth_m)
@@ -100,7 +112,8 @@ def _ap_positions_m(width_m: float, depth_m: float, walls: list[Surface], rng: n
     )
     centres_m = np.stack(np.meshgrid(xs_m, ys_m), axis=-1).reshape(-1, 2)
     tree = shapely.STRtree(shapely.linestrings([wall.outline_m[:2, :2] for wall in walls]))
-    positions_m, close = centres_m.copy(), np.arange(len(centres_m))
+    positions_m = centres_m.copy()
+    close = np.arange(len(centres_m))
     while len(close):
         positions_m[close] = (centres_m[close] + rng.uniform(-1.0, 1.0, (len(close), 2))).round(3)
         close = np.unique(tree.query(shapely.points(positions_m), "dwithin", AP_CLEARANCE_M)[0])

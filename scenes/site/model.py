@@ -148,7 +148,8 @@ def load_site(
     `aps`, a table or a list, takes the place of the site's own.
     """
     path = _locate(source)
-    plan, settings = path, Settings()
+    plan = path
+    settings = Settings()
     if path.suffix.lower() == ".toml":
         with about(path):
             plan, listed_aps, settings = _read_site_file(path)

@@ -1,4 +1,7 @@
-"""Where a station can stand, and random places there."""
+"""Where a station can stand, and random places there.
+
+Points are drawn evenly over the box round the free floor, and those outside it are thrown away.
+"""
 
 import numpy as np
 import shapely

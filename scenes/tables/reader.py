@@ -132,7 +132,8 @@ def _find_header(sheets: list[bytes], ours: Callable[[str], str | None], expecte
                         re.fullmatch(r"-\d+([.,]\d+)?|\d+\.\d+", text) for text in headings
                     ):
                         continue  # A row of data, in which one cell happens to name an AP.
-                    best, found = score, (headings, delimiter, number, sheet, lines.tell())
+                    best = score
+                    found = (headings, delimiter, number, sheet, lines.tell())
     if found is None:
         raise InputError(f"has no header with the columns that are read here, such as {', '.join(expected)}")
     headings, delimiter, number, sheet, end = found
@@ -161,7 +162,8 @@ def _without_remarks(header: _Header, names: list[str]) -> bytes:
 
 def _read_rows(header: _Header, names: list[str], numbers: set[int]) -> pd.DataFrame:
     """The named columns of the rows that hold anything."""
-    body, width = _without_remarks(header, names), len(names)
+    body = _without_remarks(header, names)
+    width = len(names)
     limits.check_cells(body.count(b"\n") + 1, width)
     sample = (header.split(line) for line in islice(io.BytesIO(body), HEADER_SEARCH_LINES))
     has_commas = header.delimiter != "," and any(
@@ -202,7 +204,8 @@ def _read_rows(header: _Header, names: list[str], numbers: set[int]) -> pd.DataF
         else:
             codes, distinct = pd.factorize(column.fillna(""))
             distinct = distinct.astype(str).str.replace(f"^'(?={FORMULA_START})", "", regex=True)
-            column, holds = distinct[codes], (distinct.str.strip() != "")[codes]
+            column = distinct[codes]
+            holds = (distinct.str.strip() != "")[codes]
         if i == width and holds.any():
             raise InputError(f"line {frame.index[holds.argmax()]} has more cells than the header")
         if i < width and names[i]:

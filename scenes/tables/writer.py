@@ -27,7 +27,8 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
     safe = frame.round({name: 9 if str(name).startswith(("lon", "lat")) else 6 for name in frame})
     for name in frame.select_dtypes(exclude=["number", "bool"]):
         safe[name] = _inert(frame[name])
-    header, suffix = _inert(pd.Series(frame.columns)), Path(path).suffix.lower()
+    header = _inert(pd.Series(frame.columns))
+    suffix = Path(path).suffix.lower()
     if suffix == ".xlsx" and (len(frame) >= MAX_SHEET_ROWS or len(header) > MAX_SHEET_COLUMNS):
         raise InputError(
             f"{path}: {len(frame)} rows of {len(header)} do not fit in a workbook; write a .csv file"

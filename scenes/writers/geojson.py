@@ -18,7 +18,12 @@ DIGITS = 6
 
 
 def write_geojson(building: Building, path: PathLike) -> None:
-    """Save a plan that reads back the same: upright walls as centre lines, the rest as polygons in space."""
+    """Save a plan that reads back the same: upright walls as centre lines, the rest as polygons in space.
+
+    Args:
+        building: What to save, with its storeys, solids and open areas.
+        path: The file to write, whole or not at all.
+    """
     with whole_file(path) as draft:
         draft.write_text(geojson_text(building), "utf-8")
 

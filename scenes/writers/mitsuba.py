@@ -24,6 +24,11 @@ def write_mitsuba(building: Building, path: PathLike, *, frequency_hz: float = 2
     """Save a scene for Sionna RT, with its meshes in a folder beside it.
 
     Sionna's walls have one layer, so a layered wall becomes one of its mean permittivity at `frequency_hz`.
+
+    Args:
+        building: What to save. Nothing in it may be known only by its loss.
+        path: The XML file to write.
+        frequency_hz: Where layered and custom materials are evaluated.
     """
     path = Path(path)
     check_output(path, building.files)
@@ -85,7 +90,8 @@ def _constants(material: Material, frequency_hz: float) -> tuple[float, float]:
 
 
 def _bsdf(name: str, layer: Layer, frequency_hz: float) -> ET.Element:
-    material, values = layer.material, {"thickness": layer.thickness_m}
+    material = layer.material
+    values = {"thickness": layer.thickness_m}
     is_itu = material != AIR and MATERIALS.get(material.name) == material
     bsdf = ET.Element("bsdf", type="itu-radio-material" if is_itu else "radio-material", id=name)
     if is_itu:

@@ -52,12 +52,14 @@ def find_doors(sheet: Sheet) -> Doors:
     starts, ends = chained.ends[first, 0], chained.ends[last, 1]
     chords = ends - starts
     hinges = (starts + ends) / 2.0 + chords[:, ::-1] * (-0.5, 0.5) / np.tan(sweeps_rad / 2.0)[:, None]
-    swings, radii = np.stack([hinges, starts, ends], axis=1), np.linalg.norm(starts - hinges, axis=1)
+    swings = np.stack([hinges, starts, ends], axis=1)
+    radii = np.linalg.norm(starts - hinges, axis=1)
     drawn_by = np.full(len(lines), -1)
     is_door_line = np.isin(sheet.role, ("door", "opening"))
     is_named = is_door_line[order[first]]
     # The leaf is among the few lines whose middles are nearest to where a leaf's would be.
-    tree, arms = KDTree(lines.middles), swings[:, 1:] - hinges[:, None]
+    tree = KDTree(lines.middles)
+    arms = swings[:, 1:] - hinges[:, None]
     distances, near = tree.query(
         hinges[:, None] + arms / 2.0, k=list(range(1, min(LEAF_LINES, len(lines)) + 1))
     )

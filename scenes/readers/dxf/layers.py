@@ -31,7 +31,8 @@ _OTHER_THINGS = re.compile(
     r"|hvac|equip\w*|eqpm|kitc\w*|fittings?|frames?|border|balcon\w+|terrac\w+|beams?|plaster|putz)\b"
 )
 # How much likelier a name makes a layer the main one. Walls under a plain name still win by far with doors.
-NAMED_ODDS, OTHER_ODDS = 10.0, 0.1
+NAMED_ODDS = 10.0
+OTHER_ODDS = 0.1
 CLOSE_CALL = 0.6  # Of the best layer's merit.
 WALL_M = (0.055, 0.52)  # Between the faces of a wall. A kitchen unit or a wardrobe is deeper.
 TOUCH_M = 0.04
@@ -123,7 +124,8 @@ class _Evidence:
         self.all_doors = len(doors.swings)
         long = walls.longest()
         long = long[long.lengths > 2.0 * MIN_LINE_M]
-        starts, ways = np.concatenate(long.ends.swapaxes(0, 1)), np.r_[-long.along, long.along]
+        starts = np.concatenate(long.ends.swapaxes(0, 1))
+        ways = np.r_[-long.along, long.along]
         is_open = walls.count_near(starts + MIN_LINE_M * ways, 0.8 * MIN_LINE_M) == 0
         if len(doors.swings):
             is_open &= KDTree(doors.swings.reshape(-1, 2)).query(starts)[0] > MIN_LINE_M
@@ -192,7 +194,8 @@ def check_one_storey(sheet: Sheet, chosen: list[str]) -> None:
 def other_storeys(layers: list[str], chosen: list[str]) -> list[str]:
     """The layers that are numbered like walls which were not chosen, such as L2-DOOR beside L1-WALL."""
     numbers = {layer: tuple(re.findall(r"\d+", layer)) for layer in layers}
-    words, own = {words_of(layer) for layer in chosen}, {numbers[layer] for layer in chosen}
+    words = {words_of(layer) for layer in chosen}
+    own = {numbers[layer] for layer in chosen}
     others = {numbers[layer] for layer in layers if words_of(layer) in words and role_in(layer)} - own - {()}
     return [layer for layer in layers if numbers[layer] in others]
 
@@ -202,7 +205,8 @@ def check_rivals(sheet: Sheet, chosen: list[str], rivals: list[str]) -> None:
 
     Named walls are in doubt only where they stand against a rival that is much larger.
     """
-    walls, left = sheet.lines[sheet.on(chosen)], []
+    walls = sheet.lines[sheet.on(chosen)]
+    left = []
     for layer in (layer for layer in rivals if layer not in chosen):
         rival = sheet.lines[sheet.on([layer])]
         holds_walls = rival.hull.area > 2.0 * walls.hull.area and rival.count_near(walls.ends, TOUCH_M).any()

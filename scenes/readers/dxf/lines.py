@@ -77,7 +77,8 @@ class Lines:
         """As `groups`, but only to about a gap, which stays quick however crowded the lines are."""
         step = max(gap / 2.0, self.lengths.sum() / 1e6)
         counts = np.ceil(self.lengths / step).astype(np.int64) + 1
-        line, first = np.repeat(np.arange(len(self)), counts), counts.cumsum() - counts
+        line = np.repeat(np.arange(len(self)), counts)
+        first = counts.cumsum() - counts
         reached = (np.arange(len(line)) - first[line]) / (counts - 1)[line] * self.lengths[line]
         points = self.ends[line, 0] + reached[:, None] * self.along[line]
         cells, at = np.unique(np.floor(points / step) @ (1.0, 1j), return_inverse=True)
@@ -107,7 +108,8 @@ class Lines:
         )
         hits = np.flatnonzero(is_hit & ~is_own)
         hits = hits[np.argsort(-np.abs(aside[hits]))]  # The nearest is written last.
-        distances, neighbours = np.full((len(probes), 2), np.inf), np.full((len(probes), 2), -1)
+        distances = np.full((len(probes), 2), np.inf)
+        neighbours = np.full((len(probes), 2), -1)
         sides = (aside[hits] > 0.0).astype(int)
         distances[i[hits], sides], neighbours[i[hits], sides] = np.abs(aside[hits]), j[hits]
         return Beside(distances, neighbours, np.isin(np.arange(len(probes)), i[is_hit & is_own]))

@@ -51,7 +51,8 @@ def build(drawing: Drawing, draft: Draft) -> Building:
     doors = _take_walls(drawing, sheet, draft)
     titles = titles_in(drawing.texts, draft.unit_m)
     _leave_out_marks(sheet, doors, np.reshape([title.point_m for title in titles], (-1, 2)), draft)
-    lines, is_wall = sheet.lines, sheet.taken_as == "wall"
+    lines = sheet.lines
+    is_wall = sheet.taken_as == "wall"
     if windows or not is_wall.any():
         windows = [shapely.transform(window, lambda xy: xy * draft.unit_m) for window in windows] or [
             lines.hull
@@ -67,10 +68,8 @@ def build(drawing: Drawing, draft: Draft) -> Building:
             & ~sheet.is_broken
         )
         ties &= ~sheet.on([sheet.layers[number] for number in np.unique(sheet.layer[is_wall])])
-        solid, leaves = (
-            lines[is_wall | np.isin(sheet.taken_as, GLAZED)],
-            lines[(sheet.taken_as == "door") & (lines.lengths > PANE_REACH_M)],
-        )
+        solid = lines[is_wall | np.isin(sheet.taken_as, GLAZED)]
+        leaves = lines[(sheet.taken_as == "door") & (lines.lengths > PANE_REACH_M)]
         floors = views.find_floors(solid, leaves, lines[ties], doors.swings[:, 0], titles, draft)
     ground = min(range(len(floors)), key=lambda k: abs(floors[k].number))
     base_m = draft.base.storey_at(0.0).elevation_m if draft.base else 0.0

@@ -77,7 +77,8 @@ def dimensioned(texts: list[Text], lines: Lines) -> tuple[list[float], Ints]:
     sizes agree on one ratio, which room numbers and chance do not: two for a usual scale, or four for any.
     """
     numbers = [(text, *length) for text in texts if (length := _length(text.words))[0]]
-    tree, pairs = KDTree(lines.middles), []
+    tree = KDTree(lines.middles)
+    pairs = []
     for k, (text, value, _) in enumerate(numbers):
         if text.measured:
             pairs.append((k, -1, value, value / text.measured))
@@ -89,7 +90,8 @@ def dimensioned(texts: list[Text], lines: Lines) -> tuple[list[float], Ints]:
     owners, drawn, values, ratios = np.reshape(pairs, (-1, 4)).T
     usual_m = [*map(parse_unit_m, UNIT_ODDS | PAPER_ODDS), *_stated_m(texts)]
     round_ratios = np.divide.outer(usual_m, [1.0, 0.01, 0.001, 0.0254]).ravel()
-    best, agrees = 0.0, np.zeros(len(pairs), dtype=bool)
+    best = 0.0
+    agrees = np.zeros(len(pairs), dtype=bool)
     steps, counts = np.unique(np.log(ratios).round(2), return_counts=True)
     for step in steps[np.argsort(-counts)[:MAX_RATIOS]]:
         ratio = np.median(ratios[np.log(ratios).round(2) == step])
@@ -155,7 +157,8 @@ def unit_m_of(
         weighted_quantile(axis, weights, 0.98) - weighted_quantile(axis, weights, 0.02)
         for axis in walls.ends.reshape(-1, 2).T
     )
-    thickness, run = walls.doubling[1], weighted_quantile(walls.lengths, walls.lengths)
+    thickness = walls.doubling[1]
+    run = weighted_quantile(walls.lengths, walls.lengths)
     breadth = shapely.minimum_clearance(walls.hull.oriented_envelope)
     probes = walls.longest()[np.arange(min(len(walls), 300))]
     across = walls.beside(probes, extent, same=0.1 * probes.lengths).distances.max(

@@ -91,7 +91,8 @@ def read_drawing(path: Path) -> Drawing:
     """Everything in the model space of a DXF file."""
     with parsing("DXF"):
         document = _document(path)
-        space, reader = document.blocks.get("*Model_Space"), _Reader(document)
+        space = document.blocks.get("*Model_Space")
+        reader = _Reader(document)
         limits.check_nesting(space, reader.members, "blocks", limits.MAX_STROKES)
         drawing = reader.collect(space)
         drawing.unit_m = _UNITS_M.get(document.header.get("$INSUNITS"))

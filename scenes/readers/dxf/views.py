@@ -149,7 +149,8 @@ def stacked(plans: list[Lines], windows: list[shapely.Geometry], levels: list[fl
     """Lay each plan, the lowest first, on its neighbour towards the ground floor, which stays in place."""
     ground = int(np.abs(levels).argmin())
     is_numbered = len(levels) > 1 and all(level.is_integer() and level < 100 for level in levels)
-    views, shifts_m = [_View(walls, 0) for walls in plans], np.zeros((len(plans), 2))
+    views = [_View(walls, 0) for walls in plans]
+    shifts_m = np.zeros((len(plans), 2))
     for k in (*range(ground + 1, len(plans)), *range(ground - 1, -1, -1)):
         placed = k - 1 if k > ground else k + 1
         shifts_m[k] = shifts_m[placed] + views[k].over(views[placed])[0]
@@ -190,7 +191,8 @@ def _give_titles(parts: list[_View], titles: list[Title]) -> None:
         choices.append((-len(set(owners)), bias * costs_m[found, owners].sum(), found.tolist(), owners))
     *_, numbers, owners = min(choices, key=lambda choice: choice[:2])
     for own in members_of(owners):
-        part, near = parts[owners[own[0]]], [titles[numbers[k]] for k in own]
+        part = parts[owners[own[0]]]
+        near = [titles[numbers[k]] for k in own]
         # A section has the names of the storeys beside it, and a plan has the marks of its sections.
         near = [title for title in near if np.isnan(title.level) != bool(part.doors)] or near
         part.title = max(near, key=lambda title: title.height_m)

@@ -37,7 +37,8 @@ def solid_outline(points_m: Floats) -> shapely.Polygon | None:
 
 def strokes_m(sheet: Sheet, chosen: Bools, unit_m: float) -> list[Stroke]:
     """The strokes that some lines come from, in metres. One that has lost lines falls into the rest."""
-    sizes, lines = np.bincount(sheet.stroke), np.flatnonzero(chosen)
+    sizes = np.bincount(sheet.stroke)
+    lines = np.flatnonzero(chosen)
     strokes = []
     for own in (lines[members] for members in members_of(sheet.stroke[lines])):
         stroke = sheet.strokes[sheet.stroke[own[0]]]
@@ -107,11 +108,9 @@ def symbols(sheet: Sheet, chosen: Bools, swings_m: Floats) -> Symbols:
     is_window_block = (blocks >= 0) & (sheet.taken_as[found] == "window")
     for members in members_of(np.where(is_window_block, -1 - blocks, 3 * sheet.layer[found] + kinds)):
         own = found[members]
-        kind, layer, ends_m = (
-            str(sheet.taken_as[own[0]]),
-            sheet.layers[sheet.layer[own[0]]],
-            sheet.lines.ends[own],
-        )
+        kind = str(sheet.taken_as[own[0]])
+        layer = sheet.layers[sheet.layer[own[0]]]
+        ends_m = sheet.lines.ends[own]
         if is_window_block[members[0]] and (frame := sheet.lines[own].hull.oriented_envelope).area:
             corners_m = shapely.get_coordinates(frame)
             axes = Lines(((corners_m[:4] + corners_m[1:]) / 2.0)[[[0, 2], [1, 3]]])

@@ -1,4 +1,8 @@
-"""Where GeoJSON features stand: their coordinates in metres, their storeys and their heights."""
+"""Where GeoJSON features stand: their coordinates in metres, their storeys and their heights.
+
+A plan that spans a tiny range is in degrees, and is projected. Storeys are as stated, or else stacked by
+level.
+"""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -19,10 +23,10 @@ from scenes.repair.labels import Label
 from scenes.repair.outlines import DOOR_HEAD_M, Span, usual_height_m
 from scenes.settings import Settings
 
-MAX_SIDE_DEG = 0.002
-MAX_USUAL_WALL_M = 100.0
+MAX_SIDE_DEG = 0.002  # About 200 m. A plan whose sides are mostly shorter may be in degrees.
+MAX_USUAL_WALL_M = 100.0  # A plan whose walls are mostly longer is not in metres.
 MIN_ELEVATION_M = 1.5  # A level whose lowest wall starts farther from zero gives heights from zero.
-STOREY_RANGE_M = (2.0, 30.0)
+STOREY_RANGE_M = (2.0, 30.0)  # A wall outside this range is a parapet or a tower.
 
 
 class _Wall(NamedTuple):
@@ -42,8 +46,10 @@ def in_metres(plan: Plan, draft: Draft) -> Frame:
     sizes = [len(ring) for ring in rings]
     points = np.concatenate([ring[:, :2] for ring in rings])
     built = np.repeat([f.geometry != "Point" for f in plan.features for _ in f.rings], sizes)
-    low, extent = points[built].min(axis=0), float(np.ptp(points[built], axis=0).max())
-    crs, units = named_crs(plan.members.get("crs")), draft.settings.units
+    low = points[built].min(axis=0)
+    extent = float(np.ptp(points[built], axis=0).max())
+    crs = named_crs(plan.members.get("crs"))
+    units = draft.settings.units
     on_globe = bool((np.abs(points) <= (180.0, 90.0)).all())
     in_degrees = on_globe and 0.0 < extent < projection.MAX_DEGREES
     base_crs = draft.base and draft.base.crs

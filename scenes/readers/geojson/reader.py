@@ -1,4 +1,8 @@
-"""GeoJSON: our own wall centre lines, and wall polygons or room outlines, in metres or in degrees."""
+"""GeoJSON: our own wall centre lines, and wall polygons or room outlines, in metres or in degrees.
+
+Each feature is sorted into lines, solid polygons, room outlines, doors, furniture or open areas. Our own
+centre lines are kept as typed. The others are paired into slabs, and rooms share the wall between them.
+"""
 
 from collections import Counter, defaultdict
 from dataclasses import replace
@@ -41,11 +45,11 @@ __all__ = ["build", "parse"]
 
 MAPPED_DETAIL_M = 0.02  # Maps in degrees are digitised no finer, and each corner costs tracing time.
 SHARED_EDGE_M = 0.06  # Room outlines closer than this are one line, drawn twice.
-DOUBLED_LINE_M = 0.01
-MAX_OUTLINED_M = 0.45
-MIN_ROOM_M = 1.0
-DOOR_WIDTH_M = 0.9
-DOOR_REACH_M = 0.5
+DOUBLED_LINE_M = 0.01  # Centre lines closer than this are one wall, typed twice.
+MAX_OUTLINED_M = 0.45  # A wider closed line may be a narrow room.
+MIN_ROOM_M = 1.0  # The narrowest corridor.
+DOOR_WIDTH_M = 0.9  # For a door that is mapped as a point.
+DOOR_REACH_M = 0.5  # From that point to its wall.
 
 
 def build(plan: Plan, draft: Draft) -> Building:
@@ -79,7 +83,8 @@ def build(plan: Plan, draft: Draft) -> Building:
                 check_spelling(
                     "property", feature.properties, ("material", "thickness", "bottom", "loss_db_per_m")
                 )
-            label, numbers = label_of(feature), feature.levels() or [ground]
+            label = label_of(feature)
+            numbers = feature.levels() or [ground]
             check_faces(sides := sides + len(numbers) * (sum(map(len, feature.rings)) - 1))
             if not is_map and _is_in_space(feature):
                 draft.palette.check(label)
@@ -212,11 +217,13 @@ class _Level:
         return True
 
     def _add_line(self, feature: PlanFeature, label: Label, span: Span, is_room: bool) -> bool:
-        points_m, reflects = feature.rings[0][:, :2], _reflects(feature)
+        points_m = feature.rings[0][:, :2]
+        reflects = _reflects(feature)
         if self.is_map:
             points_m = shapely.get_coordinates(shapely.linestrings(points_m).simplify(self.detail_m))
         if label.role == FURNITURE and not self.draft.palette.is_known(label):
-            label, reflects = replace(label, kind=FURNITURE, names=(label.kind, *label.names)), False
+            label = replace(label, kind=FURNITURE, names=(label.kind, *label.names))
+            reflects = False
         panels = [replace(panel, reflects=reflects) for panel in sheets(points_m, span, label)]
         if not panels and not self.is_map:
             raise InputError(f"the wall at ({points_m[0, 0]:g}, {points_m[0, 1]:g}) has zero length")
@@ -282,7 +289,8 @@ class _Level:
         if not self.doors or not walls:
             return []
         tree = shapely.STRtree([shapely.multipoints(wall.corners_m()[:, :2]).convex_hull for wall in walls])
-        doors, floor_m = [], self.storey.elevation_m
+        doors = []
+        floor_m = self.storey.elevation_m
         for point_m, label in self.doors:
             for k in tree.query_nearest(shapely.Point(point_m), max_distance=DOOR_REACH_M, all_matches=False):
                 left_m = walls[k].axes[0, :2] @ point_m - DOOR_WIDTH_M / 2.0

@@ -67,7 +67,8 @@ def _osm_kind(feature: PlanFeature) -> str:
 
 
 def _kind(feature: PlanFeature) -> str:
-    text, is_area = feature.text, feature.geometry == "Polygon"
+    text = feature.text
+    is_area = feature.geometry == "Polygon"
     if text("kind"):
         return text("kind")
     if not is_area and (text("door") or text("entrance")):
@@ -91,7 +92,8 @@ def _material(feature: PlanFeature, kind: str) -> str | None:
 
 
 def label_of(feature: PlanFeature) -> Label:
-    kind, thickness_m = _kind(feature), feature.number("thickness")
+    kind = _kind(feature)
+    thickness_m = feature.number("thickness")
     # A door's width runs along the wall, and an area's is not its wall's.
     is_wall_line = feature.geometry == "LineString" and role_in(kind) in ("wall", "exterior")
     is_under_a_metre = re.fullmatch(r"0?[.,]\d*[1-9]\d*( ?m)?", feature.text("width"))

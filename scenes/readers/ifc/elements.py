@@ -85,7 +85,8 @@ def read_model(path: Path) -> Model:
             else ifcopenshell.open(path)
         )
         unit_m = unit.calculate_unit_scale(file)
-        wanted, left_out = {}, Counter[str]()
+        wanted = {}
+        left_out = Counter[str]()
         for product in file.by_type("IfcProduct"):
             if product.Representation and not any(map(product.is_a, _NOT_MATTER)):
                 if (kind := _kind(product, relations)) is None:
@@ -122,11 +123,13 @@ def _elements(file: Any, kinds: dict[Any, str], unit_m: float) -> list[Element]:
         for shape in shapes
         if shape.geometry.faces
     )
-    meshes, elements = dict(bounded(triangulated)), []
+    meshes = dict(bounded(triangulated))
+    elements = []
     for product, kind in kinds.items():
         if (triangles_m := meshes.get(product.id())) is None:
             continue
-        material, layers = relations.get_material(product), Layers()
+        material = relations.get_material(product)
+        layers = Layers()
         if kind in ("door", "window") and not (material and material.is_a("IfcMaterialLayerSet")):
             glazed: Any = relations.get_pset(product, "Pset_DoorCommon", "GlazingAreaFraction")
             label = leaf_of(material, glazed)
@@ -162,7 +165,8 @@ def _kind(product: Any, relations: Any) -> str | None:
     if product.is_a("IfcFurnishingElement") and "rack" in map(role_in, _names(product, relations)):
         return "rack"
     if product.is_a("IfcPlate"):  # A curtain wall's panel is glass, unless it says what else it is.
-        whole, stated = relations.get_aggregate(product), leaf_of(relations.get_material(product), None).names
+        whole = relations.get_aggregate(product)
+        stated = leaf_of(relations.get_material(product), None).names
         is_glazed = (whole and whole.is_a("IfcCurtainWall")) or role_in(product.Name or "") == "window"
         materials = set(map(material_in, stated)) - {None}
         return "window" if "glass" in materials or (is_glazed and not materials) else ""

@@ -1,4 +1,8 @@
-"""IFC models: walls with their layers and openings, doors, windows, slabs and storeys."""
+"""IFC models: walls with their layers and openings, doors, windows, slabs and storeys.
+
+The unit is checked against the heights of walls and doors. Each element's faces are paired within it, and
+each door or window becomes one flat plate.
+"""
 
 from dataclasses import replace
 
@@ -57,7 +61,8 @@ def build(model: Model, draft: Draft) -> Building:
     scale = _scale(model, draft)
     panels, solids = [], []
     for element in model.elements:
-        label, triangles_m = _layered(element, scale, draft), element.triangles_m * scale
+        label = _layered(element, scale, draft)
+        triangles_m = element.triangles_m * scale
         if not draft.palette.is_left_out(label):
             plate = _plate(triangles_m, label) if label.kind in ("door", "window") else []
             panels += plate

@@ -62,7 +62,8 @@ def load_gltf(path: Path) -> tuple[Any, Counter[str]]:
 
 def _write_out(node: dict[str, Any], document: dict[str, Any], buffers: list[bytes]) -> None:
     """Give a node one child for each of its instances."""
-    attributes, poses = node["extensions"].pop(INSTANCING)["attributes"], {}
+    attributes = node["extensions"].pop(INSTANCING)["attributes"]
+    poses = {}
     for name, size in (("translation", 3), ("rotation", 4), ("scale", 3)):
         if name.upper() in attributes:
             accessor = document["accessors"][attributes[name.upper()]]

@@ -1,4 +1,8 @@
-"""Triangle meshes: OBJ, STL, PLY, glTF and COLLADA."""
+"""Triangle meshes: OBJ, STL, PLY, glTF and COLLADA.
+
+The mesh is brought to metres with z up, its triangles are merged into flat faces, and opposite faces are
+paired into slabs. Names give the materials and say what is furniture.
+"""
 
 from dataclasses import replace
 

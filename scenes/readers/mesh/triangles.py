@@ -161,13 +161,15 @@ def _ply(path: Path) -> Mesh:
 
 def _ply_values(body: bytes, header: bytes) -> Callable[[str, int], Sequence[float]]:
     """A function that takes the next few values of a type from the body."""
-    words, at = body.split() if b"format ascii" in header else None, 0
+    words = body.split() if b"format ascii" in header else None
+    at = 0
     order = ">" if b"big_endian" in header else "<"
 
     def take(kind: str, count: int) -> Sequence[float]:
         nonlocal at
         layout = f"{order}{count}{_PLY_TYPES[kind]}"
-        start, at = at, at + (struct.calcsize(layout) if words is None else count)
+        start = at
+        at = at + (struct.calcsize(layout) if words is None else count)
         if at > len(body if words is None else words):
             raise InputError("ends before all that its header lists")
         return struct.unpack_from(layout, body, start) if words is None else list(map(float, words[start:at]))
@@ -252,7 +254,8 @@ def _stl(path: Path) -> Mesh:
 
 def scene_parts(scene: Any) -> Parts:
     """The meshes of a trimesh scene, named by material, node and the node's ancestors."""
-    parts, count = [], 0
+    parts = []
+    count = 0
     for node in scene.graph.nodes_geometry:
         matrix, key = scene.graph[node]
         mesh = scene.geometry[key]
