@@ -146,7 +146,11 @@ def fill_openings(panels: list[Panel], symbols: Symbols, draft: Draft) -> list[P
         for ends_m in runs_m[label]:
             fitted_m, host = walls.fit(ends_m)
             middle_m = fitted_m.mean(axis=0, keepdims=True)
-            if host and (walls.distances_m(fitted_m) < GAP_M).all() and walls.distances_m(middle_m)[0] > 0.15:
+            if (
+                host
+                and (walls.distances_m(fitted_m) < FRAME_M / 2.0).all()
+                and walls.distances_m(middle_m)[0] > 0.15
+            ):
                 is_door = label.kind == "door"
                 add(
                     fitted_m,

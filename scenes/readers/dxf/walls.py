@@ -94,7 +94,9 @@ def wall_panels(strokes: list[Stroke], lines: Lines, draft: Draft) -> list[Panel
     faces = stack(faces, draft.palette, slack_m=DETAIL_M)
     for (layer, span_m), shape in filled.items():
         faces += prisms(shape, span_m, wall_label(layer), caps=not (draft.adds_slabs or draft.base))
-    paired = pair_faces(faces, draft.palette, max_m=max(thickest_wall_m(lines), MAX_WALL_M))
+    # Only where loose lines are the way that walls are drawn may two of them be a very thick wall.
+    thickest_m = thickest_wall_m(lines) if len(loose) > 3 * sum(map(len, solids.values())) else 0.0
+    paired = pair_faces(faces, draft.palette, max_m=max(thickest_m, MAX_WALL_M))
     draft.note(sum(panel.thickness_m > 0.0 for panel in paired), "paired double lines into {} walls")
     return stack(paired + slabs, draft.palette)
 
