@@ -139,6 +139,18 @@ def _usual_gap(walls: Lines, thickness: float) -> float | None:
     return float(np.quantile(gaps, 0.35)) if len(gaps) >= 4 else None
 
 
+def _usual_room(walls: Lines, extent: float) -> float | None:
+    """The distance from a long wall across its room, if there are enough lines to make rooms."""
+    probes = walls.longest()[np.arange(min(len(walls), 300))]
+    distances = walls.beside(probes, extent, same=0.1 * probes.lengths).distances
+    across = distances.max(axis=1)  # The nearer side may be the wall's other face.
+    # Hatching has its neighbours at one pitch on both sides.
+    is_room = np.isfinite(across) & (across > 1.05 * distances.min(axis=1))
+    if len(walls) < MIN_ROOM_LINES or not is_room.any():
+        return None
+    return weighted_quantile(across[is_room], probes.lengths[is_room] ** 2)
+
+
 def unit_m_of(
     walls: Lines, doors: Doors, leaves: Lines, allowed_m: list[float], drawing: Drawing, draft: Draft
 ) -> float:
@@ -160,16 +172,7 @@ def unit_m_of(
     thickness = walls.doubling[1]
     run = weighted_quantile(walls.lengths, walls.lengths)
     breadth = shapely.minimum_clearance(walls.hull.oriented_envelope)
-    probes = walls.longest()[np.arange(min(len(walls), 300))]
-    across = walls.beside(probes, extent, same=0.1 * probes.lengths).distances.max(
-        axis=1
-    )  # Past the other face lies the next room.
-    has_rooms = len(walls) >= MIN_ROOM_LINES and np.isfinite(across).any()
-    room = (
-        weighted_quantile(across[np.isfinite(across)], probes.lengths[np.isfinite(across)])
-        if has_rooms
-        else None
-    )
+    room = _usual_room(walls, extent)
     # Handles have arcs too, and so have winding stairs.
     doors = doors.only((doors.widths > (thickness or 0.0)) & (doors.widths < 0.8 * (room or np.inf)))
     door = weighted_quantile(doors.widths, doors.widths) if len(doors.swings) else None
