@@ -1,6 +1,6 @@
 """How many generated DXF drawings are read rightly, with no flags.
 
-    python -m benchmarks.drawings --first 1000 --count 200
+    python -m benchmarks.drawings --first 3000 --count 200
 
 A reading is right if it has the true size and storeys, 90% of the walls' length and of the doors, and no more
 than 10% of wall that is not there. Every reading that is not right is listed with its seed and style.
@@ -64,7 +64,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--first", type=int, default=1000)
+    parser.add_argument("--first", type=int, default=3000)
     parser.add_argument("--count", type=int, default=200)
     arguments = parser.parse_args()
     counts: Counter[str] = Counter()
