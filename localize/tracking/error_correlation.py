@@ -33,10 +33,12 @@ class ErrorCorrelation:
         model = likelihood.tiled_map.model
         self._grid_shares = np.minimum(GRID_ERROR * model["roughness"] / model["level"], 1.0) ** 2
         self._least_share = 0.0
+        self._last_ripples: dict[int, Singles] = {}
+        self._ripple_share = 0.0
 
     @property
     def share(self) -> float:
-        return max(self._products / self._squares - CHANCE_SHARE, self._least_share)
+        return max(self._products / self._squares - CHANCE_SHARE, self._least_share, self._ripple_share)
 
     @property
     def radius_m(self) -> float:
@@ -63,3 +65,12 @@ class ErrorCorrelation:
         keep = 1.0 - 1.0 / RADIUS_MEMORY_SCANS
         self._log_radii = keep * self._log_radii + math.log(max(radius_m, 1e-3))
         self._count = keep * self._count + 1.0
+
+    def add_profiles(self, read_db: dict[int, Singles]) -> None:
+        """Take in a scan's delay profiles by AP. A still station's fades repeat, and so does their error."""
+        ripples = {ap: np.nan_to_num(np.diff(own_db)) for ap, own_db in read_db.items()}
+        pairs = [(own, self._last_ripples[ap]) for ap, own in ripples.items() if ap in self._last_ripples]
+        if squares := sum(float(now @ now + last @ last) / 2.0 for now, last in pairs):
+            likeness = sum(float(now @ last) for now, last in pairs) / squares
+            self._ripple_share = max(likeness, (1.0 - 1.0 / RADIUS_MEMORY_SCANS) * self._ripple_share)
+        self._last_ripples = ripples

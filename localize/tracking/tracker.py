@@ -216,6 +216,10 @@ class Tracker(Locator):
                 if is_usable[row]:
                     node = step.belief.nodes[step.belief.masses.sum(axis=0).argmax()]
                     station.correlation.add(readings[row], node, singles.fixes[row, -1])
+                    if profiles and profiles.is_heard[row]:
+                        station.correlation.add_profiles(
+                            {ap: own[row] for ap, own in profiles.read_db.items()}
+                        )
                 rows.append(row)
                 errors = station.correlation
                 history.append(_History(step.duration_s, station.coasted_s, errors.share, errors.radius_m))

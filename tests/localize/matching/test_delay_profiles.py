@@ -159,6 +159,16 @@ def test_a_track_settles_what_single_profiles_leave_open(true_site, radio_map):
     assert tracked["mean_m"] < 0.3 < summary(localize.Tracker(use="range"), radio_map, scans)["mean_m"]
 
 
+def test_a_still_station_s_repeated_fades_do_not_shrink_its_radius(site, true_site):
+    def furnished(own):
+        return replace(own, settings=own.settings.updated(reverberation=10))
+
+    points_m = np.repeat(random_stations(true_site, 40, np.random.default_rng(4))[0], 10, axis=0)
+    scans = raytrace.scan_table(raytrace.trace_points(furnished(true_site), points_m))
+    scans = scans.assign(walk=np.arange(400) // 10, time_s=np.arange(400) % 10)
+    assert summary(localize.Tracker(), raytrace.trace_map(furnished(site)), scans)["within_radius"] > 0.8
+
+
 def test_the_commands_carry_profiles_from_a_map_to_fixes(site, radio_map, tmp_path, monkeypatch):
     def run(program, line, **more):
         result = CliRunner().invoke(program.cli.app, line, catch_exceptions=False, **more)
