@@ -63,7 +63,7 @@ def test_a_page_runs(page):
 
 def test_the_readme_s_first_command_leaves_a_picture_and_the_accuracy_it_promises():
     _, _, line = BLOCK.search((ROOT / "README.md").read_text("utf-8")).groups()
-    run_shell("\n".join(step for step in line.split(" && ") if step.startswith(tuple(APPS))))
+    run_shell("\n".join(step for step in re.split(r" &&\s", line) if step.startswith(tuple(APPS))))
     assert Path("fixes.png").stat().st_size > 10_000
     assert pd.read_csv("fixes.csv").error_m.mean() == pytest.approx(0.4, abs=0.05)
 

@@ -35,7 +35,10 @@ def plot_command(
     ] = None,
     floor: Annotated[int | None, typer.Option(help="One floor; all by default.")] = None,
 ) -> None:
-    """Draw a feature of a radio map."""
+    """Draw a feature of a radio map.
+
+    Example: raytrace plot map.nc --feature delay_spread -o spread.png
+    """
     import raytrace
 
     check_outputs([radio_map], (output, PICTURE))
@@ -55,7 +58,10 @@ def rays_command(
     ap: Annotated[str | None, typer.Option(help="The AP; by default the strongest there.")] = None,
     most_rays: Annotated[int, typer.Option(min=1, help="How many of the strongest rays to draw.")] = 40,
 ) -> None:
-    """Draw one link's rays: on the plan, in 3-D and by delay."""
+    """Draw one link's rays: on the plan, in 3-D and by delay.
+
+    Example: raytrace rays office --at 11,12 -o rays.png
+    """
     import raytrace
     from scenes._support.arrays import as_points
     from scenes._support.names import name_key

@@ -43,7 +43,10 @@ def map_command(
     ] = 0,
     scheduler: Scheduler = None,
 ) -> None:
-    """Trace the radio map, or the same fingerprints at given points."""
+    """Trace the radio map, or the same fingerprints at given points.
+
+    Example: raytrace map plan.dxf --aps aps.csv -o map.nc
+    """
     import numpy as np
     import pandas as pd
 
@@ -93,7 +96,10 @@ def paths_command(
     ] = False,
     scheduler: Scheduler = None,
 ) -> None:
-    """List every path to the given points."""
+    """List every path to the given points, up to 3 reflections unless you say.
+
+    Example: raytrace paths office --points points.csv -o paths.csv
+    """
     import shapely
 
     import raytrace

@@ -35,7 +35,11 @@ def trace_points(
 ) -> xr.Dataset:
     """Every feature of a map at the (n, 3) points, over the dimensions `ap` and `point`.
 
-    `profiles` adds, from the same trace, the range that each such receiver detects, as `range:<profile>`.
+    Args:
+        site: The building, its APs and the settings.
+        points_m: Their x, y and z. Each gets the values that a map's cell would have there.
+        profiles: Adds, from the same trace, the range that each such receiver detects, as `range:<profile>`.
+        progress: Called with the tasks that are done, and their number.
     """
     points = as_points(points_m, "points_m")
     check_size(site, len(points), "give fewer points")
