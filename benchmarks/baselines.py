@@ -23,7 +23,8 @@ class Baselines:
 
     def __init__(self, site: Site, cells: Fingerprints, scans: pd.DataFrame) -> None:
         """The maps have the features of these scans."""
-        aps_m, height_m = np.array([ap.position_m for ap in site.aps]), site.settings.height_m
+        aps_m = np.array([ap.position_m for ap in site.aps])
+        height_m = site.settings.height_m
         distances_m = cells.distances_m(np.arange(len(cells))).astype(np.float32)
         offsets_m = (cells.positions_m - aps_m[:, None, :2]) @ np.array([1.0, 1j])
         plain = {
@@ -44,14 +45,16 @@ class Baselines:
                 if area_m2 := _cross(
                     start_m, end_m
                 ):  # A node is behind a wall if it is u start + v end, u + v > 1.
-                    u, v = _cross(to_nodes_m, end_m) / area_m2, _cross(start_m, to_nodes_m) / area_m2
+                    u = _cross(to_nodes_m, end_m) / area_m2
+                    v = _cross(start_m, to_nodes_m) / area_m2
                     self.counts[kind][ap] += (u >= 0.0) & (v > 0.0) & (u + v > 1.0)
 
     def fingerprints(
         self, walls: bool, scans: pd.DataFrame | None, unsurveyed: pd.DataFrame | None
     ) -> Fingerprints:
         """Distance laws alone, or with an amount for each wall; corrected by either kind of scans."""
-        base, expected = self.cells, {}
+        base = self.cells
+        expected = {}
         for name, plain in self.cells.values.items():
             expected[name] = own = expect_from_map(self.cells, name)
             if walls and name in PER_WALL:

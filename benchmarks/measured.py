@@ -96,7 +96,8 @@ class DataSet:
                     )
 
     def _ap_errors(self) -> dict[str, float]:
-        site, floor = without_ap_positions(self.site), self.site.building.storeys[0].floor
+        site = without_ap_positions(self.site)
+        floor = self.site.building.storeys[0].floor
         survey = Survey.of(self.train.assign(floor=floor), [ap.name for ap in self.site.aps])
         found = ApSearch(site, site.unplaced, survey, None).found
         errors_m = np.array(
@@ -146,7 +147,8 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, default=Path("measured"))
     arguments = parser.parse_args()
     arguments.output.mkdir(parents=True, exist_ok=True)
-    file, keys = arguments.output / "results.csv", ["data", "case", "method"]
+    file = arguments.output / "results.csv"
+    keys = ["data", "case", "method"]
     table = pd.read_csv(file, dtype={"case": str}) if file.exists() else pd.DataFrame()
     for name in arguments.only:
         data = DataSet(arguments.shared, name)
@@ -155,7 +157,8 @@ def main() -> None:
                 started_s = time.process_time()
                 for method, errors in data.results(case, seed):
                     row = {"data": name, "case": case, "method": method, "seed": seed} | errors
-                    row["cpu_s"], started_s = time.process_time() - started_s, time.process_time()
+                    row["cpu_s"] = time.process_time() - started_s
+                    started_s = time.process_time()
                     table = pd.concat([table, pd.DataFrame([row])]).drop_duplicates(
                         [*keys, "seed"], keep="last"
                     )

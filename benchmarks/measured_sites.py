@@ -9,15 +9,15 @@ from localize import read_scans
 from scenes import AccessPoint, Site, load_site
 from scenes.radio.access_points import UnplacedAp
 
-# The feature that the baselines use, and the settings that each data set's description gives.
+# The settings that each data set's description gives.
 MEASURED = {
-    "intel-ftm": ("range", {"height": 1.4, "frequency": "5.745GHz"}),
-    "ble-flat": ("rssi", {"height": 1.3}),
-    "tetam-ble": ("rssi", {"height": 1.85}),
-    "sod-hcxy": ("rssi", {}),
-    "sod-syl": ("rssi", {}),
-    "cnr-aoa": ("bearing", {"height": 1.13}),
-    "mall-wifi": ("rssi", {}),
+    "intel-ftm": {"height": 1.4, "frequency": "5.745GHz"},
+    "ble-flat": {"height": 1.3},
+    "tetam-ble": {"height": 1.85},
+    "sod-hcxy": {},
+    "sod-syl": {},
+    "cnr-aoa": {"height": 1.13},
+    "mall-wifi": {},
 }
 UNKNOWN_AP_HEIGHT_M = 2.2
 
@@ -25,7 +25,7 @@ UNKNOWN_AP_HEIGHT_M = 2.2
 def measured_site(shared: Path, name: str, **changes: object) -> Site:
     """`changes` are settings. The mall's radios have no positions."""
     folder = shared / "measured" / name
-    settings = MEASURED[name][1] | changes
+    settings = MEASURED[name] | changes
     if not (folder / "aps.csv").exists():
         return load_site(folder / "walls.geojson", aps=folder / "radios.csv", **settings)
     listed = pd.read_csv(folder / "aps.csv").fillna({"z": UNKNOWN_AP_HEIGHT_M}).itertuples()

@@ -29,14 +29,15 @@ from scenes.site.model import Site
 
 PLACES = 120  # Of one AP. More add time, and little else, since neighbours share their errors.
 SHARED_M = 2.0  # The distance over which they share them.
-LEARNING_ROUNDS = 6
+LEARNING_ROUNDS = 6  # Each costs one search for the sample of APs.
 LEARNING_APS = 120  # The laws are learnt from a sample of this many.
 SAMPLES = 32  # Of each posterior.
+# The prior and the radius were chosen by the errors of APs withheld from the measured sites' training files.
 NEAR_M = 3.0  # APs hang where people go, so the prior falls past this distance from the survey.
 NEARNESS = 2.5  # As this power of the distance.
 WALL_ODDS = 4.0  # A place by a wall or a column is this much likelier, on top of any other.
 RADIUS_FACTOR = 1.5  # The laws leave out antennas and heights, so posteriors are too narrow by this much.
-_BLOCK_APS = 256
+_BLOCK_APS = 256  # Scored at a time, which bounds the memory.
 
 
 class FoundAps(NamedTuple):
@@ -88,7 +89,8 @@ class ApSearch:
 
     def find(self, survey: Survey) -> FoundAps:
         """From these scans. The first call learns the laws and the groups, and later ones keep them."""
-        rng, candidates = np.random.default_rng(0), self.candidates
+        rng = np.random.default_rng(0)
+        candidates = self.candidates
         places, places_m, _ = self._places(survey)
         traced = candidates.nearest_traced(places.points_m)
         heard = {name: self._heard(name, survey, places) for name in self.features}
@@ -173,10 +175,8 @@ class ApSearch:
         point_m = lattice.points_m[samples[middle]]
         is_close = np.quantile(distances_m[middle], CONFIDENCE) < 1.1 * lattice.pitch_m
         if is_close and self.features != ["rssi"]:  # Power alone is never so exact.
-            lattice, own = (
-                lattice.around(point_m, lattice.floors[samples[middle]]),
-                np.flatnonzero(self._groups == group),
-            )
+            lattice = lattice.around(point_m, lattice.floors[samples[middle]])
+            own = np.flatnonzero(self._groups == group)
             scores = sum(
                 law.scores(heard[name].take(own), terms_of(name, lattice, places_m, traced))
                 for name, law in self._laws.items()

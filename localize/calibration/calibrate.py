@@ -104,7 +104,8 @@ def _calibrate(
     if survey and draft.find_aps(survey, stages.start("search")):
         traced = None
     draft.trace(stages.start("trace"), traced)
-    plain_map, plain = draft.radio_map, draft.base
+    plain_map = draft.radio_map
+    plain = draft.base
     if survey and not draft.searches:
         checks.check_ranges(plain, survey.of_aps(plain.aps))
         checks.check_floors(plain, survey, site.settings.threads)
@@ -140,7 +141,8 @@ def _calibrate(
         )
     radio_map = with_correction(draft.radio_map, fit.fingerprints).assign_coords(ap_coords(fitted))
     if fit.validation.shows_harm:
-        radio_map, fitted = plain_map, listed
+        radio_map = plain_map
+        fitted = listed
         notes.append("the fit made held-out fixes worse, so the map and the site were left as planned")
     if draft.searches:
         radio_map.coords["ap_radius"] = ("ap", aps["radius_m"].to_numpy(), {"units": "m"})

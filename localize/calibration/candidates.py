@@ -29,7 +29,7 @@ TRACED_PLACES = 40  # Each takes about a tenth of the time of an AP's map.
 USUAL_HEIGHT_M = 2.4  # Of an AP above its floor, unless its table says.
 MAX_SHADOW_DB = 35.0  # A deeper shadow is filled by paths that the plan does not show.
 BY_WALL_M = 0.7  # From its centre line.
-MAX_DETOUR_M = 30.0
+MAX_DETOUR_M = 30.0  # Also stands for a link with no path.
 
 
 def free_cells(site: Site) -> Fingerprints:
@@ -118,7 +118,8 @@ class Candidates:
 
 def _spread_out(points_m: Floats, count: int) -> list[int]:
     """Each next point is the furthest from those already chosen."""
-    chosen, gaps_m = [0], np.linalg.norm(points_m - points_m[0], axis=1)
+    chosen = [0]
+    gaps_m = np.linalg.norm(points_m - points_m[0], axis=1)
     while len(chosen) < count and gaps_m.max() > LEAST_PITCH_M:
         chosen.append(int(gaps_m.argmax()))
         gaps_m = np.minimum(gaps_m, np.linalg.norm(points_m - points_m[chosen[-1]], axis=1))

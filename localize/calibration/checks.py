@@ -19,13 +19,14 @@ from scenes.site.model import Site
 
 MAX_RANGE_SLOPE = 2.4  # Walls stretch ranges by up to a half, and feet make them 3.3 times as long.
 MAX_ASTRAY = 0.3  # The share of scans that may plainly belong on another floor.
-_SURE = 0.95
-_LEAST_SCANS = 8
+_SURE = 0.95  # The probability from which a fix's floor is taken as plain.
+_LEAST_SCANS = 8  # Fewer say nothing of a file as a whole.
 
 
 def checked_survey(site: Site, scans: pd.DataFrame, aps: Sequence[str], notes: list[str]) -> Survey:
     """The scans that hear one of the APs and lie in the site, each with its floor."""
-    survey, cells = Survey.of(_with_floors(site, scans), aps), coarse_cells(site)
+    survey = Survey.of(_with_floors(site, scans), aps)
+    cells = coarse_cells(site)
     strays_m = cells.tree.query(stacked_m(survey.points_m, survey.floors))[0]
     on_map = strays_m <= max(MAX_STRAY_M, cells.pitch_m)
     if on_map.mean() < 0.5:
@@ -74,7 +75,8 @@ def locatable(
     ]
     scans = Findings(findings.aps, slips).repaired(scans)
     notes += [own.note for own in slips]
-    is_fixed, is_heard = (status == FIXED).to_numpy(), (status != NOTHING_HEARD).to_numpy()
+    is_fixed = (status == FIXED).to_numpy()
+    is_heard = (status != NOTHING_HEARD).to_numpy()
     if is_fixed.sum() < max(0.5 * is_heard.sum(), _LEAST_SCANS):
         raise InputError(
             f"only {is_fixed.sum()} of the {len(scans)} scans without positions fit the site's map, which is"
@@ -94,7 +96,8 @@ def check_ranges(traced: Fingerprints, survey: Survey) -> None:
     for axis in (1, 2, 1, 2):
         known = known - known.mean(axis=axis, keepdims=True)
     read_m, expected_m = known.filled(0.0).reshape(2, -1)
-    shared, size = read_m @ expected_m, expected_m @ expected_m
+    shared = read_m @ expected_m
+    size = expected_m @ expected_m
     # The slope counts only if the places differ, and if most of what the readings vary follows them.
     if size > 10.0 and shared > MAX_RANGE_SLOPE * size and shared**2 > 0.5 * size * (read_m @ read_m):
         raise InputError(

@@ -145,11 +145,13 @@ class Correction:
 
     def _by_place(self, residuals: Values, smooth_scales: Floats) -> tuple[list[Residuals], Floats]:
         """Each AP's means, and each link's scatter about its mean. Sets `scan_variance`."""
-        groups, counts = self._groups, self._counts
+        groups = self._groups
+        counts = self._counts
         medians = pd.Series(residuals).groupby(groups).transform("median").to_numpy()
         limits = CLIP_LEVELS * DEFAULT_NOISE[self.feature].level * self.scales
         residuals = medians + (residuals - medians).clip(-limits, limits)
-        means, scales = self._means(residuals), self._means(self.scales)
+        means = self._means(residuals)
+        scales = self._means(self.scales)
         scatter = residuals - means[groups]
         # Each place counts about alike, so that long stops do not speak for the whole floor. Without repeated
         # scans the variance is zero, and noise is part of the rough field.
@@ -183,7 +185,8 @@ class Correction:
         """
         middle = float(np.median(self.residuals))
         medians = pd.Series(self.residuals - middle).groupby(self.ap).median()
-        spread, places = self.model.spread, np.array([len(own.values) for own in self.model.aps])
+        spread = self.model.spread
+        places = np.array([len(own.values) for own in self.model.aps])
         trust = places * spread.offset**2
         trust /= trust + spread.rough**2 + spread.smooth**2 + self.scan_variance
         offsets = middle + trust * medians.reindex(range(len(places))).fillna(0.0).to_numpy()
@@ -194,7 +197,9 @@ class Correction:
 
         `doubts` is as in `smooth_field`.
         """
-        expected, model, spread = self.expected, self.model, self.model.spread
+        expected = self.expected
+        model = self.model
+        spread = self.model.spread
         own_weights, own_variances = (
             array.T[:, :, None].astype(np.float32) for array in (model.own_weights, model.own_variances)
         )

@@ -56,7 +56,10 @@ class Corrector:
         """The corrected map. Unless `local`, guessed places shape only the trends and offsets."""
         nodes_m = stacked_m(self.base.positions_m, self.base.floors)
         doubts = np.where(self.places.is_surveyed, 0.0, GUESSED_PLACE_DOUBT if local else np.inf)
-        values, factors, noise, shares = dict(self.base.values), {}, {}, {}
+        values = dict(self.base.values)
+        factors = {}
+        noise = {}
+        shares = {}
         for name, correction in self.corrections.items():
             values[name], levels = correction.predict(nodes_m, doubts)
             noise[name], factors[name] = correction.noise(levels, self.base.pitch_m)
@@ -72,10 +75,13 @@ class Corrector:
         return replace(self.base, values=values, noise=noise, noise_factors=factors, heard_shares=shares)
 
     def _heard_shares(self, name: str, corrected: Values, is_local: np.ndarray) -> Values:
-        nodes_m, places_m = stacked_m(self.base.positions_m, self.base.floors), self.places.points_m
+        nodes_m = stacked_m(self.base.positions_m, self.base.floors)
+        places_m = self.places.points_m
         is_heard = sparse.csr_array(np.isfinite(self.survey.values[name]), dtype=np.float32)
         shares = (self.places.averaging @ is_heard).toarray().astype(np.float32)
-        expected, guesses, at_places = self.expected[name], None, None
+        expected = self.expected[name]
+        guesses = None
+        at_places = None
         if distance := expected.trends.get("per decade of distance"):
             nodes = self.base.tree.query(places_m)[1]
             guesses = guessed_shares([corrected, expected.values, distance[0]], nodes, shares)

@@ -19,8 +19,8 @@ from scenes._support.progress import Progress
 from scenes.radio.access_points import AccessPoint, UnplacedAp
 from scenes.site.model import Site
 
-# With more radios than this to find, most are on other floors or next door, and their places too unsure for a
-# trace to help. The map then starts from distance laws,
+# Tracing more found radios than this, twice, would take the better part of an hour in a large building.
+# The map then starts from distance laws,
 MAX_TRACED_RADIOS = 200
 MAX_UNTRACED_VALUES = 1.2e7  # and its spacing grows to keep radios times free cells under this.
 
@@ -73,7 +73,8 @@ class Draft:
     @property
     def is_stale(self) -> bool:
         """Whether the site has changed since it was traced."""
-        now, then = self.site, self._traced_site
+        now = self.site
+        then = self._traced_site
         return (now.building, now.aps, now.settings) != (then.building, then.aps, then.settings)
 
     def fit_site(self, scans: Survey, progress: Progress) -> SiteFit:

@@ -17,7 +17,7 @@ from localize.matching.fingerprints import Values
 from scenes._support.arrays import Floats
 
 _FAR_LENGTHS = 30.0  # Further still, the correlation would be a subnormal number, which is slow.
-_BLOCK_VALUES = 2**19
+_BLOCK_VALUES = 2**19  # Of the table of correlations at a time, so that it stays in the cache.
 
 
 class Field(NamedTuple):
@@ -29,8 +29,10 @@ class Field(NamedTuple):
 
 def smooth_field(model: Kriging, places_m: Floats, doubts: Floats, nodes_m: Floats) -> Field:
     """`doubts` adds to each place's variance, in units of the field's. At infinity it is left out."""
-    spread, n_aps = model.spread, len(model.aps)
-    rows, near_shares = [], np.zeros((n_aps, 1), np.float32)
+    spread = model.spread
+    n_aps = len(model.aps)
+    rows = []
+    near_shares = np.zeros((n_aps, 1), np.float32)
     for ap, own in enumerate(model.aps):
         kept = np.isfinite(doubts[own.places])
         used = own.take(kept)
@@ -42,7 +44,8 @@ def smooth_field(model: Kriging, places_m: Floats, doubts: Floats, nodes_m: Floa
         if len(noise):
             usual_weight = float(np.mean(1.0 - noise * units / used.scales))
             # A station is neither on a place, nor as far from all as a place is from the others.
-            on_it, left_out = noise - noise**2 * inverse.diagonal(), 1.0 / inverse.diagonal() - noise
+            on_it = noise - noise**2 * inverse.diagonal()
+            left_out = 1.0 / inverse.diagonal() - noise
             near_shares[ap] = 1.0 - np.mean((on_it + left_out) / (2.0 * gains * used.scales))
         columns = (gains * (inverse @ model.detrended(ap)[kept]), gains * units / usual_weight)
         rows.append((used.places, np.array(columns)))

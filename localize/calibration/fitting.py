@@ -16,6 +16,7 @@ from localize.calibration.validation import BLOCK_M, Trust, Validation, cross_va
 from localize.matching.fingerprints import Fingerprints, stacked_m
 from localize.matching.locator import Locator
 from scenes._support.arrays import Bools, Floats
+from scenes.radio.features import POWERS
 
 # With no survey there is nothing to check against. These served on the measured sites' training scans.
 UNCHECKED = Trust(independence=0.8, radius_factor=0.8)
@@ -23,8 +24,9 @@ UNCHECKED = Trust(independence=0.8, radius_factor=0.8)
 # errors fell to these shares of the plain map's, with no surveyed place and with very many,
 GAINS = (0.82, 0.52)
 HALF_WAY_PLACES = 60.0  # and half-way between them with this many. The radius may not claim more.
-_RADIUS_SCANS = 400
-_PRIOR_PLACES = 2000
+GEOMETRIC_GAIN = 0.8  # On those shares, for ranges and angles, which change less from day to day.
+_RADIUS_SCANS = 400  # Enough for a median radius to a few percent.
+_PRIOR_PLACES = 2000  # Of one AP. More would only trace the same route again.
 
 
 class Guessed(NamedTuple):
@@ -72,7 +74,8 @@ def fit_map(
 
     def checked(others: Guessed | None) -> Fit:
         fingerprints, corrector = fitted(survey, others)
-        trust, validation = UNCHECKED, Validation({}, {})
+        trust = UNCHECKED
+        validation = Validation({}, {})
         if survey:
 
             def map_from(kept: Bools) -> Fingerprints:
@@ -121,6 +124,8 @@ def _no_surer_than_is_usual(
     )
     count = corrector.places.is_surveyed.sum()
     gain = GAINS[1] + (GAINS[0] - GAINS[1]) * HALF_WAY_PLACES / (HALF_WAY_PLACES + count)
+    if not set(corrector.corrections) <= set(POWERS):
+        gain *= GEOMETRIC_GAIN
     shortfall = float(np.nan_to_num((gain * plain_m / fitted_m).median(), nan=1.0))
     smoothness = min(2.0 * max(own.smooth_share for own in corrector.corrections.values()), 1.0)
     if count:

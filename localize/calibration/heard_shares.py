@@ -16,14 +16,9 @@ from localize.calibration.places import usual_gap_m
 from localize.matching.fingerprints import Values
 from scenes._support.arrays import Floats, Ints
 
-_NEIGHBOURS = 32
-_WIDTHS = (
-    0.5,
-    1.0,
-    2.0,
-    4.0,
-    8.0,
-)  # In usual gaps between places. Readings that drop out at random need more.
+_NEIGHBOURS = 32  # Places behind each cell. Further ones weigh little at the widths that are chosen.
+# In usual gaps between places. Readings that drop out at random need the wider ones.
+_WIDTHS = (0.5, 1.0, 2.0, 4.0, 8.0)
 _GUESS_WEIGHTS = (0.1, 0.5, 2.5)  # In places.
 _SAMPLE_VALUES = 60_000  # Of places times APs, which is plenty to choose a few numbers by.
 _NEWTON_STEPS = 8
@@ -39,9 +34,11 @@ def guessed_shares(predictors: list[Values], place_nodes: Ints, shares: Values) 
     """The (n_aps, n_nodes) logistic regression of the (n_places, n_aps) `shares` on arrays of that shape."""
     step = 1 + shares.size // _SAMPLE_VALUES
     columns = np.array([own[:, place_nodes].T.ravel()[::step] for own in predictors], dtype=np.float64).T
-    centres, sizes = columns.mean(axis=0), columns.std(axis=0) + 1e-3
+    centres = columns.mean(axis=0)
+    sizes = columns.std(axis=0) + 1e-3
     design = np.column_stack([np.ones(len(columns)), (columns - centres) / sizes])
-    heard, weights = shares.ravel()[::step], np.zeros(design.shape[1])
+    heard = shares.ravel()[::step]
+    weights = np.zeros(design.shape[1])
     for _ in range(_NEWTON_STEPS):  # With a unit normal prior, so that a clean threshold stays finite.
         chances = expit(design @ weights)
         curvature = (design.T * (chances * (1.0 - chances))) @ design + np.eye(len(weights))
@@ -65,7 +62,8 @@ def best_smoothing(places_m: Floats, shares: Values, guesses: Values | None) -> 
         return trials[-1]
     others = KDTree(places_m).query(places_m, list(range(2, min(_NEIGHBOURS, len(places_m)) + 1)))
     some = np.s_[:, :: 1 + shares.size // _SAMPLE_VALUES]
-    heard, guessed = shares[some], 0.0 if guesses is None else guesses[some]
+    heard = shares[some]
+    guessed = 0.0 if guesses is None else guesses[some]
 
     def foretold(trial: Smoothing) -> float:
         chances = (guessed + _weights(others, len(places_m), trial) @ (heard - guessed)).clip(0.0, 1.0)

@@ -3,6 +3,9 @@
 At a place, an AP's residual is the sum of the shared trends, the AP's own offset and trends, a smooth field,
 a rough one, and the noise of the place's scans. Every weight has a normal prior, so all is solved in closed
 form. Far from any reading the field is zero, which leaves the map with its trends and offsets.
+
+The formulas are those of Rasmussen and Williams (2006), Gaussian Processes for Machine Learning: the slope of
+the marginal likelihood is eq. 5.9, as scikit-learn quotes it, and a left-out place's miss is on p. 117.
 """
 
 from collections.abc import Sequence
@@ -99,7 +102,8 @@ class Kriging:
         self.aps = aps
         self.spread = spread
         n_trends = aps[0].trends.shape[1]
-        solved, self.miss_variances = [], []
+        solved = []
+        self.miss_variances = []
         for own in aps:
             inverse = inverse_of(_covariance(own, spread, smooth_covariance(own, spread)))[0]
             solved.append(inverse @ np.column_stack([own.values, own.trends, _own_columns(own, spread)]))
@@ -118,7 +122,8 @@ class Kriging:
 
     def detrended(self, ap: int) -> Floats:
         """What the trends and the offset leave of an AP's residuals."""
-        own, weights = self.aps[ap], self.own_weights[ap]
+        own = self.aps[ap]
+        weights = self.own_weights[ap]
         return own.values - own.trends @ self.weights - weights[0] - own.own_trends @ weights[1:]
 
     def noisiness(self) -> Floats:
@@ -140,7 +145,9 @@ class Kriging:
 
     def likeliest_spread(self, aps: Sequence[Residuals], prior: Spread) -> Spread:
         """The sizes with the highest marginal likelihood times prior, given this fit's shared trends."""
-        rng, samples, cubes = np.random.default_rng(0), [], 0.0
+        rng = np.random.default_rng(0)
+        samples = []
+        cubes = 0.0
         for ap in rng.permutation(len(aps)):
             own = aps[ap].take(rng.permutation(len(aps[ap].values))[:_SAMPLE_PLACES])
             if len(own.values) and cubes < _SAMPLE_CUBES:
@@ -149,8 +156,10 @@ class Kriging:
                 cubes += max(len(own.values), 70) ** 3  # Below that, Python's overhead is the cost.
 
         def cost(logs: Floats) -> tuple[float, Floats]:
-            spread, pull = Spread(*np.exp(logs)), (logs - np.log(prior)) / _PRIOR_LOG_STD
-            total, slope = 0.5 * pull @ pull, pull / _PRIOR_LOG_STD
+            spread = Spread(*np.exp(logs))
+            pull = (logs - np.log(prior)) / _PRIOR_LOG_STD
+            total = 0.5 * pull @ pull
+            slope = pull / _PRIOR_LOG_STD
             for own, values, distances_m in samples:
                 smooth = smooth_covariance(own, spread, distances_m)
                 inverse, half_log = inverse_of(_covariance(own, spread, smooth))

@@ -33,7 +33,7 @@ ROUND_SCANS = 1500
 ROUND_PLACES = 150
 MOST_SCANS = 12_000  # In the last draw, which the finished map is fitted to.
 SHARED_ROUNDS = 3  # At most.
-LOCAL_ROUNDS = 10
+LOCAL_ROUNDS = 10  # At most. The measured sites gain little after that.
 SETTLED = 0.02  # A stage ends when two rounds gain less log-likelihood than this, in nats per reading.
 # The next two keep the map from drifting. They were chosen on the measured sites' training scans.
 TEMPER = 0.6  # On the log-likelihoods, since the scans of a walk repeat each other's errors.
@@ -85,9 +85,11 @@ class Learner:
         scans = self.scans.take(walks.rows)
         likelihood = Likelihood(fingerprints, Locator().fit(fingerprints).features(scans.table))
         readings = likelihood.readings(scans.table)
-        nodes, evidence = np.empty((len(scans), DRAWS), np.int64), np.empty(len(scans))
+        nodes = np.empty((len(scans), DRAWS), np.int64)
+        evidence = np.empty(len(scans))
         log_prior = np.zeros(len(fingerprints)) if fingerprints.log_prior is None else fingerprints.log_prior
-        lifts, starts = ((1.0 / TEMPER - 1.0) * log_prior).astype(np.float32), self._rng.random(len(scans))
+        lifts = ((1.0 / TEMPER - 1.0) * log_prior).astype(np.float32)
+        starts = self._rng.random(len(scans))
         for rows, scores in likelihood.blocks(readings, margin=_MARGIN / TEMPER):
             scores += lifts  # So that the prior is not tempered.
             _draw_nodes(scores, scores.max(axis=1), TEMPER, starts[rows], nodes[rows], evidence[rows])
@@ -165,13 +167,15 @@ def _draw_nodes(
     """Systematic samples of each row's posterior, and the log of its mean likelihood. Spoils `scores`."""
     draws = nodes.shape[1]
     for scan in range(len(scores)):
-        row, total = scores[scan], 0.0
+        row = scores[scan]
+        total = 0.0
         for node in range(len(row)):
             drop = temper * (peaks[scan] - row[node])
             row[node] = math.exp(-drop) if drop < _MARGIN else 0.0
             total += row[node]
         evidence[scan] = temper * peaks[scan] + math.log(total / len(row))
-        passed, drawn = 0.0, 0
+        passed = 0.0
+        drawn = 0
         for node in range(len(row)):
             if row[node] > 0.0:
                 passed += row[node]

@@ -74,7 +74,8 @@ class Law:
 
     @classmethod
     def usual(cls, feature: str, heard: Heard) -> Self:
-        level, is_heard = DEFAULT_NOISE[feature].level, heard.weights > 0.0
+        level = DEFAULT_NOISE[feature].level
+        is_heard = heard.weights > 0.0
         offsets = np.zeros(heard.bands.max() + 1)
         if feature in AZIMUTHS:
             return cls(feature, np.ones(1), offsets, 0.0, level, -np.inf)
@@ -86,7 +87,8 @@ class Law:
 
     def scores(self, heard: Heard, terms: Floats) -> Floats:
         """The (n_aps, n_candidates) log-likelihoods."""
-        weights, counts = heard.weights, heard.weights.sum(axis=1, keepdims=True)
+        weights = heard.weights
+        counts = heard.weights.sum(axis=1, keepdims=True)
         predicted = np.tensordot(self.slopes, terms, 1)
         if self.feature in AZIMUTHS:  # Squared chords stand for squared angles.
             angles = np.radians(heard.values)
@@ -108,7 +110,8 @@ class Law:
 
     def _silence(self, heard: Heard, predicted: Floats, offsets: Floats) -> Values:
         """The log of the chance of missing each AP where it was missed, interpolated over its power."""
-        total, step_db = np.zeros(offsets.shape, np.float32), _POWER_STEPS_DB[1] - _POWER_STEPS_DB[0]
+        total = np.zeros(offsets.shape, np.float32)
+        step_db = _POWER_STEPS_DB[1] - _POWER_STEPS_DB[0]
         own_db = offsets + (self.offsets[heard.bands, None] - self.offsets.mean())
         own_db = own_db.astype(np.float32).clip(*_POWER_STEPS_DB[[0, -1]].tolist())
         margins_db = (predicted + self.offsets.mean() - self.faint).astype(np.float32)
@@ -130,14 +133,16 @@ class Law:
 
     def reweighted(self, heard: Heard, now: Heard, terms: Floats, chosen: Ints) -> Heard:
         """`heard`, less each place's own gain or clock, and with less weight on the outliers of `now`."""
-        errors, values = self.residuals(now, terms, chosen)[0], heard.values
+        errors = self.residuals(now, terms, chosen)[0]
+        values = heard.values
         is_heard = heard.weights > 0.0
         if self.feature not in AZIMUTHS and is_heard.any():
             ap, place = np.nonzero(is_heard)
             raw = errors + heard.values - now.values
             gains = np.zeros(values.shape[1])
             gains[: place.max() + 1] = shared_errors(place, raw[ap, place])[1]
-            errors, values = raw - gains, values - gains
+            errors = raw - gains
+            values = values - gains
         trust = (OUTLIER_FREEDOM + 1.0) / (
             OUTLIER_FREEDOM + errors**2 * self._precisions(heard) / self.level**2
         )
@@ -148,7 +153,8 @@ class Law:
 
     def refitted(self, heard: Heard, terms: Floats, chosen: Ints) -> Self:
         """The maximisation step, with the APs at candidates drawn from their posteriors."""
-        weights, counts = heard.weights, heard.weights.sum(axis=1)
+        weights = heard.weights
+        counts = heard.weights.sum(axis=1)
         law = self
         if self.feature not in AZIMUTHS:
             usual, stds = _PRIORS[self.feature]

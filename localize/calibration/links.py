@@ -15,7 +15,7 @@ from scenes._support.arrays import Bools, Floats
 from scenes.site.model import Site
 
 MAX_LINKS = 2**16 - 1  # A path numbers its receiver in 16 bits.
-REFLECTIONS = 2
+REFLECTIONS = 2  # In those short lists. The time grows steeply with it.
 _SPARE_RANGE_DB = 6.0  # So that paths which a lighter wall would lift over the cut are there.
 
 
@@ -55,7 +55,8 @@ class Links:
         order = np.argsort(keys, kind="stable")
         keys, self._starts, self._link = np.unique(keys[order], return_index=True, return_inverse=True)
         self.ap, self.point = np.divmod(keys, len(points_m))
-        self.slabs, self.site = tracer.model.slabs, site
+        self.slabs = tracer.model.slabs
+        self.site = site
         self.crossings = sparse.vstack([part[1] for _, _, part in parts], format="csr")[order]
         self._paths = np.concatenate([part[0] for _, _, part in parts])[order]
         self._paths["point"] = self._link

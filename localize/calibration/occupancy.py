@@ -1,4 +1,7 @@
-"""Where stations tend to be. Surveys go where people go, and people walk between the surveyed places."""
+"""Where stations tend to be. Surveys go where people go, and people walk between the surveyed places.
+
+Counts of stations, or the route that joins the places, are spread along the walkways into a prior.
+"""
 
 import math
 
@@ -14,12 +17,12 @@ from scenes._support.arrays import Bools, Floats, Ints
 MOST_SHARE = 0.9  # Of stations, that keep near the survey's route. The rest may be anywhere.
 EVIDENCE = 2.0  # In nats: what a survey must show before its route is as likely to matter as not.
 SATURATION = 0.7  # Of the usual density along the route, past which the prior levels off.
-CROWD_SHARE = 0.9
-CROWD_SPREADS_M = (0.5, 1.0)
-_SPREADS_M = (0.5, 1.0, 2.0, 4.0)
-_MAX_STEPS = 300
-_PARTS = 5
-_MIXING_TURNS = 100
+CROWD_SHARE = 0.9  # As MOST_SHARE, for scans without positions.
+CROWD_SPREADS_M = (0.5, 1.0)  # Narrow, since the doubt about their positions already spreads them.
+_SPREADS_M = (0.5, 1.0, 2.0, 4.0)  # Of stations about the route, from a corridor to a hall.
+_MAX_STEPS = 300  # Of diffusion, which bounds the time on a fine grid.
+_PARTS = 5  # That the survey is cut into.
+_MIXING_TURNS = 100  # Ample for six weights, and cheap.
 
 
 class Crowd:
@@ -32,7 +35,8 @@ class Crowd:
     def densities(self, masses: Floats, spreads_m: tuple[float, ...]) -> Floats:
         """For each of the rising spreads, a density over the nodes with a mean of 1."""
         times = [min(math.ceil(spread_m**2 / self._step_m2), _MAX_STEPS) for spread_m in spreads_m]
-        densities, first = np.empty((len(times), len(masses))), masses
+        densities = np.empty((len(times), len(masses)))
+        first = masses
         for row, steps in zip(densities, np.diff(times, prepend=0), strict=True):
             for _ in range(steps):
                 masses = self._stay * masses + self._steps @ masses
@@ -92,10 +96,12 @@ def joining_route(lengths_m: sparse.csr_array, nodes: Ints) -> Bools:
     pairs, ranks = np.unique(nearest[ends[:, order]], axis=1, return_index=True)
     # Ranks give the same tree as lengths do, and name the step that each of its links takes.
     tree = csgraph.minimum_spanning_tree(sparse.csr_array((ranks + 1.0, pairs), shape=lengths_m.shape))
-    is_on, front = np.zeros(len(away_m), dtype=bool), ends[:, order[tree.data.astype(np.int64) - 1]].ravel()
+    is_on = np.zeros(len(away_m), dtype=bool)
+    front = ends[:, order[tree.data.astype(np.int64) - 1]].ravel()
     is_on[nodes] = True
     while len(front := front[front >= 0]):
-        is_on[front], front = True, before[front]
+        is_on[front] = True
+        front = before[front]
     return is_on
 
 

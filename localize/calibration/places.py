@@ -171,7 +171,8 @@ class Places(NamedTuple):
     def of(cls, survey: Survey, most: int) -> Self:
         """Squares of PLACE_M, or larger ones, so that no AP is heard in over `most` of them."""
         is_heard = np.any([np.isfinite(own) for own in survey.values.values()], axis=0)
-        heard, size_m = sparse.csr_array(is_heard, dtype=np.float32), PLACE_M
+        heard = sparse.csr_array(is_heard, dtype=np.float32)
+        size_m = PLACE_M
         while True:
             of_scan = survey.squares(size_m)
             members = sparse.csr_array(
@@ -214,7 +215,8 @@ def lattice_blur(cells: Fingerprints, rows: Values, width_m: float) -> Values:
     """Each row of values at the nodes, smoothed by a Gaussian on each floor. Other cells count as zero."""
     steps = np.rint((cells.positions_m - cells.positions_m.min(axis=0)) / cells.pitch_m).astype(np.int64)
     where = (np.unique(cells.floors, return_inverse=True)[1], *steps.T)
-    grid, blurred = np.zeros([index.max() + 1 for index in where], np.float32), np.empty_like(rows)
+    grid = np.zeros([index.max() + 1 for index in where], np.float32)
+    blurred = np.empty_like(rows)
     for row, out in zip(rows, blurred, strict=True):
         grid[where] = row
         out[:] = gaussian_filter(grid, width_m / cells.pitch_m, mode="constant", truncate=2.5, axes=(1, 2))[

@@ -16,6 +16,7 @@ from scenes._support.arrays import Floats, Ints
 from scenes._support.names import name_key
 
 # The prior odds that a radio is with another, shared out over all the others; and those of related names.
+# Higher ones joined neighbouring APs in the measured corridors.
 SHARING_ODDS = 0.1
 OTHER_BAND_ODDS = 0.5
 RELATED_ODDS = 10.0
@@ -68,14 +69,16 @@ def group_radios(
     families = pd.factorize(np.array([family(name) for name in names]))[0]
     odds = np.where(bands[:, None] == bands, SHARING_ODDS, OTHER_BAND_ODDS) / len(names)
     odds[are_twins | (families[:, None] == families)] = RELATED_ODDS
-    groups, prior = np.arange(len(names)), posterior(log_prior[None])
+    groups = np.arange(len(names))
+    prior = posterior(log_prior[None])
     for _ in range(_ROUNDS):
         chances = posterior(pooled(scores, groups) + log_prior)
         averaging = sparse.csr_array((1.0 / np.bincount(groups)[groups], (groups, np.arange(len(groups)))))
         # The Bayes factor of one place against two, times the prior odds.
         evidence = ((chances / prior) @ chances.T) * (averaging @ (averaging @ odds).T)
         np.fill_diagonal(evidence, 0.0)
-        joined, is_taken = np.arange(len(evidence)), np.zeros(len(evidence), dtype=bool)
+        joined = np.arange(len(evidence))
+        is_taken = np.zeros(len(evidence), dtype=bool)
         first, second = np.nonzero(np.triu(evidence > 1.0))
         for pair in np.argsort(-evidence[first, second], kind="stable"):
             if not (is_taken[first[pair]] or is_taken[second[pair]]):

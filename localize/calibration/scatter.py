@@ -33,7 +33,8 @@ class SizeLaw(NamedTuple):
             return cls(*np.zeros((4, properties.shape[1])))
         lows, highs = np.quantile(properties, [0.02, 0.98], axis=0)
         columns = properties.clip(lows, highs)
-        centres, units = columns.mean(axis=0), columns.std(axis=0) + 1e-3
+        centres = columns.mean(axis=0)
+        units = columns.std(axis=0) + 1e-3
         design = np.column_stack([np.ones(len(sizes)), (columns - centres) / units])
         prior = np.diag([0.0, *[PRIOR_STD**-2 / WORTH] * len(units)])
         weights = np.append(np.log(sizes.mean()), np.zeros(len(units)))

@@ -20,19 +20,23 @@ from localize.noise import DEFAULT_NOISE
 from scenes._support.arrays import Bools, Floats
 from scenes._support.progress import Progress
 from scenes.radio.access_points import AccessPoint
+from scenes.radio.features import AZIMUTHS
 from scenes.site.model import Site
 
-MAX_POINTS = 150
+MAX_POINTS = 150  # More cost time in proportion, and see the same walls.
 INDEPENDENT_POINTS = 20.0  # Errors of the plan are shared, so further points add less than their number.
-ROUNDS = 5
+ROUNDS = 5  # Of listing paths and searching, at most.
 LOSS_PRIOR_DB = 3.0  # A loss is known to this much,
 LOSS_PRIOR_SHARE = 0.4  # plus this share of the planned one.
-THRESHOLD_DB, THRESHOLD_PRIOR_DB, MAX_THRESHOLD_DB = 15.0, 8.0, 30.0
+THRESHOLD_DB = 15.0  # The first-path threshold, unless the profile states one,
+THRESHOLD_PRIOR_DB = 8.0  # and how well it is known.
+MAX_THRESHOLD_DB = 30.0  # Path lists hold nothing weaker.
 LATE_PRIOR = 0.4  # Of the way from the detected path to the centre of the power.
-ODD_OFFSET_M = 3.0
+ODD_OFFSET_M = 3.0  # A range offset this far from the others' is a detour, and no radio's own.
 _CURVATURE_STEP_DB = 2.0
 _STEPS_DB = (8.0, 4.0, 2.0, 1.0, 0.5, 0.25)
-_SETTLED_DB, _SETTLED_M = 1.5, 0.2
+_SETTLED_DB = 1.5  # After smaller changes than these, the paths need not be listed again.
+_SETTLED_M = 0.2
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,7 @@ def fit_site(
         replace(survey, values=survey.values | {"mapped": mapped_dbm}), heights_m(site, survey), count
     )
     mapped_dbm = readings.pop("mapped")
+    angles_deg = {name: readings.pop(name) for name in AZIMUTHS if name in readings}
     listing = with_short_paths(site, for_ranges="range" in readings)
     stated_db = site.settings.receiver().threshold_db
     centre = np.array(
@@ -68,8 +73,11 @@ def fit_site(
             0.0,
         ]
     )
-    values, aps, earlier = centre, site.aps, None
-    pinned, stds_db = np.array([ap.name in fixed for ap in aps]), _prior_stds(centre)
+    values = centre
+    aps = site.aps
+    earlier = None
+    pinned = np.array([ap.name in fixed for ap in aps])
+    stds_db = _prior_stds(centre)
     for turn in range(ROUNDS if readings else 0):
         progress(turn, ROUNDS)
         current = replace(listing, building=with_losses(site.building, groups, values[:-2].tolist()), aps=aps)
@@ -80,11 +88,12 @@ def fit_site(
             # The map has power that the listed paths lack. It is taken to change as they do.
             readings["rssi"] = readings["rssi"] - problem.unlisted_db(mapped_dbm)
             problem.read(readings)
-        traced, values = values, problem.search(centre)
+        traced = values
+        values = problem.search(centre)
         stds_db = problem.stds(values, centre)
         misfits = problem.ap_misfits(values)
         max_move_m = math.dist(*site.building.bounds_m[:, :2]) if turn < ROUNDS - 1 else _SETTLED_M
-        moved = problem.moved_aps(values, site, max_move_m, is_surveyed, pinned)
+        moved = problem.moved_aps(values, site, max_move_m, is_surveyed & ~pinned[:, None], angles_deg)
         aps, previous = tuple(moved), aps
         if earlier is not None:
             # A move was judged on straight lines. If the new trace does not bear it out, it is taken back.
@@ -108,7 +117,8 @@ def fit_site(
         (group, loss) for group, loss in zip(groups, values[:-2], strict=True) if loss != group.planned_db
     ]
     building = with_losses(site.building, *zip(*changed, strict=True)) if changed else site.building
-    threshold_db, settings = float(values[-2]) if "range" in readings else None, site.settings
+    threshold_db = float(values[-2]) if "range" in readings else None
+    settings = site.settings
     if threshold_db not in (None, stated_db):
         settings = settings.updated(profile=f"{settings.profile},threshold_db={threshold_db:g}")
     rows = [
@@ -135,6 +145,9 @@ def _sample(survey: Survey, z_m: Floats, count: int) -> tuple[Floats, dict[str, 
     readings: dict[str, Floats] = {
         name: means(survey.values[name]).T for name in ("rssi", "range", "mapped") if name in survey.values
     }
+    for name in set(AZIMUTHS) & set(survey.values):
+        angles = np.radians(survey.values[name])
+        readings[name] = np.degrees(np.arctan2(means(np.sin(angles)), means(np.cos(angles)))).T
     return means(np.column_stack([survey.points_m, z_m])), readings, is_surveyed[chosen]
 
 
@@ -149,7 +162,10 @@ class _Problem:
         points_m: Floats,
         readings: dict[str, Floats],
     ) -> None:
-        self.site, self.groups, self.traced, self.points_m = site, groups, traced, points_m
+        self.site = site
+        self.groups = groups
+        self.traced = traced
+        self.points_m = points_m
         self.links = links = Links(
             site, points_m, np.any([np.isfinite(own) for own in readings.values()], axis=0)
         )
@@ -182,7 +198,9 @@ class _Problem:
 
     def residuals(self, values: Floats) -> dict[str, Floats]:
         """By feature and link, without what an AP's links or a point's have in common. NaN if not heard."""
-        links, powers_mw, found = self.links, self._powers_mw(values), {}
+        links = self.links
+        powers_mw = self._powers_mw(values)
+        found = {}
         for name, readings in self.readings.items():
             errors = readings - (
                 links.rssi_dbm(powers_mw) if name == "rssi" else links.range_m(powers_mw, *values[-2:])
@@ -203,7 +221,8 @@ class _Problem:
 
     def stds(self, values: Floats, centre: Floats) -> Floats:
         """How well each loss is known, from the cost's curvature. It is never worse than beforehand."""
-        stds, least = _prior_stds(centre), self._cost(values, centre)
+        stds = _prior_stds(centre)
+        least = self._cost(values, centre)
         for index, step in enumerate(np.eye(len(values))[:-2] * _CURVATURE_STEP_DB):
             bend = self._cost(values + step, centre) + self._cost(values - step, centre) - 2.0 * least
             stds[index] = max(bend / _CURVATURE_STEP_DB**2, stds[index] ** -2.0) ** -0.5
@@ -238,13 +257,16 @@ class _Problem:
         return (strays_m > max(ODD_OFFSET_M, 4.0 * strays_m.median())).to_numpy()
 
     def moved_aps(
-        self, values: Floats, listed: Site, max_move_m: float, is_surveyed: Bools, pinned: Bools
+        self, values: Floats, listed: Site, max_move_m: float, may_move: Bools, angles_deg: dict[str, Floats]
     ) -> Iterator[AccessPoint]:
+        """`may_move` marks the (n_aps, n_points) links that count, and `angles_deg` has that shape too."""
         residuals = self.residuals(values)
         for index, (ap, first) in enumerate(zip(self.site.aps, listed.aps, strict=True)):
-            own = (self.links.ap == index) & is_surveyed[self.links.point] & ~pinned[index]
+            own = (self.links.ap == index) & may_move[index, self.links.point]
             errors = {name: array[own] for name, array in residuals.items()}
-            evidence = Evidence(self.points_m[self.links.point[own]], errors, self.weight)
+            points = self.links.point[own]
+            angles = {name: array[index, points] for name, array in angles_deg.items()}
+            evidence = Evidence(self.points_m[points], errors, angles, self.weight)
             position_m = likelier_position_m(
                 evidence, ap.position_m, first.position_m, listed.building, max_move_m
             )
@@ -258,7 +280,8 @@ def _compass_search(
     units: Floats,
     bounds: tuple[Floats, Floats],
 ) -> Floats:
-    values, least = start, cost(start)
+    values = start
+    least = cost(start)
     for step in _STEPS_DB:
         for index in free:
             for sign in (1.0, -1.0):
@@ -270,7 +293,8 @@ def _compass_search(
                     )
                     if not (found := cost(trial)) < least - 0.05:
                         break
-                    values, least = trial, found
+                    values = trial
+                    least = found
                 if values is not first:
                     break
     return values

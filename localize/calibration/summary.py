@@ -17,7 +17,8 @@ MAX_ROWS = 60  # Of APs. The fitted site's table has them all.
 
 def describe_fit(calibration: "Calibration") -> list[str]:
     """The walls whose loss changed, the APs, the devices, and the threshold."""
-    walls, aps = calibration.walls, calibration.aps
+    walls = calibration.walls
+    aps = calibration.aps
     tables = [
         walls[walls["fitted_db"] != walls["planned_db"]],
         aps[:MAX_ROWS],
@@ -47,10 +48,8 @@ def describe_fit(calibration: "Calibration") -> list[str]:
 
 def describe_quality(radio_map: xr.Dataset) -> list[str]:
     """The noise levels and the cross-validated errors that a fitted map carries."""
-    noise, validation = (
-        noise_from_json(radio_map.attrs.get("noise", "{}")),
-        json.loads(radio_map.attrs["validation"]),
-    )
+    noise = noise_from_json(radio_map.attrs.get("noise", "{}"))
+    validation = json.loads(radio_map.attrs["validation"])
     levels = [
         f"{name} {own.level:.2f} {FEATURES[name].units.replace('dBm', 'dB')}" for name, own in noise.items()
     ]

@@ -20,7 +20,7 @@ from scenes._support.arrays import Floats
 from scenes._support.errors import InputError
 from scenes.building.model import storey_indices
 
-LEAST_SPACING_M = 0.4
+LEAST_SPACING_M = 0.4  # As in a traced map.
 MAX_GRID_VALUES = 2e7  # APs times cells. A larger grid is stored as a list of its surveyed cells,
 MAX_LISTED = 5e7  # and this many values are too many for that.
 MAX_CELLS = 1e6
@@ -95,7 +95,8 @@ def _cells(survey: Survey, aps: list[str], spacing_m: float | None) -> Fingerpri
 
 
 def _empty_map(cells: Fingerprints) -> xr.Dataset:
-    spacing_m, metres = cells.pitch_m, {"units": "m"}
+    spacing_m = cells.pitch_m
+    metres = {"units": "m"}
     attrs = {"settings": json.dumps({"spacing": spacing_m}), VERSION_ATTRIBUTE: FORMAT_VERSION}
     floors, level = np.unique(cells.floors, return_inverse=True)
     low_m: Floats = cells.positions_m.min(axis=0)

@@ -120,7 +120,8 @@ class _Geometry:
         for mean, variance, samples_m in zip(means, variances, places_m, strict=True):
             offsets_m = self._offsets_m(samples_m)
             values = law(np.sqrt(offsets_m.real**2 + offsets_m.imag**2 + NEAREST_M**2))
-            mean[:], variance[:] = values.mean(axis=0), values.var(axis=0)
+            mean[:] = values.mean(axis=0)
+            variance[:] = values.var(axis=0)
         return means[place.ravel()], variances[place.ravel()]
 
     @cached_property
@@ -145,7 +146,8 @@ def _of_power(expected: Expectation, geometry: _Geometry, is_traced: bool) -> Ex
     }
     own_trends = {"per decade of distance": (decades, 2.0)}
     if is_traced:
-        shadow_db, directions = geometry.shadow_db, geometry.offsets_m / geometry.distances_m
+        shadow_db = geometry.shadow_db
+        directions = geometry.offsets_m / geometry.distances_m
         values = expected.values - 20.0 * (decades + 1.0 - np.log10(geometry.distances_m))
         if (cluttered := cluttered_dbm(cells)) is not None:
             change_db = np.nan_to_num(cluttered - cells.values["rssi"])
@@ -158,7 +160,8 @@ def _of_power(expected: Expectation, geometry: _Geometry, is_traced: bool) -> Ex
         own_trends |= {"antenna, east": (directions.real, 1.5), "antenna, north": (directions.imag, 1.5)}
         size_trends: tuple[Values, ...] = (decades, shadow_db)
     else:
-        values, size_trends = -60.0 - 25.0 * decades, (decades,)
+        values = -60.0 - 25.0 * decades
+        size_trends = (decades,)
         if np.ptp(cells.floors):
             slabs = np.abs(cells.floors - cells.ap_floors[:, None]).astype(np.float32)
             values -= SLAB_DB * slabs
@@ -173,7 +176,8 @@ def _of_range(expected: Expectation, geometry: _Geometry, is_traced: bool) -> Ex
     trends = expected.trends | {"per metre": (distances_m - 10.0, 0.03)}
     if not is_traced:
         return Expectation(distances_m, expected.spread, trends, variances=variances)
-    shadow_db, detours_m = geometry.shadow_db.clip(0.0), expected.values - geometry.distances_m
+    shadow_db = geometry.shadow_db.clip(0.0)
+    detours_m = expected.values - geometry.distances_m
     trends["per dB of shadow"] = (shadow_db, 0.05)
     trends["per metre of detour"] = (detours_m.clip(0.0), 0.3)
     trends["towards a blurred map"] = (_blurred(cells, detours_m) - detours_m, 0.5)
@@ -219,7 +223,8 @@ def _blurred(fingerprints: Fingerprints, values: Values) -> Values:
 
 def expect_from_survey(survey: Survey, feature: str, n_nodes: int) -> Expectation:
     """Without a plan, all that can be expected of an AP is a reading like those it has given."""
-    readings, usual = survey.values[feature], usual_spread(feature)
+    readings = survey.values[feature]
+    usual = usual_spread(feature)
     heard = np.isfinite(readings)
     means = np.nansum(readings, axis=0) / heard.sum(axis=0).clip(1)
     size = max(float(np.std((readings - means)[heard])), usual.smooth)

@@ -21,14 +21,14 @@ from localize.matching.kernels.particles import CONFIDENCE
 from localize.matching.locator import Locator
 from scenes._support.arrays import Bools, Ints
 
-FOLDS = 5
+FOLDS = 5  # More are less pessimistic, and each costs a map.
 BLOCK_M = 1.5  # The least side of a held-out square.
 MAX_SCANS = 800  # That are located. The mean error is then known to some 4%.
 ENOUGH_PLACES = 400  # Each fold costs a whole map, so a large survey has only some of them tested.
 INDEPENDENCES = (1.0, 0.6, 0.35)  # The weights of a reading that are tried.
-USUAL_RADIUS_FACTOR = 1.0
+USUAL_RADIUS_FACTOR = 1.0  # The matcher's own radius.
 USUAL_WORTH = 15.0  # That value counts as much as this many held-out squares.
-_RADIUS_FACTORS = (0.6, 3.0)
+_RADIUS_FACTORS = (0.6, 3.0)  # Limits, so that a few odd fixes cannot set it.
 
 
 class Validation(NamedTuple):
@@ -83,12 +83,14 @@ def cross_validate(
     )
     parts: dict[float, list[pd.DataFrame]] = {independence: [] for independence in INDEPENDENCES}
     for fold in np.unique(folds[chosen]):
-        held, rows = map_from(folds != fold), chosen[folds[chosen] == fold]
+        held = map_from(folds != fold)
+        rows = chosen[folds[chosen] == fold]
         for own, fixes in zip(parts.values(), _trials(held, survey.table.iloc[rows], threads), strict=True):
             own.append(fixes.assign(square=squares[rows]))
     trials = {independence: pd.concat(own, ignore_index=True) for independence, own in parts.items()}
     independence = max(trials, key=lambda trial: _sure_gain_m(trials[1.0], trials[trial]))
-    fixes, weight = trials[independence], count / (count + USUAL_WORTH)
+    fixes = trials[independence]
+    weight = count / (count + USUAL_WORTH)
     shortfall = (fixes["error_m"] / fixes["radius_m"]).quantile(CONFIDENCE)
     found = USUAL_RADIUS_FACTOR if math.isnan(shortfall) else np.clip(shortfall, *_RADIUS_FACTORS)
     factor = float(found**weight * USUAL_RADIUS_FACTOR ** (1.0 - weight))

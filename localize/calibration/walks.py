@@ -77,7 +77,8 @@ class Walks(NamedTuple):
             known = levels.clip(max=len(STEPS_M) - 1)
             own = scales[known[:, None], nodes] * (levels < len(STEPS_M))[:, None]
             before = scales[known[:, None], np.roll(nodes, 1, axis=0)]
-            weights, gains = np.empty(nodes.shape, np.float32), np.empty(len(nodes))
+            weights = np.empty(nodes.shape, np.float32)
+            gains = np.empty(len(nodes))
             steps_m = np.array(STEPS_M, np.float32)[known]
             _forward_backward(
                 points_m, steps_m, own, before, weights, gains, np.empty((3, nodes.shape[1]), np.float32)
@@ -94,10 +95,13 @@ def _spread(
     starts_m: Singles, masses: Singles, ends_m: Singles, step_m: float, scales: Singles, out: Singles
 ) -> None:
     """What reaches each end from all the starts, by a Student's t step with 4 degrees of freedom."""
-    sharpness, one = single(0.25 / (step_m * step_m)), single(1.0)
+    sharpness = single(0.25 / (step_m * step_m))
+    one = single(1.0)
     out[:] = 0.0
     for start in range(len(masses)):
-        x_m, y_m, z_m = starts_m[0, start], starts_m[1, start], starts_m[2, start]
+        x_m = starts_m[0, start]
+        y_m = starts_m[1, start]
+        z_m = starts_m[2, start]
         mass = masses[start] * scales[start]
         for end in range(unsigned(len(out))):
             square_m2 = (
@@ -119,7 +123,9 @@ def _forward_backward(
 ) -> None:
     """Fill the weights, and each scan's log-likelihood ratio. Scans whose `scales` are 0 start afresh."""
     count, draws = weights.shape
-    reached, future, masses = work[0], work[1], work[2]
+    reached = work[0]
+    future = work[1]
+    masses = work[2]
     for scan in range(count):
         weights[scan, :] = 1.0
         if scales[scan, 0] > 0.0:

@@ -11,9 +11,9 @@ from scenes.building.model import Building
 from scenes.radio.materials import AIR, Layer, Slab
 
 MAX_LOSS_DB = 60.0  # Past this, nothing that comes through is ever heard.
-_FACTORS = np.geomspace(1e-2, 1e4, 61)
-_LEAST_CONDUCTIVITY_S_PER_M = 1e-4
-_USUAL_COSINE = 0.8
+_FACTORS = np.geomspace(1e-2, 1e4, 61)  # On the conductivity: from nearly clear to opaque.
+_LEAST_CONDUCTIVITY_S_PER_M = 1e-4  # So that a factor can make a lossless material lossy.
+_USUAL_COSINE = 0.8  # Of the angle at which paths cross a wall.
 
 
 def loss_db(slab: Slab, frequency_hz: float, cosine: float = 1.0) -> float:

@@ -95,3 +95,14 @@ def test_an_ap_behind_a_screen_that_the_plan_lacks_is_not_moved():
     found = calibrate(site, read_scans(CASES / "q_survey.csv"))
     assert found.aps["moved_m"].max() == 0.0
     assert set(found.aps["flag"]) <= {"", "fits badly"}
+
+
+def test_an_ap_is_not_moved_by_odd_powers_when_its_bearings_are_right():
+    receiver = "ideal,features=rssi+bearing,noise_db=1,aoa_noise_deg=3"
+    aps_m = np.array(APS_M)
+    aps_m[4] += (0.0, -3.5)
+    scans, odd = (
+        scans_of(flat("plasterboard:0.02", aps_m=own, profile=receiver), 60, 0) for own in (APS_M, aps_m)
+    )
+    found = calibrate(flat("plasterboard:0.02"), scans.assign(**odd[["rssi:AP4"]]))
+    assert found.aps["moved_m"].max() == 0.0
