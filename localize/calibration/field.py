@@ -63,4 +63,10 @@ def smooth_field(model: Kriging, places_m: Floats, doubts: Floats, nodes_m: Floa
         sums = table @ np.exp(-lengths.clip(max=_FAR_LENGTHS))
         field.means[block], weights = sums.reshape(2, n_aps, -1)
         field.explained[block] = near_shares * weights.clip(0.0, 1.0) ** 2
+    if model.is_sparse:  # The variance then changes much between the places, and is cheap to find exactly.
+        for own, explained in zip(model.aps, field.explained, strict=True):
+            inverse = inverse_of(smooth_covariance(own, spread) + np.diag(place_variances(own, spread)))[0]
+            shared = np.exp(-(cdist(own.points_m, nodes_m) / spread.length_m).clip(max=_FAR_LENGTHS))
+            shared *= spread.smooth * own.scales[:, None]
+            explained[:] = np.einsum("pn,pn->n", shared, inverse @ shared).clip(0.0, 1.0)
     return field

@@ -21,6 +21,9 @@ from scenes._support.arrays import Floats, Ints
 
 # Places further off than this many standard deviations count less. Lower is more robust and less efficient.
 OUTLIER_Z = 1.5
+# With no trends and this few places, the field carries the whole map, and an odd place is likelier real.
+SPARSE_PLACES = 40
+SPARSE_OUTLIER_Z = 2.0
 USUAL_NOISE_PLACES = 10.0  # The usual noise level counts as this many places against an AP's own.
 _MAX_SURPRISE = 9.0  # In variances, so that one wild place does not condemn its AP.
 _PRIOR_LOG_STD = 1.0  # Each size in a `Spread` is known to a factor of e before the fit.
@@ -101,6 +104,7 @@ class Kriging:
     def __init__(self, aps: Sequence[Residuals], spread: Spread) -> None:
         self.aps = aps
         self.spread = spread
+        self.is_sparse = not aps[0].trends.shape[1] and max(len(own.values) for own in aps) <= SPARSE_PLACES
         n_trends = aps[0].trends.shape[1]
         solved = []
         self.miss_variances = []
@@ -138,8 +142,9 @@ class Kriging:
 
     def softened(self, aps: Sequence[Residuals]) -> list[Residuals]:
         """The same places, with more variance at those that this fit shows to be outliers."""
+        limit = SPARSE_OUTLIER_Z if self.is_sparse else OUTLIER_Z
         return [
-            replace(own, variances=own.variances + (misses**2 / OUTLIER_Z**2 - variances).clip(0.0))
+            replace(own, variances=own.variances + (misses**2 / limit**2 - variances).clip(0.0))
             for own, misses, variances in zip(aps, self.misses, self.miss_variances, strict=True)
         ]
 
