@@ -37,7 +37,7 @@ from raytrace.plots.drawing import COLOURS
 CASES = ("none", "unsurveyed", "shuffled", "30", "30-withheld", "all", "aps")
 OURS = "ray traced"
 METHODS = (OURS, "distance", "walls", "survey alone")
-_DRAWN = {"none": "no\nscans", "unsurveyed": "no\npositions", "30": "30\nsurveyed", "all": "all\nsurveyed"}
+_DRAWN = {"none": "no\nscans", "unsurveyed": "no\npositions", "all": "all\nsurveyed"}
 
 
 class DataSet:
@@ -115,10 +115,10 @@ class DataSet:
 
 
 def figure(table: pd.DataFrame) -> Figure:
-    names = [name for name in MEASURED if ((table["data"] == name) & (table["case"] == "none")).any()]
-    picture = Figure(figsize=(10.5, 3.0 * math.ceil(len(names) / 3)), layout="constrained")
+    names = [name for name in MEASURED if ((table["data"] == name) & (table["case"] == "unsurveyed")).any()]
+    picture = Figure(figsize=(8.0, 3.0 * math.ceil(len(names) / 2)), layout="constrained")
     for index, name in enumerate(names):
-        axes = picture.add_subplot(math.ceil(len(names) / 3), 3, index + 1)
+        axes = picture.add_subplot(math.ceil(len(names) / 2), 2, index + 1)
         means_m = table[table["data"] == name].pivot_table("mean_m", "case", "method").reindex(_DRAWN)
         for method, colour, marker in zip(METHODS, COLOURS, "os^D", strict=False):
             if method in means_m:
@@ -129,7 +129,7 @@ def figure(table: pd.DataFrame) -> Figure:
                     "zorder": 3 if method == OURS else 2,
                 }
                 axes.plot(list(_DRAWN.values()), means_m[method], label=method, **style)
-        axes.set(title=name, ylabel="mean error (m)", ylim=(0, None))
+        axes.set(title=name, ylabel="mean error (m)", ylim=(0, 1.1 * means_m.max(axis=None)))
         axes.grid(alpha=0.3)
     picture.axes[0].legend(frameon=False, fontsize="small")
     return picture
@@ -168,7 +168,7 @@ def main() -> None:
     )
     summary = table[table["data"].isin(arguments.only)].groupby(keys, sort=False)[shown].mean()
     print(summary.to_string(na_rep="", float_format="{:.3f}".format))
-    if (table["case"] == "none").any():
+    if (table["case"] == "unsurveyed").any():
         raytrace.save_figure(figure(table), arguments.output / "survey-size.png")
 
 
