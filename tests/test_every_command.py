@@ -79,7 +79,10 @@ def folder(inputs, tmp_path, monkeypatch):
 
 def test_no_command_is_left_out():
     commands = {(name, each) for name, app in APPS.items() for each in get_command(app).commands}
-    assert commands - {tuple(line.split()[:2]) for line in LINES} == {("localize", "plan")}  # It has its own.
+    assert commands - {tuple(line.split()[:2]) for line in LINES} == {
+        ("localize", "plan"),
+        ("raytrace", "bench"),
+    }  # It has its own.
 
 
 @pytest.mark.parametrize("line", LINES, ids=lambda line: "-".join(line.split()[1::3]))

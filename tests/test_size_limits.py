@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from raytrace.engine.tracer import load_kernels
-from scenes import generate_office, write_site
+from raytrace.engine.compiling import load_kernels
+from raytrace.engine.tracer import Tracer
+from scenes import generate_office, load_site, write_site
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a cap on memory")
 
 
 def refusal(folder, cap_gb, code):
-    load_kernels()  # So that the other process need not compile.
+    load_kernels(Tracer(load_site("office"), np.ones((1, 3)), lists=True))  # So the other need not compile.
     cap = f"import resource; resource.setrlimit(resource.RLIMIT_DATA, ({int(cap_gb * 1e9)},) * 2)\n"
     before, environment = set(folder.iterdir()), os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     done = subprocess.run(

@@ -96,7 +96,9 @@ def paths_command(
     ] = False,
     scheduler: Scheduler = None,
 ) -> None:
-    """List every path to the given points, up to 3 reflections unless you say.
+    """List every path to the given points.
+
+    The list is complete to 3 reflections, or to --reflections.
 
     Example: raytrace paths office --points points.csv -o paths.csv
     """

@@ -72,9 +72,10 @@ def test_a_maze_of_metal_in_brick_has_the_power_of_a_plain_ray_launch():
 
 
 @pytest.mark.parametrize("polarisation", ["vertical", "horizontal"])
-@pytest.mark.parametrize("corners_m", [[(6, 0), (6, 5)], [(6, 0), (6, 5), (7.5, 5), (7.5, 0)]])
+@pytest.mark.parametrize("corners_m", [[(6, 0), (6, 5)], [(6, 0), (6, 5), (7.5, 5)]])
 def test_the_shadow_of_a_screen_has_the_diffracted_power_of_a_long_exact_run(corners_m, polarisation):
-    surfaces = rooms.box(13, 8, 3, "concrete:0.3")[4:] + rooms.walls(corners_m[:3], "metal")
+    slabs = rooms.moved(rooms.box(13, 9, 3, "concrete:0.3")[4:], lambda outline_m: outline_m - (0, 1, 0))
+    surfaces = slabs + rooms.walls(corners_m, "metal")
     points_m = np.random.default_rng(0).uniform((7.8, 0.3, 0.5), (12.7, 4.6, 2.5), (60, 3))
     antenna = f"isotropic,polarisation={polarisation}"
     place = (surfaces, (2, 3.1, 2.1), parse_antenna(antenna))
@@ -139,7 +140,9 @@ def test_single_path_features_are_those_of_exact_paths():
     listed = site.settings.updated(reflections=4, diffracted_reflections=2)
     links = raytrace.trace_paths(replace(site, settings=listed), points_m).groupby("point")
     strongest = links.apply(lambda link: link.aoa_azimuth_deg[link.gain_db.idxmax()])
-    assert np.isclose(found.first_arrival, links.delay_ns.min(), atol=1e-4).mean() >= 0.9
+    gaps_ns = links.apply(lambda link: (link.delay_ns - found.first_arrival[link.name].item()).abs().min())
+    assert (gaps_ns < 1e-4).all()
+    assert np.isclose(found.first_arrival, links.delay_ns.min(), atol=1.0).mean() >= 0.9
     assert np.isclose(found.aoa, strongest, atol=1e-3).mean() >= 0.9
 
 
@@ -162,7 +165,7 @@ def test_a_path_list_is_complete_and_says_what_it_leaves_out():
     # The map is an estimate. Where the list alone has more, there is next to no rest.
     listed_dbm, map_dbm = (
         20 + 10 * np.log10(links.gain_db.sum()),
-        raytrace.trace_points(site, points_m).rssi[0],
+        raytrace.trace_points(site, points_m).rssi[0].to_numpy(),
     )
     np.testing.assert_allclose(whole_dbm, np.maximum(map_dbm, listed_dbm), atol=0.1)
 
@@ -227,7 +230,9 @@ def test_rooms_have_a_tail_by_default_and_open_ground_and_stated_reflections_hav
     assert traced(room[4:5]).ap_reverberation == traced(room, reflections=3).ap_reverberation == 0
 
 
-def test_a_vast_scene_takes_no_more_rays_than_its_voxels_need():
+def test_a_vast_scene_takes_no_more_rays_than_its_voxels_need(monkeypatch):
+    monkeypatch.setattr("raytrace.geometry.lattice.MAX_VOXELS", 20_000)
+    monkeypatch.setattr("raytrace.engine.launcher._RAY_LIMITS", (2000, 20_000))
     site = whole(
         rooms.walls([(-2000, 5), (2000, 6), (2000, 4000)], "brick", -20, 20), (0, 8, 1), floor_dbm=-np.inf
     )
