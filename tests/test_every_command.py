@@ -82,7 +82,7 @@ def test_no_command_is_left_out():
     assert commands - {tuple(line.split()[:2]) for line in LINES} == {
         ("localize", "plan"),
         ("raytrace", "bench"),
-    }  # It has its own.
+    }  # They have their own.
 
 
 @pytest.mark.parametrize("line", LINES, ids=lambda line: "-".join(line.split()[1::3]))

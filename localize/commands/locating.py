@@ -71,7 +71,9 @@ def fix(
     check: Check = True,
     threads: Threads = None,
 ) -> None:
-    """Locate each scan on its own, and print the errors if the scans have their true x and y.
+    """Locate each scan on its own.
+
+    If the scans have their true x and y, the errors are printed.
 
     Example: localize fix map.nc scans.csv -o fixes.csv --plot fixes.png
     """

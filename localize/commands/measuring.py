@@ -67,9 +67,9 @@ def calibrate(
     not_heard: NotHeard = None,
     window: Window = None,
 ) -> None:
-    """Fit a site and its map to scans, with or without positions, and find the APs that have none.
+    """Fit a site and its map to scans, with or without positions.
 
-    The fitted site file is written too. Examples:
+    APs that have no position are found. The fitted site file is written too. Examples:
 
     localize calibrate site.toml --scans log.csv -o map.nc
 
