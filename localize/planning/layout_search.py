@@ -20,8 +20,8 @@ from scenes._support.machine import cores
 from scenes.radio.features import AZIMUTHS, TDOA
 
 FLOOR_MISTAKE_M = 5.0  # What a fix one floor off counts as: about as bad as one in the wrong room.
-# The next four trade the search's time against the chance of missing a better layout. They are set so that
-# the search takes about as long as tracing the candidates.
+# The next four trade the search's time against the chance of missing a better layout. With them it takes
+# seconds on an office floor.
 SWEEPS = 4  # At most, of swaps over a whole layout.
 STEPS = 200  # After this many choices of an AP, no further start is made.
 ORIGINS = 600  # Past this many places, or two for each AP, only a sample's confusion is found.
