@@ -51,7 +51,9 @@ def empty_folder(tmp_path, monkeypatch):
 def test_a_page_runs(page):
     names = {}
     for file_name, language, text in BLOCK.findall(PAGES[page]):
-        if language == "sh":
+        if text.startswith("localize study paper"):  # It takes a minute, and the studies' tests run it too.
+            check_mention(text)
+        elif language == "sh":
             run_shell(text)
         elif language == "python":
             exec(text, names)

@@ -114,7 +114,9 @@ def compared(ours_dbm: Floats, theirs_dbm: Floats, again: tuple[int, Floats]) ->
     if not len(errors_db):
         return {}
     return {
-        "median_difference_db": float(np.median((theirs_dbm - ours_dbm)[is_useful])),
+        "median_difference_db": float(
+            np.median((theirs_dbm - ours_dbm)[is_useful & (theirs_dbm > _UNREACHED_DBM)])
+        ),
         "share_unreached": float(np.mean(theirs_dbm[is_useful] < _UNREACHED_DBM)),
         "sampling_error_median_db": float(np.median(errors_db)),
         "sampling_error_p90_db": float(np.quantile(errors_db, 0.9)),
