@@ -1,18 +1,13 @@
 """How every benchmark measures."""
 
 import multiprocessing
-import resource
-import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any, TypeVar
 
+from scenes._support.machine import peak_memory_mib, timed
+
 T = TypeVar("T")
-
-
-def timed(work: Callable[..., T], *args: Any, **kwargs: Any) -> tuple[T, float]:
-    started_s = time.perf_counter()
-    return work(*args, **kwargs), time.perf_counter() - started_s
 
 
 def best_s(work: Callable[[], object], budget_s: float = 0.5) -> float:
@@ -25,7 +20,7 @@ def best_s(work: Callable[[], object], budget_s: float = 0.5) -> float:
 
 def peak_gib() -> float:
     """Of this process so far, on Linux."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    return peak_memory_mib() / 2**10
 
 
 def in_fresh_process(work: Callable[..., T], *args: Any) -> T:

@@ -1,11 +1,10 @@
 """Timing one whole map, and where the time goes."""
 
 import platform
-import sys
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -25,7 +24,7 @@ from raytrace.maps.grid import count_cells, empty_map, grid_points_m
 from raytrace.maps.reduction import Features, check_size, feature_reducer, fill_features
 from scenes._support.arrays import Floats
 from scenes._support.errors import unknown
-from scenes._support.machine import cores
+from scenes._support.machine import cores, peak_memory_mib, timed
 from scenes._support.progress import Progress
 from scenes.site.model import Site
 
@@ -99,10 +98,10 @@ def time_map(
     check_size(site, count_cells(site), "raise --spacing")
     points_m = grid_points_m(site)
     corners_m = points_m[:, [0, -1], [0, -1]].reshape(-1, 3)
-    _, loading_s = _timed(lambda: load_kernels(Tracer(site, corners_m)))
+    _, loading_s = timed(lambda: load_kernels(Tracer(site, corners_m)))
     # A copy of the building shares no merged geometry with the one that has just been used.
     site = replace(site, building=replace(site.building))
-    (tracer, features), seconds = _timed(lambda: _trace(site, points_m, without, progress))
+    (tracer, features), seconds = timed(_trace, site, points_m, without, progress)
     links, heard = features["rssi"].size, int(np.count_nonzero(features["path_count"]))
     report = {
         "links": links,
@@ -138,20 +137,6 @@ def _trace(
     with tracer.stage("cells"):
         empty_map(site, points_m)
     return tracer, features
-
-
-def _timed(work: Callable[[], Any]) -> tuple[Any, float]:
-    started_s = time.perf_counter()
-    return work(), time.perf_counter() - started_s
-
-
-def peak_memory_mib() -> float | None:
-    """Of this process so far. Windows does not say."""
-    if sys.platform == "win32":
-        return None
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def machine() -> dict[str, Any]:
